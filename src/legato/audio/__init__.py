@@ -1,0 +1,1 @@
+"""PCM, resampling, fades and codecs."""

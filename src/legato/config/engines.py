@@ -1,0 +1,27 @@
+"""The `engines.NAME` tables."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr
+
+from legato.config.section import Section
+
+
+class EngineSettings(Section):
+    """Whatever is left out takes the default of the engine's type."""
+
+    #: The kind of engine; by default the table's name.
+    type: str | None = None
+
+    base_url: str | None = None
+    api_key: SecretStr | None = None
+    model: str | None = None
+    #: Requests in flight at this provider, over all streams.
+    max_concurrency: int | None = Field(None, ge=1)
+
+    model_dir: Path | None = None
+    voices_dir: Path | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+    #: Supertonic's denoising steps.
+    steps: int = Field(5, ge=1, le=100)

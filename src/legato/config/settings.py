@@ -1,0 +1,159 @@
+"""The top level of the settings, and where they are read from."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import platformdirs
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, TypeAdapter, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from legato.config.conversation import ConversationSettings, Persona
+from legato.config.engines import EngineSettings
+from legato.config.server import LimitSettings, ServerSettings
+from legato.config.speech import (
+    CacheSettings,
+    PauseSettings,
+    SynthesisSettings,
+    TextSettings,
+    TimeoutSettings,
+)
+from legato.config.talk import ChatSettings, RecognizerSettings
+from legato.errors import InvalidRequest
+
+DEFAULT_VOICE = "piper:en_US-ljspeech-medium"
+_PREFIX = "LEGATO_"
+_FILE_VARIABLE = "LEGATO_CONFIG"
+
+
+def _as_list(value: object) -> object:
+    """A variable gives a list as JSON or with commas."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return TypeAdapter(list[str]).validate_json(value)
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _with_chinese(languages: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {"zh": ["piper:zh_CN-huayan-medium", "kokoro:zf_xiaoxiao"], **languages}
+
+
+class Settings(BaseSettings):
+    """All settings. Arguments win over `LEGATO_*` variables, which win over `legato.toml`."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True, hide_input_in_errors=True
+    )
+
+    voice: str = DEFAULT_VOICE
+    fallback: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("legato"))
+    database_url: str | None = Field(None, repr=False)
+    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_as_list)] = []
+
+    aliases: dict[str, str] = {}
+    languages: dict[str, Annotated[list[str], BeforeValidator(_as_list)]] = {}
+    pronunciations: dict[str, str] = {}
+    engines: dict[str, EngineSettings] = {}
+    text: TextSettings = TextSettings()
+    pauses: PauseSettings = PauseSettings()
+    cache: CacheSettings = CacheSettings()
+    synthesis: SynthesisSettings = SynthesisSettings()
+    timeouts: TimeoutSettings = TimeoutSettings()
+    server: ServerSettings = ServerSettings()
+    limits: LimitSettings = LimitSettings()
+    recognizer: RecognizerSettings = RecognizerSettings()
+    chat: ChatSettings = ChatSettings()
+    conversation: ConversationSettings = ConversationSettings()
+    personas: dict[str, Persona] = {}
+
+    def __init__(self, **values: Any) -> None:
+        _check_variables(os.environ)
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InvalidRequest(_explain(error)) from None
+        except SettingsError as error:
+            raise InvalidRequest(
+                f"A {_PREFIX}* variable cannot be read ({error}). Give it as JSON."
+            ) from None
+        object.__setattr__(self, "languages", _with_chinese(self.languages))
+        object.__setattr__(self, "data_dir", self.data_dir.expanduser())
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file())
+
+
+def _read_file() -> dict[str, Any]:
+    named = os.environ.get(_FILE_VARIABLE)
+    path = Path(named or "legato.toml")
+    if not named and not path.exists():
+        return {}
+    try:
+        data = path.read_bytes()
+        # Windows editors and shells write a byte order mark, some of them UTF-16.
+        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read the settings in {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InvalidRequest(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidRequest(f"{path} is not valid TOML: {error}.") from None
+
+
+def _check_variables(names: Iterable[str]) -> None:
+    """Refuse a variable that is nearly a setting. Others pass: Kubernetes sets LEGATO_PORT and its like."""
+    for name in names:
+        if not name.upper().startswith(_PREFIX) or name.upper() == _FILE_VARIABLE:
+            continue
+        key, nested, _ = name[len(_PREFIX) :].lower().partition("__")
+        if key in Settings.model_fields:
+            continue
+        flattened = [known for known in Settings.model_fields if key.startswith(known + "_")]
+        if flattened:
+            meant = f"{flattened[0]}__{key[len(flattened[0]) + 1 :]}"
+            raise InvalidRequest(f"Unknown setting {name}. Did you mean {_PREFIX}{meant.upper()}?")
+        close = difflib.get_close_matches(key, Settings.model_fields, 1, 0.75)
+        if close or nested:
+            hint = f" Did you mean {_PREFIX}{close[0].upper()}?" if close else ""
+            raise InvalidRequest(f"Unknown setting {name}.{hint}")
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors(include_input=False)[0]
+    path = [str(part) for part in first["loc"]]
+    name = ".".join(path)
+    if first["type"] != "extra_forbidden":
+        return f"Bad setting {name}: {first['msg']}."
+    known = _keys_at(path[:-1])
+    close = difflib.get_close_matches(path[-1], known, 1)
+    return f"Unknown setting {name}. " + (
+        f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
+    )
+
+
+def _keys_at(path: list[str]) -> list[str]:
+    table: Any = Settings
+    for key in path:
+        is_model = isinstance(table, type) and issubclass(table, BaseModel)
+        table = table.model_fields[key].annotation if is_model else get_args(table)[-1]
+    return list(getattr(table, "model_fields", ()))

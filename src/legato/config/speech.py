@@ -1,0 +1,51 @@
+"""Settings for the path from text to audio. Times are seconds."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from legato.config.section import Section
+
+
+class TextSettings(Section):
+    #: How long a sentence that looks finished waits for the next token.
+    stall_wait: float = Field(0.25, gt=0)
+
+
+class PauseSettings(Section):
+    #: A fixed pause between sentences, in place of one that follows the voice.
+    sentence: float | None = Field(None, ge=0, le=10)
+    clause: float = Field(0.08, ge=0, le=10)
+    paragraph: float = Field(0.45, ge=0, le=10)
+    window: Literal["hann", "blackman", "tukey"] = "hann"
+    breath: bool = False
+    breath_gain: float = Field(1.0, ge=0, le=4)
+    #: Scale the breath by 0.8 / (1 + 0.3 x active streams), for users who mix many voices.
+    breath_scales_with_streams: bool = False
+
+
+class CacheSettings(Section):
+    enabled: bool = True
+    #: Made at start in the default voice, and kept on disk.
+    phrases: list[str] = []
+    #: Keep every sentence on disk. Off, because sentences may hold what users said.
+    store_all: bool = False
+    memory_mb: float = Field(32, ge=0)
+    disk_mb: float = Field(256, ge=0)
+
+
+class SynthesisSettings(Section):
+    #: Threads for local models; by default one for each CPU that the process may use.
+    workers: int | None = Field(None, ge=1)
+    #: Sentences of one stream in flight at a remote engine.
+    in_flight: int = Field(3, ge=1, le=16)
+    #: The share of the workers that a server gives away before it refuses streams.
+    max_load: float = Field(0.85, gt=0)
+
+
+class TimeoutSettings(Section):
+    connect: float = Field(5.0, gt=0)
+    no_audio: float = Field(8.0, gt=0)
+    sentence: float = Field(30.0, gt=0)
+    #: Silence from a voice after which the fallback starts too.
+    fallback: float = Field(1.5, gt=0)

@@ -1,0 +1,1 @@
+"""Turn taking, history and storage."""

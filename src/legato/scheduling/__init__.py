@@ -1,0 +1,1 @@
+"""Deadline order, worker threads and admission."""

@@ -1,0 +1,1 @@
+"""Text in; one ordered, timed stream of audio out."""

@@ -1,0 +1,1 @@
+"""Tokens in; spoken words and breaks out."""

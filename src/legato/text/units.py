@@ -1,0 +1,42 @@
+"""What the text stage releases."""
+
+import enum
+from dataclasses import dataclass
+
+from legato.events import Span
+
+
+@dataclass(frozen=True, slots=True)
+class SpokenWord:
+    """A word, a Han character or a whole reading such as a price, which more input cannot change."""
+
+    text: str
+    span: Span
+    #: What an engine should say, without the punctuation that follows. Never empty.
+    spoken: str
+    #: `zh` for Han text and Chinese readings, `en` for Latin script and English readings, and for any
+    #: other script the code of its most common language (`ja`, `ko`, `ru`, `ar`, ...). If the stream
+    #: names a language that uses the word's script, that language.
+    language: str
+    #: Whether a space goes between what was spoken before and this word.
+    spaced: bool
+
+
+class Strength(enum.IntEnum):
+    CLAUSE = 1
+    SENTENCE = 2
+    PARAGRAPH = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """The end of a clause, a sentence or a paragraph. Never comes before the first word.
+
+    Breaks in a row only grow in strength, and one of SENTENCE or more always ends the sentence.
+    """
+
+    strength: Strength
+    #: The punctuation that an engine should see here, maybe none.
+    mark: str
+    #: Where the source of the clause or sentence ends, with its closing marks.
+    end: int

@@ -1,0 +1,15 @@
+"""Keeps the tests away from the user's settings, keys and data."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+import legato  # noqa: F401  (turns the dependencies' telemetry off)
+
+for name in list(os.environ):
+    if name.startswith(("LEGATO_", "OPENAI_", "MINIMAX_", "DASHSCOPE_")):
+        del os.environ[name]
+os.environ["LEGATO_CONFIG"] = os.devnull
+# Converted models last from run to run. A test that stores anything else passes a data_dir of its own.
+os.environ["LEGATO_DATA_DIR"] = str(Path(platformdirs.user_cache_dir("legato-tests")))

@@ -27,7 +27,7 @@ class PauseSettings(Section):
 class CacheSettings(Section):
     enabled: bool = True
     #: Made at start in the default voice, and kept on disk.
-    phrases: list[str] = []
+    phrases: tuple[str, ...] = ()
     #: Keep every sentence on disk. Off, because sentences may hold what users said.
     store_all: bool = False
     memory_mb: float = Field(32, ge=0)

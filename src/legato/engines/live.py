@@ -26,7 +26,7 @@ class Feed(Protocol):
 
     @property
     def hurried(self) -> bool:
-        """The text is live or the listener paced. If not, the sound must depend on the text and seed alone."""
+        """The text is live or the listener paced. If not, the sound depends on text and seed alone."""
 
     def reserve(self) -> float | None:
         """Seconds until the listener runs dry, counting all that was yielded; None before any sound."""

@@ -1,0 +1,166 @@
+"""From a voice's name to its files: a path, the engine's `model_dir`, or the hub."""
+
+import difflib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from piper import PiperConfig
+
+from legato import models
+from legato.engines.base import VoiceInfo
+from legato.errors import EngineFailed, UnknownVoice
+
+REPO = "rhasspy/piper-voices"
+_INDEX = "voices.json"
+_STOCK_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(\w+)")
+
+
+@dataclass(frozen=True, slots=True)
+class VoiceFiles:
+    model: Path
+    config: Path
+
+
+def split_speaker(voice: str) -> tuple[str, str | None]:
+    """`NAME#SPEAKER` as its two parts. A `#` inside the path of a model is not one."""
+    name, mark, speaker = voice.rpartition("#")
+    return (name, speaker) if mark and not voice.endswith(".onnx") else (voice, None)
+
+
+def speaker_id(config: PiperConfig, name: str, speaker: str | None) -> int:
+    if speaker is None:
+        return config.default_speaker_id
+    if speaker in config.speaker_id_map:
+        return config.speaker_id_map[speaker]
+    if re.fullmatch(r"[0-9]{1,9}", speaker) and int(speaker) < config.num_speakers:
+        return int(speaker)
+    if config.num_speakers <= 1:
+        raise UnknownVoice(f"The voice {name} has only one speaker. Leave out '#{speaker}'.", param="voice")
+    nearest = difflib.get_close_matches(speaker, config.speaker_id_map, cutoff=0)
+    raise UnknownVoice(
+        f"The voice {name} has no speaker {speaker!r}. Use a number from 0 to {config.num_speakers - 1}"
+        + (f", or a name such as {', '.join(nearest)}." if nearest else "."),
+        param="voice",
+    )
+
+
+def read_config(path: Path) -> PiperConfig:
+    try:
+        config = PiperConfig.from_dict(json.loads(path.read_bytes()))
+        if config.sample_rate <= 0 or not {"^", "_", "$"} <= config.phoneme_id_map.keys():
+            raise ValueError("no sample rate or no phonemes")
+    except OSError as error:
+        raise EngineFailed(
+            f"Cannot read {path}: {error.strerror}. A Piper voice needs this file beside its .onnx."
+        ) from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise EngineFailed(
+            f"{path} is not the settings of a Piper voice ({type(error).__name__}: "
+            f"{models.first_line(error)}). Get the file again."
+        ) from error
+    return config
+
+
+class Library:
+    def __init__(self, model_dir: Path | None) -> None:
+        self._model_dir = model_dir.expanduser() if model_dir else None
+
+    def installed(self, name: str) -> bool:
+        if self._own_model(name):
+            return True
+        stem = _hub_stem(name)
+        return bool(stem) and all(models.cached(REPO, stem + suffix) for suffix in (".onnx", ".onnx.json"))
+
+    def voices(self) -> list[VoiceInfo]:
+        names = sorted({*self._own_models(), *_cached_index()})
+        return [VoiceInfo(name, self._languages(name), self.installed(name)) for name in names]
+
+    def find(self, name: str) -> VoiceFiles:
+        """Download the voice if it is not here. Raises UnknownVoice or EngineFailed."""
+        if model := self._own_model(name):
+            return VoiceFiles(model, model.with_name(f"{model.name}.json"))
+        if name.endswith(".onnx"):
+            raise UnknownVoice(f"There is no file {name}. Give the path of a Piper model.", param="voice")
+        checksums = {path: file["md5_digest"] for path, file in self._entry(name)["files"].items()}
+        model_name = next(path for path in checksums if path.endswith(".onnx"))
+        config = models.fetch(REPO, f"{model_name}.json", md5=checksums.get(f"{model_name}.json"))
+        return VoiceFiles(models.fetch(REPO, model_name, md5=checksums[model_name]), config)
+
+    def _entry(self, name: str) -> dict[str, Any]:
+        index = _cached_index()
+        stem = _hub_stem(name)
+        if name not in index and self.installed(name):
+            # The files came into the cache by other means than ours, so their checksums are not known.
+            return {"files": {f"{stem}.onnx": {"md5_digest": None}}}
+        if not index or (stem and name not in index):
+            try:
+                index = _read_index(models.download(REPO, _INDEX))
+            except EngineFailed:
+                if stem and not index:
+                    raise
+        if name in index:
+            entry: dict[str, Any] = index[name]
+            return entry
+        known = [*self._own_models(), *index]
+        nearest = [other for other in known if name.lower() in other.lower()][:3] or (
+            difflib.get_close_matches(name, known, cutoff=0.4)
+        )
+        hint = f"Did you mean {', '.join(nearest)}?" if nearest else "`legato voices` lists them."
+        raise UnknownVoice(f"There is no Piper voice {name!r}. {hint}", param="voice")
+
+    def _own_model(self, name: str) -> Path | None:
+        if not name.endswith(".onnx"):
+            return self._own_models().get(name)
+        try:
+            path = Path(name).expanduser()
+            return path if path.is_file() else None
+        except (OSError, RuntimeError):
+            return None
+
+    def _own_models(self) -> dict[str, Path]:
+        """Names are matched against this listing and never joined to a path, so none leaves the folder."""
+        if self._model_dir is None:
+            return {}
+        # The first pattern fits a clone of the hub's repository.
+        patterns = ("*/*/*/*/*.onnx", "*/*.onnx", "*.onnx")
+        return {path.stem: path for pattern in patterns for path in self._model_dir.glob(pattern)}
+
+    def _languages(self, name: str) -> tuple[str, ...]:
+        if stock := _STOCK_NAME.fullmatch(name):
+            return (stock[2],)
+        try:
+            return (language_of(read_config(self.find(name).config)),)
+        except EngineFailed:
+            return ()
+
+
+def language_of(config: PiperConfig) -> str:
+    """The ISO 639 code of a voice's language."""
+    by_phonemizer = {"pinyin": "zh", "hebrew": "he", "japanese": "ja", "thai": "th"}
+    code = config.espeak_voice.partition("-")[0].lower()
+    return by_phonemizer.get(config.phoneme_type.value) or {"cmn": "zh", "yue": "zh"}.get(code, code)
+
+
+def _hub_stem(name: str) -> str:
+    """Where a stock voice would be in the repository, without a suffix; empty for any other name."""
+    stock = _STOCK_NAME.fullmatch(name) if len(name) < 100 else None
+    return f"{stock[2]}/{stock[1]}/{stock[3]}/{stock[4]}/{name}" if stock else ""
+
+
+def _cached_index() -> dict[str, Any]:
+    path = models.cached(REPO, _INDEX)
+    try:
+        return _read_index(path) if path else {}
+    except EngineFailed:
+        return {}
+
+
+def _read_index(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        path.resolve().unlink(missing_ok=True)
+        raise EngineFailed("The list of Piper voices arrived damaged. Try again.") from error

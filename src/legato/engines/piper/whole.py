@@ -1,0 +1,52 @@
+"""A voice whose graph could not be taken apart. It speaks a sentence at a time."""
+
+from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
+
+import numpy as np
+from piper import PiperConfig
+
+from legato import models
+from legato.engines.base import Output, Phrase, Sound
+from legato.engines.live import Feed, Rest
+from legato.engines.piper.script import Scribe
+from legato.errors import EngineFailed
+
+_PEAK = 0.9
+
+
+class WholeVoice:
+    def __init__(self, model: Path, config: PiperConfig, scribe: Scribe, device: str) -> None:
+        self.config = config
+        self._model = model
+        self._scribe = scribe
+        self._session = models.onnx_session(model, device=device)
+
+    def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[Output]:
+        script = self._scribe.write(phrase.text)
+        if script.silent:
+            return
+        config = self.config
+        scales = [config.noise_scale, config.length_scale / phrase.speed, config.noise_w_scale]
+        inputs = {
+            "input": script.ids[None],
+            "input_lengths": np.array([len(script.ids)], np.int64),
+            "scales": np.array(scales, np.float32),
+        }
+        if config.num_speakers > 1:
+            inputs["sid"] = np.array([speaker], np.int64)
+        try:
+            samples = self._session.run(None, inputs)[0].reshape(-1).astype(np.float32)
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise EngineFailed(
+                f"{self._model} does not run as a Piper voice ({models.first_line(error)}). Use another model."
+            ) from error
+        # The whole sentence is here, so its peak can set its level. Near silence stays quiet.
+        yield Sound(samples * np.float32(_PEAK / np.abs(samples).max(initial=0.05)), config.sample_rate)
+
+    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[Output | Rest, None]:
+        while not feed.closed:
+            await feed.changed()
+        phrase = feed.phrase
+        for output in await feed.run(lambda: list(self.synthesize(phrase, speaker))):
+            yield output

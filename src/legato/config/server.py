@@ -1,20 +1,70 @@
-"""Settings for the server: who may use it, and how much."""
+"""Settings for the server: who may use it, and how much. Times are seconds."""
 
-from pydantic import Field
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
+from pydantic_settings import NoDecode
 
 from legato.config.section import Section
 
 
+def _as_list(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith('["') or value.strip() == "[]":
+        return TypeAdapter(list[str]).validate_json(value)
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _as_origin(text: str) -> str:
+    """Browsers send an origin in lower case and with no path, and it is compared as it comes."""
+    origin = text.lower().rstrip("/")
+    scheme, _, host = origin.partition("://")
+    if origin not in ("*", "null") and (not scheme or not host or "/" in host or "*" in host):
+        raise ValueError("an origin is a scheme and a host, such as https://app.example.com")
+    return origin
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
 class LimitSettings(Section):
+    #: A request's body, or one message on a socket.
     body_bytes: int = Field(2 * 1024 * 1024, ge=1)
     text_characters: int = Field(1_000_000, ge=1)
+    #: Open at once in one process. On a server without keys, all callers count as one.
+    streams_per_key: int = Field(1000, ge=1)
     loaded_voices: int = Field(8, ge=1)
     #: Seconds of microphone audio accepted per second.
     microphone_rate: float = Field(4.0, ge=1)
     #: The longest that a user's turn may last.
     utterance_seconds: float = Field(120.0, gt=0)
+    #: A connection on which nothing moves either way is closed after this long.
+    idle_seconds: float = Field(600.0, gt=0)
+    #: A socket whose client has stopped reading is closed after this long.
+    stuck_seconds: float = Field(10.0, gt=0)
 
 
 class ServerSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(8300, ge=0, le=65535)
+    wyoming_port: int | None = Field(None, ge=0, le=65535)
+
+    #: Serve callers beyond this machine without a key.
+    allow_keyless: bool = False
+    #: Pages that may call the server, besides its own and those on localhost.
+    allowed_origins: Annotated[
+        tuple[Annotated[str, AfterValidator(_as_origin)], ...], NoDecode, BeforeValidator(_as_list)
+    ] = ()
+    #: Names under which a server without keys may be reached, besides localhost.
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_as_list)] = ()
+    token_seconds: int = Field(600, ge=1)
+
+    #: How long utterances may go on after SIGTERM. Kubernetes kills after 30 s by default.
+    drain_seconds: float = Field(25.0, ge=0)
+
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
+    log_format: Literal["text", "json"] = "text"
+    #: Write the text of each stream to the log.
+    log_text: bool = False

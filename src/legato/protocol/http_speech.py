@@ -1,0 +1,54 @@
+"""OpenAI's speech request, its server-sent events and its error body."""
+
+import base64
+from dataclasses import dataclass
+
+from legato.errors import Error, InvalidRequest
+from legato.protocol.messages import encode
+from legato.protocol.parsing import Message, parse_object, read_string, well_formed_fields
+from legato.speech.options import Options
+
+# What OpenAI calls the fields that have other names inside.
+_PARAMS = {"format": "response_format", "text": "input"}
+# Clients read the counts without looking first. Legato has no tokens to count.
+_USAGE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechRequest:
+    text: str
+    options: Options
+    #: Server-sent events in place of bare audio.
+    events: bool
+
+
+def parse_speech_request(body: bytes) -> SpeechRequest:
+    """The voice chooses the engine, so `model` may be anything."""
+    fields = parse_object(body)
+    if isinstance(voice := fields.get("voice"), dict):
+        if not isinstance(voice.get("id"), str):
+            raise InvalidRequest('"voice" must be a name, or an object with an "id".', param="voice")
+        fields["voice"] = voice["id"]
+    fields = well_formed_fields(fields)
+    if fields.get("response_format") is not None:
+        fields["format"] = fields["response_format"]
+    if fields.get("stream_format") not in (None, "audio", "sse"):
+        raise InvalidRequest('"stream_format" must be "audio" or "sse".', param="stream_format")
+    text = read_string(fields, "input")
+    return SpeechRequest(text, Options.parse(fields, format="mp3"), fields.get("stream_format") == "sse")
+
+
+def audio_event(data: bytes) -> bytes:
+    return b'data: {"type":"speech.audio.delta","audio":"%s"}\n\n' % base64.b64encode(data)
+
+
+def done_event() -> bytes:
+    return f"data: {encode({'type': 'speech.audio.done', 'usage': _USAGE})}\n\n".encode()
+
+
+def error_body(error: Error, status: int) -> Message:
+    kind = (
+        "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    )
+    param = error.param and _PARAMS.get(error.param, error.param)
+    return {"error": {"message": error.message, "type": kind, "param": param, "code": error.code}}

@@ -1,0 +1,65 @@
+"""The server as an ASGI app."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from starlette.middleware.cors import CORSMiddleware
+
+from legato.config import Settings
+from legato.engines.base import Engine
+from legato.server.access import LOCAL_ORIGIN
+from legato.server.guard import Guard
+from legato.server.pages import page_routes
+from legato.server.refusals import handle_errors
+from legato.server.routes import HEALTH_PATHS, operator_routes, speech_routes
+from legato.server.runtime import Runtime
+
+
+def create_app(
+    settings: Settings | None = None,
+    *,
+    chat: Callable[..., Any] | None = None,
+    engines: Mapping[str, Engine] | None = None,
+) -> FastAPI:
+    """The server, to run with any ASGI server or to mount in an app of your own.
+
+    `chat` answers in conversations: it takes the messages so far, and returns or yields text.
+    `engines` adds engines of your own by name. Models load at startup, or on the first request
+    if the app is mounted.
+    """
+    return build_app(Runtime(settings or Settings(), chat, engines))
+
+
+def build_app(runtime: Runtime) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        try:
+            await runtime.start()
+            yield
+        finally:
+            await runtime.aclose()
+
+    # FastAPI's own pages would load scripts from another host.
+    app = FastAPI(title="Legato", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    app.state.runtime = runtime
+    handle_errors(app)
+    app.include_router(speech_routes(runtime))
+    app.include_router(operator_routes(runtime))
+    app.include_router(runtime.talk.router, dependencies=[Depends(runtime.wait_for_talk)])
+    pages = page_routes()
+    app.router.routes.extend(pages)
+
+    public = [*HEALTH_PATHS, *(page.path for page in pages)]
+    app.add_middleware(Guard, access=runtime.access, limits=runtime.settings.limits, public=public)
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=runtime.settings.server.allowed_origins,
+        allow_origin_regex=LOCAL_ORIGIN,
+        allow_methods=("GET", "POST", "DELETE"),
+        allow_headers=("*",),
+        allow_private_network=True,
+        expose_headers=("Retry-After", "X-Request-Id"),
+    )
+    return app

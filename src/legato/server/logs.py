@@ -1,0 +1,105 @@
+"""Structured logs: each line is an event and its fields, as `key=value` text or as JSON."""
+
+import json
+import logging
+import re
+import time
+from datetime import UTC, datetime
+from types import TracebackType
+from typing import Self
+
+from legato.config.server import ServerSettings
+from legato.errors import Error
+from legato.events import Audio
+from legato.speech.utterance import Utterance
+
+log = logging.getLogger("legato.server")
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_PLAIN_VALUE = re.compile(r"[\w.:/-]+")
+# Cutting a body short is how a failed stream is reported, and a bad frame is the client's fault.
+_UVICORN_NOISE = ("ASGI callable returned without completing response", "Invalid UTF-8 sequence")
+
+
+class LogFormatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, event = record.levelname.lower(), record.getMessage().strip()
+        fields = {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
+        trace = self.formatException(record.exc_info) if record.exc_info else None
+        if self._as_json:
+            line = {"time": when, "level": level, "logger": record.name, "event": event, **fields}
+            return json.dumps({**line, "traceback": trace} if trace else line, default=str)
+        pairs = "".join(f" {key}={_quoted(str(value))}" for key, value in fields.items())
+        return f"{when} {level:7} {event}{pairs}" + (f"\n{trace}" if trace else "")
+
+
+def _quoted(value: str) -> str:
+    """No value can start a line of its own, or steer the terminal."""
+    return value if _PLAIN_VALUE.fullmatch(value) else repr(value)
+
+
+def configure_logging(settings: ServerSettings) -> None:
+    """Libraries stay at `warning`: below it they log frames, URLs and headers, so text and keys."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter(settings.log_format == "json"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    ours = logging.getLogger("legato")
+    ours.handlers.clear()
+    ours.propagate = True
+    ours.setLevel(settings.log_level.upper())
+    logging.getLogger("uvicorn.error").addFilter(_worth_logging)
+
+
+def _worth_logging(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(_UVICORN_NOISE)
+
+
+def log_text(settings: ServerSettings, utterance: Utterance, text: str) -> None:
+    if settings.log_text:
+        log.info("text", extra={"stream": utterance.id, "text": text})
+
+
+class StreamLog:
+    """One line for a stream when it ends, and at debug level one for each chunk."""
+
+    def __init__(self, utterance: Utterance, transport: str) -> None:
+        #: Set this if the stream failed and the error is not raised through the `with`.
+        self.error: Error | None = None
+        self.chunks = 0
+        self._utterance = utterance
+        self._transport = transport
+        self._debug = log.isEnabledFor(logging.DEBUG)
+        self._opened_at = time.monotonic()
+        self._first_audio_ms: int | None = None
+
+    def chunk(self, audio: Audio) -> None:
+        self.chunks += 1
+        if self._first_audio_ms is None:
+            self._first_audio_ms = round((time.monotonic() - self._opened_at) * 1000)
+        if self._debug:
+            fields = {"chunk": self.chunks, "bytes": len(audio.data), "start": round(audio.start, 3)}
+            log.debug("sent", extra={"stream": self._utterance.id, **fields, "kind": audio.kind})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, raised: BaseException | None, trace: TracebackType | None) -> None:
+        error = raised if isinstance(raised, Error) else self.error
+        stopped = "disconnected" if raised else "cancelled" if self._utterance.cancelled else "complete"
+        fields = {
+            "stream": self._utterance.id,
+            "transport": self._transport,
+            "reason": "failed" if error else stopped,
+            "first_audio_ms": self._first_audio_ms,
+            "seconds": round(self._utterance.duration, 3),
+            "chunks": self.chunks,
+            "error": error and error.code,
+        }
+        known = {key: value for key, value in fields.items() if value is not None}
+        log.log(logging.WARNING if error else logging.INFO, "stream ended", extra=known)

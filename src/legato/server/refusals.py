@@ -1,0 +1,80 @@
+"""Errors as HTTP responses in OpenAI's shape, and their count."""
+
+import logging
+import math
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+
+from legato import metrics
+from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge, Unauthorized
+from legato.protocol.http_speech import error_body
+from legato.protocol.messages import encode
+
+log = logging.getLogger(__name__)
+
+
+class Forbidden(Unauthorized):
+    """No key would help: the request came from the wrong page or by the wrong name."""
+
+
+class TooManyStreams(Overloaded):
+    """The caller's own limit is reached, whatever room the server has."""
+
+
+class ShuttingDown(Overloaded):
+    def __init__(self) -> None:
+        super().__init__("The server is shutting down. Try again.", retry_after=1)
+
+
+class UnusableVoice(EngineFailed):
+    """The voice cannot be loaded. Clients retry a 5xx, which would not help."""
+
+
+_STATUSES = (
+    (Forbidden, 403),
+    (Unauthorized, 401),
+    (TooLarge, 413),
+    (UnusableVoice, 424),
+    (TooManyStreams, 429),
+    (EngineFailed, 502),
+    (Overloaded, 503),
+)
+
+
+def count_refusal(code: str) -> None:
+    """The message is left out of the log, since it may quote what the client sent."""
+    if code != EngineFailed.code:
+        metrics.REFUSALS.labels(code).inc()
+        log.info("refused", extra={"code": code})
+
+
+def error_response(error: Error, status: int | None = None) -> Response:
+    count_refusal(error.code)
+    status = status or next((number for kind, number in _STATUSES if isinstance(error, kind)), 400)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if error.retry_after is not None:
+        headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
+    return Response(encode(error_body(error, status)), status, headers, "application/json")
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (Error, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(connection: HTTPConnection, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        field = str(first["loc"][-1])
+        return error_response(InvalidRequest(f"Bad field {field}: {first['msg']}.", param=field))
+    if isinstance(error, HTTPException):
+        request = f"{connection.scope.get('method', 'GET')} {connection.scope['path'][:100]!r}"
+        response = error_response(InvalidRequest(f"{error.detail}: {request}."), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+    assert isinstance(error, Error)
+    return error_response(error)

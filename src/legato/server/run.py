@@ -1,0 +1,108 @@
+"""`legato serve`: listen, warm up, serve, and drain on a signal."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
+
+from legato.config import Settings
+from legato.server.access import check_exposure
+from legato.server.app import build_app
+from legato.server.listener import Listener, bind
+from legato.server.logs import configure_logging
+from legato.server.runtime import Runtime
+from legato.server.tasks import until_first
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or Ctrl-C. A start that fails raises legato.Error."""
+    check_exposure(settings)
+    server = settings.server
+    with ExitStack() as sockets:
+        web = sockets.enter_context(bind(server.host, server.port))
+        wyoming = None
+        if server.wyoming_port is not None:
+            wyoming = sockets.enter_context(bind(server.host, server.wyoming_port, "--wyoming-port"))
+        configure_logging(server)
+        _allow_open_files()
+        runtime = Runtime(settings)
+        listener = Listener(build_app(runtime), settings.limits, lifespan=False)
+        # Until the models are warm there is nothing to drain, and a download cannot be cancelled.
+        with (
+            _signals(signal.SIG_DFL),
+            asyncio.Runner(loop_factory=listener.config.get_loop_factory()) as runner,
+        ):
+            runner.run(_run(runtime, listener, web, wyoming))
+
+
+async def _run(
+    runtime: Runtime, listener: Listener, web: socket.socket, wyoming: socket.socket | None
+) -> None:
+    async with AsyncExitStack() as running:
+        running.push_async_callback(runtime.aclose)
+        # The port opens first, so that /healthz answers during a long first download.
+        serving = asyncio.create_task(listener.serve([web]))
+        running.push_async_callback(_stop, listener, serving)
+        if wyoming:
+            from legato.server.wyoming import serving_wyoming
+
+            await running.enter_async_context(serving_wyoming(runtime, wyoming))
+            log.info("listening for Wyoming", extra={"url": _url("tcp", wyoming)})
+        log.info("loading models", extra={"url": _url("http", web)})
+
+        signals: asyncio.Queue[int] = asyncio.Queue()
+        await runtime.start()
+        loop = asyncio.get_running_loop()
+        running.enter_context(
+            _signals(lambda number, _: loop.call_soon_threadsafe(signals.put_nowait, number))
+        )
+        _shorten_collections()
+        log.info("ready", extra={"url": _url("http", web), "voice": runtime.service.default_voice})
+
+        # Ctrl-C, or a second signal, does not wait for utterances to finish.
+        if await signals.get() == signal.SIGTERM:
+            log.info("draining", extra={"streams": runtime.service.active})
+            await until_first(runtime.drain(runtime.settings.server.drain_seconds), signals.get())
+        await runtime.drain(0)
+    log.info("stopped")
+
+
+async def _stop(listener: Listener, serving: asyncio.Task[None]) -> None:
+    listener.should_exit = True
+    await serving
+
+
+def _url(scheme: str, listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
+@contextmanager
+def _signals(handler: Callable[[int, object], object] | signal.Handlers) -> Iterator[None]:
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+def _shorten_collections() -> None:
+    """A full collection stops every stream while it walks the heap. Most of the heap is imports."""
+    gc.collect()
+    gc.freeze()
+
+
+def _allow_open_files() -> None:
+    """A stream takes a socket, and more at a provider. The usual soft limit is 256 or 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10240 if hard == resource.RLIM_INFINITY else min(hard, 65536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

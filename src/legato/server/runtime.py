@@ -1,0 +1,120 @@
+"""What the routes share, from start through drain to close."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from legato.config import Settings
+from legato.engines.base import Engine
+from legato.errors import EngineFailed, Overloaded
+from legato.server.access import Access
+from legato.server.logs import log_text
+from legato.server.refusals import ShuttingDown, UnusableVoice
+from legato.server.talk import Talk
+from legato.speech.options import Options
+from legato.speech.service import SpeechService
+from legato.speech.utterance import Utterance
+
+# How long a request waits for a server that is starting. Loading fits in it; a download may not.
+_START_WAIT_SECONDS = 30.0
+_POLL_SECONDS = 0.05
+
+
+class Runtime:
+    def __init__(
+        self,
+        settings: Settings,
+        chat: Callable[..., Any] | None = None,
+        engines: Mapping[str, Engine] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.access = Access(settings)
+        self.service = SpeechService(settings, engines=engines, serving=True)
+        self.talk = Talk(settings, self.service, self.access, chat)
+        self.draining = False
+        self._speech_start: asyncio.Task[None] | None = None
+        self._talk_start: asyncio.Task[None] | None = None
+        self._slots: dict[Utterance, ExitStack] = {}
+
+    @property
+    def ready(self) -> bool:
+        return self.service.ready and self.talk.ready and not self.draining
+
+    def begin(self) -> tuple[asyncio.Task[None], asyncio.Task[None]]:
+        """Start to warm up, once. Requests call this too, because a mounted app gets no lifespan."""
+        if self._speech_start is None or self._talk_start is None:
+            self._speech_start = asyncio.create_task(self.service.start())
+            self._talk_start = asyncio.create_task(self._start_talk(self._speech_start))
+        return self._speech_start, self._talk_start
+
+    async def _start_talk(self, speech_start: asyncio.Task[None]) -> None:
+        await speech_start
+        await self.talk.start()
+
+    async def start(self) -> None:
+        """Wait until every model is warm. Raises legato.Error."""
+        await asyncio.shield(self.begin()[1])
+
+    async def wait_for_talk(self) -> None:
+        await _wait_for(self.begin()[1])
+
+    async def open(self, owner: str, options: Options, text: str | None = None) -> Utterance:
+        """A stream that counts against its key and holds up a drain, until it is passed to `close`."""
+        await _wait_for(self.begin()[0])
+        if self.draining:
+            raise ShuttingDown
+        with ExitStack() as slot:
+            slot.enter_context(self.access.stream_slot(owner))
+            try:
+                utterance = await self.service.open(options, text)
+            except EngineFailed as error:
+                raise UnusableVoice(error.message, param="voice") from error
+            self._slots[utterance] = slot.pop_all()
+        if text:
+            log_text(self.settings.server, utterance, text)
+        return utterance
+
+    async def close(self, utterance: Utterance) -> None:
+        """Safe to repeat. If it is cancelled, the slot is still given back."""
+        try:
+            await utterance.aclose()
+        finally:
+            if slot := self._slots.pop(utterance, None):
+                slot.close()
+
+    async def drain(self, seconds: float) -> None:
+        """Refuse new streams, give the open ones this long to finish, then cancel what is left."""
+        self.draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(self.talk.drain(), self._until_quiet())
+        for utterance in list(self._slots):
+            utterance.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await self._until_quiet()
+
+    async def _until_quiet(self) -> None:
+        while self._slots:  # noqa: ASYNC110 (once in a process's life)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def aclose(self) -> None:
+        self.draining = True
+        starting = [task for task in (self._talk_start, self._speech_start) if task]
+        for task in starting:
+            task.cancel()
+        await asyncio.gather(*starting, return_exceptions=True)
+        try:
+            await self.talk.aclose()
+        finally:
+            await self.service.aclose()
+
+
+async def _wait_for(start: asyncio.Task[None]) -> None:
+    if not start.done():
+        await asyncio.wait([start], timeout=_START_WAIT_SECONDS)
+    if not start.done() or start.cancelled():
+        raise Overloaded("The server is still loading its models. Try again soon.", retry_after=5)
+    if error := start.exception():
+        raise EngineFailed(f"The server could not start: {error}")

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Self, cast
+from typing import Self, cast
 
 import av
 import numpy as np
@@ -40,9 +40,9 @@ class AudioFile:
 
     def __enter__(self) -> Self:
         with self._explained(), ExitStack() as stack:
-            file = stack.enter_context(_draft_of(self._path))
+            draft = stack.enter_context(_draft_of(self._path))
             kind = _MuxedWriter if self._format in _MUXED else _StreamWriter
-            self._writer = kind(file, self._format, self._sample_rate)
+            self._writer = kind(draft, self._format, self._sample_rate)
             stack.callback(self._writer.close)
             self._stack = stack.pop_all()
         return self
@@ -74,22 +74,23 @@ class AudioFile:
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[BinaryIO]:
-    """A file to write and seek in, which takes the place of `path` if all goes well."""
+def _draft_of(path: Path) -> Iterator[Path]:
+    """An empty file, which takes the place of `path` if all goes well."""
     if path.exists() and not path.is_file():
         # A pipe or a device must not be replaced, and cannot seek: it gets a copy at the end.
-        with path.open("wb") as device, tempfile.TemporaryFile() as spool:
-            yield spool
-            spool.seek(0)
-            shutil.copyfileobj(spool, device)
+        with path.open("wb") as device, tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder, "draft")
+            yield draft
+            with draft.open("rb") as finished:
+                shutil.copyfileobj(finished, device)
         return
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".legato-{secrets.token_hex(8)}.part")
+    draft.touch(exist_ok=False)
     try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
+        with draft.open("r+b") as finished:
+            os.fsync(finished.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -100,8 +101,8 @@ def _draft_of(path: Path) -> Iterator[BinaryIO]:
 class _StreamWriter:
     """For formats whose file is the stream, but for the sizes in WAV's header."""
 
-    def __init__(self, file: BinaryIO, format: str, sample_rate: int) -> None:
-        self._file = file
+    def __init__(self, path: Path, format: str, sample_rate: int) -> None:
+        self._file = path.open("wb")
         self._format = format
         self._encoder = open_encoder(format, sample_rate)
         self._samples = 0
@@ -117,14 +118,14 @@ class _StreamWriter:
             self._file.write(wav_header(self._encoder.sample_rate, 2 * self._samples))
 
     def close(self) -> None:
-        pass
+        self._file.close()
 
 
 class _MuxedWriter:
-    def __init__(self, file: BinaryIO, format: str, sample_rate: int) -> None:
+    def __init__(self, path: Path, format: str, sample_rate: int) -> None:
         muxer, codec = _MUXED[format]
         # "bitexact" leaves random identifiers out, so that the same sound makes the same file.
-        self._container = av.open(file, "w", muxer, container_options={"fflags": "+bitexact"})
+        self._container = av.open(f"file:{path}", "w", muxer, container_options={"fflags": "+bitexact"})
         self._stream = cast(av.AudioStream, self._container.add_stream(codec, sample_rate))
         configure(self._stream.codec_context, sample_rate)
         self._sample_rate = sample_rate

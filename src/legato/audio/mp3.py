@@ -127,7 +127,10 @@ class Mp3FrameReader:
         if buffer.startswith((b"TAG", b"ID3"), header.size):
             return True
         following = read_header(buffer, header.size)
-        return following is not None and following.sample_rate == header.sample_rate
+        if following is None:
+            return False
+        # An encoder's flags may change after a Xing frame, but not the rate or the number of channels.
+        return (following.sample_rate, following.data_at) == (header.sample_rate, header.data_at)
 
     def _holds_another(self, header: FrameHeader) -> bool:
         """Whether a header of the same stream seems to start inside the frame, as when bytes were lost."""

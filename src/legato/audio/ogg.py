@@ -47,7 +47,7 @@ class PageReader:
     def feed(self, data: bytes) -> list[Page]:
         buffer = self._buffer
         buffer += data
-        pages = []
+        pages: list[Page] = []
         while (start := buffer.find(b"OggS")) >= 0:
             del buffer[:start]
             if len(buffer) < _HEADER.size:

@@ -67,7 +67,8 @@ def pcm_to_mulaw(pcm: Pcm) -> bytes:
 def _mulaw_levels() -> Pcm:
     code = ~np.arange(256) & 0xFF
     size = ((((code & 0x0F) << 3) + _MULAW_BIAS) << ((code >> 4) & 7)) - _MULAW_BIAS
-    return np.where(code & 0x80, -size, size).astype(np.int16)
+    levels: Pcm = np.where(code & 0x80, -size, size).astype(np.int16)
+    return levels
 
 
 @cache

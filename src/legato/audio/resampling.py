@@ -10,7 +10,9 @@ from legato.events import Samples
 class Resampler:
     """A polyphase windowed-sinc filter (libswresample's), aligned in time with its input.
 
-    The output does not depend on how the input is cut, and its total length is `round(n * target / source)`.
+    The output does not depend on how the input is cut (beyond float rounding, at unusual ratios), and its
+    total length is `round(n * target / source)`.
+
     It holds back half the filter: 1.6 ms from 22,050 Hz and 3.3 ms at 8,000 Hz. soxr filters in FFT blocks,
     and holds back 40 to 75 ms at each quality that keeps the top of the band.
     """

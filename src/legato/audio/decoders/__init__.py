@@ -5,7 +5,7 @@ import re
 import av
 
 from legato.audio.decoders.base import Decoder, Piece, unreadable
-from legato.audio.decoders.compressed import Mp3Decoder, OggDecoder, ParsingDecoder
+from legato.audio.decoders.compressed import AdtsDecoder, FlacDecoder, Mp3Decoder, OggDecoder
 from legato.audio.decoders.plain import MulawDecoder, PcmDecoder, WavDecoder
 from legato.audio.mp3 import HEADER_SIZE, read_header
 
@@ -69,13 +69,13 @@ class AudioDecoder:
         if head.startswith(b"OggS"):
             return OggDecoder()
         if head.startswith(b"fLaC"):
-            return ParsingDecoder("flac")
+            return FlacDecoder()
         if head.startswith(b"\x1a\x45\xdf\xa3") or head[4:8] == b"ftyp":
             raise unreadable("WebM and MP4 are not read")
         if head.startswith((b"ID3\x02", b"ID3\x03", b"ID3\x04")):
-            return ParsingDecoder("aac") if "aac" in self._media_type else Mp3Decoder()
+            return AdtsDecoder() if "aac" in self._media_type else Mp3Decoder()
         # Raw samples can look like one frame header, but hardly like two that are a frame apart.
-        for frame_size, decoder in ((_mp3_size, Mp3Decoder), (_adts_size, lambda: ParsingDecoder("aac"))):
+        for frame_size, decoder in ((_mp3_size, Mp3Decoder), (_adts_size, AdtsDecoder)):
             if size := frame_size(head):
                 if len(head) < size + _ADTS_HEADER_SIZE and not final:
                     return None

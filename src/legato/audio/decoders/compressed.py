@@ -1,16 +1,20 @@
 """Decoders for MP3, Ogg, FLAC and AAC. Where a stream states its encoder's padding, that is cut off."""
 
+import re
+
 import numpy as np
 
 from legato.audio import ogg
+from legato.audio.crc import crc16
 from legato.audio.decoders.base import Decoder, PacketDecoder, Piece, unreadable
 from legato.audio.mp3 import Mp3FrameReader, read_header
 
 _MP3_DECODER_DELAY = 529
 #: The optional fields of a Xing tag, in the order of their flags: frames, bytes, seek table, quality.
 _XING_FIELD_SIZES = (4, 4, 100, 4)
-#: Room for a tag with a picture in it. A provider that sends more with no sound is not sending MP3.
+#: Room for a tag with a picture in it. A provider that sends more with no sound is not sending audio.
 _MOST_BYTES_WITHOUT_SOUND = 1 << 20
+_FLAC_SYNC = re.compile(rb"\xff[\xf8\xf9]")
 
 
 class Mp3Decoder(Decoder):
@@ -107,18 +111,67 @@ class OggDecoder(Decoder):
             raise unreadable("it is Ogg, but neither Opus nor Vorbis")
 
 
-class ParsingDecoder(Decoder):
-    """FLAC and ADTS, whose frames libav's parsers find. They wait for a few more frames to be sure."""
-
-    def __init__(self, codec: str) -> None:
-        self._decoder = PacketDecoder(codec)
+class AdtsDecoder(Decoder):
+    def __init__(self) -> None:
+        self._decoder = PacketDecoder("aac")
 
     def feed(self, data: bytes) -> list[Piece]:
-        return self._decode(data) if data else []
+        packets = self._decoder.context.parse(data) if data else []
+        return [piece for packet in packets for piece in self._decoder.decode(bytes(packet))]
+
+
+class FlacDecoder(Decoder):
+    """A frame states no size: it ends at the first sync code before which its checksum is right.
+
+    libav's parser waits for ten frames, and loses the first of a stream that has fewer.
+    """
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._decoder = PacketDecoder("flac")
+        self._to_skip = len(b"fLaC")
+        self._in_metadata = True
+        self._search_from = 1
+
+    def feed(self, data: bytes) -> list[Piece]:
+        buffer = self._buffer
+        buffer += data
+        pieces: list[Piece] = []
+        if not self._pass_metadata():
+            return pieces
+        while found := _FLAC_SYNC.search(buffer, self._search_from):
+            end = found.start()
+            self._search_from = end + 1
+            if frame := self._frame_up_to(end):
+                pieces += self._decoder.decode(frame)
+                del buffer[:end]
+                self._search_from = 1
+        if len(buffer) > _MOST_BYTES_WITHOUT_SOUND:
+            raise unreadable("it is damaged")
+        return pieces
 
     def finish(self) -> list[Piece]:
-        return self._decode(None)
+        frame = self._frame_up_to(len(self._buffer))
+        if self._buffer and not frame:
+            raise unreadable("it is damaged or cut short")
+        return self._decoder.decode(frame)
 
-    def _decode(self, data: bytes | None) -> list[Piece]:
-        packets = self._decoder.context.parse(data)
-        return [piece for packet in packets for piece in self._decoder.decode(bytes(packet))]
+    def _frame_up_to(self, end: int) -> bytes:
+        frame = bytes(self._buffer[:end])
+        return frame if crc16(frame[:-2]) == frame[-2:] else b""
+
+    def _pass_metadata(self) -> bool:
+        buffer = self._buffer
+        while True:
+            skipped = min(self._to_skip, len(buffer))
+            del buffer[:skipped]
+            self._to_skip -= skipped
+            if not self._in_metadata or len(buffer) < 4:
+                return not self._in_metadata
+            size = 4 + int.from_bytes(buffer[1:4])
+            if buffer[0] & 0x7F == 0:  # STREAMINFO
+                if len(buffer) < size:
+                    return False
+                self._decoder.context.extradata = bytes(buffer[4:size])
+            self._in_metadata = not buffer[0] & 0x80
+            self._to_skip = size

@@ -81,13 +81,14 @@ class WavDecoder(Decoder):
             # The header gave the size of the first piece only, and the samples go on.
             self._data_left = _ENDLESS
             return True
+        fields_end = 8 + min(size, 26)
+        if name == b"fmt " and len(self._buffer) < fields_end:
+            return False
         self._to_skip = size + size % 2
         if name in (b"RIFF", b"RF64"):
             self._to_skip = 4
         elif name == b"fmt ":
-            if len(self._buffer) < 8 + min(size, 26):
-                return False
-            self._set_format(bytes(self._buffer[8 : 8 + min(size, 26)]))
+            self._set_format(bytes(self._buffer[8:fields_end]))
         elif name == b"data":
             if not self._decoder:
                 raise unreadable("its WAV header names no format")

@@ -7,6 +7,7 @@ This one keeps only the frame that is filling. Saved files use libav's, which pa
 import numpy as np
 from numpy.typing import NDArray
 
+from legato.audio.crc import crc8, crc16
 from legato.audio.encoders.base import Encoder
 from legato.events import Pcm
 
@@ -50,8 +51,8 @@ class FlacEncoder(Encoder):
             + (rate.to_bytes(2) if rate_code == _RATE_FOLLOWS else b"")
         )
         self._frames_sent += 1
-        frame = header + _crc8(header) + _subframe(block)
-        return frame + _crc16(frame)
+        frame = header + crc8(header) + _subframe(block)
+        return frame + crc16(frame)
 
 
 def _subframe(block: Pcm) -> bytes:
@@ -92,28 +93,3 @@ def _frame_number(number: int) -> bytes:
     more = (number.bit_length() - 2) // 5
     lead = (0xFF80 >> more & 0xFF) | number >> 6 * more
     return bytes([lead, *(0x80 | number >> 6 * place & 0x3F for place in reversed(range(more)))])
-
-
-def _crc8(data: bytes) -> bytes:
-    return _remainder(int.from_bytes(data) << 8, 8, (2, 1, 0)).to_bytes(1)
-
-
-def _crc16(data: bytes) -> bytes:
-    # Its polynomial is (x^15 + x + 1)(x + 1). The remainder by x + 1 is the parity.
-    message = int.from_bytes(data) << 16
-    rest = _remainder(message, 15, (1, 0))
-    return (rest ^ 0x8003 if (rest.bit_count() ^ message.bit_count()) & 1 else rest).to_bytes(2)
-
-
-def _remainder(message: int, degree: int, lower_terms: tuple[int, ...]) -> int:
-    """Divide polynomials over GF(2), in a few steps on whole integers in place of one for each byte.
-
-    Doubling every exponent of the divisor squares it, so the message can be folded by ever smaller multiples.
-    """
-    while (length := message.bit_length()) > degree:
-        scale = 1 << ((length - 1) // degree).bit_length() - 1
-        high = message >> degree * scale
-        message ^= high << degree * scale
-        for term in lower_terms:
-            message ^= high << term * scale
-    return message

@@ -14,11 +14,13 @@ class EngineSettings(Section):
     #: The kind of engine; by default the table's name.
     type: str | None = None
 
-    base_url: str | None = None
+    base_url: str | None = Field(None, repr=False)
     api_key: SecretStr | None = None
     model: str | None = None
     #: Requests in flight at this provider, over all streams.
     max_concurrency: int | None = Field(None, ge=1)
+    #: The rate of a self-hosted server's raw PCM, which does not declare it.
+    sample_rate: int | None = Field(None, ge=8000, le=192000)
 
     model_dir: Path | None = None
     voices_dir: Path | None = None

@@ -88,7 +88,7 @@ class Provider:
         hint = {401: " (check the key)", 403: " (check the key)", 404: " (check base_url and model)"}
         advice = " (a redirect: check base_url)" if 300 <= status < 400 else hint.get(status, "")
         reason = f"HTTP {status}{advice}: {reason_in(body) or 'no reason given'}"
-        error = self.failure(reason, kind, retry_after(headers, time.time()))
+        error = self.failure(reason, kind, retry_after(headers))
         error.status = status
         return error
 
@@ -153,8 +153,8 @@ class Provider:
             await asyncio.sleep(max(wait, 0.001))
 
 
-def retry_after(headers: Mapping[str, str], now: float) -> float | None:
-    """The seconds that a reply asks for, as milliseconds, seconds or a date. `now` is Unix time."""
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait in seconds that a reply asks for, whether as milliseconds, seconds or a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         try:
             seconds = float(headers[name]) * unit
@@ -164,7 +164,7 @@ def retry_after(headers: Mapping[str, str], now: float) -> float | None:
             return max(seconds, 0.0)
     date = email.utils.parsedate_tz(headers.get("retry-after", ""))
     try:
-        return max(email.utils.mktime_tz(date) - now, 0.0) if date else None
+        return max(email.utils.mktime_tz(date) - time.time(), 0.0) if date else None
     except (ValueError, OverflowError):
         return None
 

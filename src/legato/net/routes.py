@@ -3,6 +3,7 @@
 import functools
 import ipaddress
 import os
+import re
 import socket
 import ssl
 import urllib.request
@@ -12,6 +13,7 @@ import httpx
 from legato.net.provider import Dropped, Provider, Refused
 
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+_HOST = re.compile(r"[\w.:-]+")
 
 
 def parse_url(provider: Provider, text: str) -> httpx.URL:
@@ -20,7 +22,7 @@ def parse_url(provider: Provider, text: str) -> httpx.URL:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL:
         url = httpx.URL()
-    if url.scheme not in _PORTS or not url.host or not 0 < port_of(url) < 65536:
+    if url.scheme not in _PORTS or not _HOST.fullmatch(url.host) or not 0 < port_of(url) < 65536:
         raise provider.failure("base_url is not an address. Write it as https://HOST/PATH.")
     return url
 

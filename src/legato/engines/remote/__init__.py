@@ -1,0 +1,1 @@
+"""What the engines that call a provider have in common."""

@@ -1,0 +1,20 @@
+"""What Qwen and CosyVoice share on Alibaba's DashScope."""
+
+import httpx
+
+from legato.engines.remote.account import Vendor
+from legato.net import routes
+from legato.net.provider import Provider
+
+_SOCKET_ROOT = "/api-ws/v1"
+
+
+def vendor(engine_type: str) -> Vendor:
+    return Vendor(engine_type, "wss://dashscope.aliyuncs.com", ("aliyuncs.com",), "DASHSCOPE_API_KEY")
+
+
+def socket_url(provider: Provider, base_url: str, service: str) -> httpx.URL:
+    """`base_url` may be the socket's whole address, or any of the roots that DashScope's console shows."""
+    url = routes.parse_url(provider, base_url)
+    is_root = url.path.rstrip("/") in ("", _SOCKET_ROOT, "/api/v1", "/compatible-mode/v1")
+    return url.copy_with(path=f"{_SOCKET_ROOT}/{service}") if is_root else url

@@ -117,8 +117,13 @@ def _sync(folder: Path) -> None:
                 os.fsync(file.fileno())
 
 
-def onnx_session(model: Path | bytes, *, device: str = "cpu", threads: int = 1) -> "InferenceSession":
-    """A session that many threads may run at once, and that uses no CPU while it is idle."""
+def onnx_session(
+    model: Path | bytes, *, device: str = "cpu", threads: int = 1, arena: bool = False
+) -> "InferenceSession":
+    """A session that many threads may run at once, and that uses no CPU while it is idle.
+
+    An `arena` keeps the memory of the largest run for reuse. It suits only inputs of a bounded size.
+    """
     import onnxruntime
 
     providers: list[str | tuple[str, dict[str, str]]] = ["CPUExecutionProvider"]
@@ -135,9 +140,9 @@ def onnx_session(model: Path | bytes, *, device: str = "cpu", threads: int = 1) 
     options.inter_op_num_threads = 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # A plan is kept for each shape ever seen, and an arena never shrinks: both grow without bound on speech.
+    # A pattern would be kept for each length of input ever seen.
     options.enable_mem_pattern = False
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = arena
     try:
         return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no base class.

@@ -1,18 +1,55 @@
-"""Settings for the models of a conversation: the recogniser and the chat model."""
+"""Settings for the models of a conversation: the recogniser and the chat model. Times are seconds."""
 
-from pydantic import SecretStr
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from pydantic import Field, JsonValue, SecretStr
 
 from legato.config.section import Section
+from legato.errors import EngineFailed
+
+TALK_EXTRA_MISSING = (
+    'Conversations need the talk extra. In the checkout, run: uv sync --extra talk (or pip install ".[talk]")'
+)
 
 
 class RecognizerSettings(Section):
-    type: str = "whisper"
+    """Whatever is left out takes the default of the recogniser's type."""
+
+    type: Literal["whisper", "qwen", "funasr", "openai"] = "whisper"
     base_url: str | None = None
     api_key: SecretStr | None = None
     model: str | None = None
+    #: The language of conversations that name none. By default it is detected in each turn.
+    language: str | None = None
+    #: Caption a turn while it is spoken. For `openai` that costs extra requests, so there it is off.
+    partials: bool | None = None
+    #: How long a remote recogniser may take over a result, reconnecting included.
+    timeout: float = Field(10.0, gt=0)
+    device: Literal["cpu", "cuda"] = "cpu"
 
 
 class ChatSettings(Section):
+    """With no `base_url`, `api_key` or `model`, the built-in demo model answers."""
+
     base_url: str | None = None
     api_key: SecretStr | None = None
     model: str | None = None
+    #: What the model can take in, the reply included. The oldest turns are left out to fit.
+    context_tokens: int = Field(4096, ge=256)
+    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    #: The longest wait for the reply's first words, and for each piece after them.
+    timeout: float = Field(20.0, gt=0)
+    #: More fields for each request, such as `enable_thinking` or `reasoning_effort`.
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+@contextmanager
+def needing_talk_extra() -> Iterator[None]:
+    """Turn a failed import into the line that fixes it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EngineFailed(TALK_EXTRA_MISSING) from error

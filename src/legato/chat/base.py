@@ -1,0 +1,34 @@
+"""What every chat model looks like from outside."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    #: `system`, `user` or `assistant`.
+    role: str
+    content: str
+
+
+class ChatModel(ABC):
+    """Writes replies, for all conversations. Making one is quick and does no I/O."""
+
+    #: Whether it is the built-in model, which only shows that the rest works.
+    demo: bool = False
+    #: Whether it uses this machine's CPU.
+    local: bool = False
+
+    async def start(self) -> None:  # noqa: B027
+        """Load and warm what the first reply needs. Raises legato.Error."""
+
+    @abstractmethod
+    def reply(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+        """The reply to this history, piece by piece and without the model's reasoning.
+
+        Old turns are left out as needed. Closing or cancelling it stops the request. Raises EngineFailed.
+        """
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release connections, threads and models."""

@@ -1,0 +1,60 @@
+"""What every recogniser looks like from outside."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from legato.events import Pcm
+
+#: All audio in this package is mono at this rate.
+SAMPLE_RATE = 16000
+
+
+class Recognition(ABC):
+    """One turn of one user, so that a late result cannot reach the next turn. Lives on the event loop."""
+
+    @abstractmethod
+    def feed(self, pcm: Pcm) -> None:
+        """Add audio. Never blocks. It is kept until `aclose`, so the caller limits a turn's length."""
+
+    @abstractmethod
+    async def transcribe(self) -> str:
+        """The words in all the audio fed before this call; "" for silence and noise.
+
+        May be called again after more is fed. Cancelling it loses no audio. Raises EngineFailed.
+        """
+
+    @abstractmethod
+    async def aclose(self) -> None:
+        """Stop all work. No callback runs afterwards."""
+
+
+class Recognizer(ABC):
+    """Speech to text, shared by all conversations. Making one is quick and does no I/O."""
+
+    #: Whether it uses this machine's CPU.
+    local: bool = False
+
+    async def start(self) -> None:  # noqa: B027
+        """Load and warm what the first turn needs. Raises legato.Error."""
+
+    @abstractmethod
+    def open(
+        self,
+        language: str | None = None,
+        *,
+        on_partial: Callable[[str], None] | None = None,
+        on_reconnecting: Callable[[], None] | None = None,
+    ) -> Recognition:
+        """Begin a turn in this language (`en`, `zh-CN`, ...), or with None in any.
+
+        `on_partial` gets the whole turn's words so far, each time in place of the last.
+        """
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release connections, threads and models."""
+
+
+def primary_language(tag: str | None) -> str | None:
+    """`zh` for `zh-CN` or `zh_CN`, and None for no language or `auto`."""
+    language = (tag or "").replace("_", "-").partition("-")[0].strip().lower()
+    return None if language in ("", "auto") else language

@@ -1,0 +1,55 @@
+"""Decisions about a transcript's words: which were invented, and how pieces join."""
+
+from collections.abc import Iterable
+
+import regex
+
+# Whisper describes sounds as [coughs], (wind blowing), *sighs* or notes.
+_SOUND = regex.compile(r"\[[^\]]*(\]|$)|\([^)]*(\)|$)|（[^）]*(）|$)|【[^】]*】|\*[^*]+\*|[♪♫\ufffd]|>>")
+# What it learned from the credits of subtitled videos. Matched against all the letters of a transcript.
+_CREDITS = regex.compile(
+    r"(thanks|thankyou)(somuch|verymuch)?forwatching.{0,40}|(please)?(likeand)?subscribe(to(my|our|the)channel)?"
+    r"|(subtitles|captions|transcribed|transcription)by.{0,40}|.*amaraorg.*|seeyouinthenextvideo"
+    r"|(中文)?字幕(由|by|制作|製作|提供|志愿者).*|[请請]不吝[点點][赞贊讚].*|([谢謝]{2}|感[谢謝])(大家)?(的)?([观觀]看|收看)"
+)
+# It says these over noise too, but so do people. Each has the least voiced time that saying it takes.
+_STOCK_SECONDS = {
+    "you": 0.25,
+    "bye": 0.15,
+    "byebye": 0.25,
+    "thanks": 0.2,
+    "thankyou": 0.25,
+    "thankyouverymuch": 0.5,
+    "谢谢": 0.2,
+    "谢谢大家": 0.45,
+}
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3000-\u303f\uff00-\uffef]")
+
+
+def letters(text: str) -> str:
+    return regex.sub(r"[^\p{L}\p{N}]", "", text.casefold())
+
+
+def spoken_words(text: str, voiced_seconds: float, no_speech: float = 0.0) -> str:
+    """The transcript without what nobody said. `no_speech` is the model's own doubt, from 0 to 1."""
+    text = " ".join(_SOUND.sub(" ", text).split())
+    plain = letters(text)
+    if not plain or _CREDITS.fullmatch(plain):
+        return ""
+    if plain in _STOCK_SECONDS and (voiced_seconds < _STOCK_SECONDS[plain] or no_speech > 0.6):
+        return ""
+    return text
+
+
+def joined(pieces: Iterable[str]) -> str:
+    """Consecutive pieces of one turn, with spaces only in scripts that use them."""
+    text = ""
+    for piece in filter(None, map(str.strip, pieces)):
+        unspaced = not text or _UNSPACED.match(text[-1]) or _UNSPACED.match(piece)
+        text += piece if unspaced else f" {piece}"
+    return text
+
+
+def with_chinese_marks(text: str) -> str:
+    """Full-width punctuation after Han characters."""
+    return regex.sub(r"(?<=\p{Han})([,.?!]) ?", lambda mark: "，。？！"[",.?!".index(mark[1])], text)

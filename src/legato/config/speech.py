@@ -6,6 +6,8 @@ from pydantic import Field
 
 from legato.config.section import Section
 
+Window = Literal["hann", "blackman", "tukey"]
+
 
 class TextSettings(Section):
     #: How long a sentence that looks finished waits for the next token.
@@ -17,7 +19,7 @@ class PauseSettings(Section):
     sentence: float | None = Field(None, ge=0, le=10)
     clause: float = Field(0.08, ge=0, le=10)
     paragraph: float = Field(0.45, ge=0, le=10)
-    window: Literal["hann", "blackman", "tukey"] = "hann"
+    window: Window = "hann"
     breath: bool = False
     breath_gain: float = Field(1.0, ge=0, le=4)
     #: Scale the breath by 0.8 / (1 + 0.3 x active streams), for users who mix many voices.

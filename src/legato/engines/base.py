@@ -90,6 +90,10 @@ class Engine(ABC):
         """Whether the loaded voice can say words of this language (`en`, `zh`, ...). Must be quick."""
         return True
 
+    def language_of(self, voice: str) -> str | None:
+        """The loaded voice's own language, if it has one: the default for the text that it reads."""
+        return None
+
     def prepare(self, phrase: Phrase) -> None:  # noqa: B027
         """A phrase with these options is likely soon: start to connect. Runs on the loop; must not block."""
 

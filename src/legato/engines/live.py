@@ -1,4 +1,4 @@
-"""Local engines that can speak a sentence while it is still being written."""
+"""Local engines that take less than a sentence: a clause, or words as they are written."""
 
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable
@@ -45,3 +45,7 @@ class LiveEngine(Engine):
     @abstractmethod
     def speak(self, feed: Feed) -> AsyncGenerator[Output | Rest, None]:
         """Yield the sentence's sound, each word's times before the word. Replaces `synthesize` in streams."""
+
+
+class ClauseEngine(Engine):
+    """Is given one clause at a time, however deep the listener's reserve."""

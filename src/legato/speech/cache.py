@@ -1,0 +1,151 @@
+"""Finished phrases with their timing, in memory and on disk."""
+
+import asyncio
+import hashlib
+import json
+import logging
+import os
+import tempfile
+import time
+import zlib
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from legato import metrics
+from legato.config.speech import CacheSettings
+from legato.engines.base import Phrase, WordTime
+from legato.events import Pcm
+from legato.speech.waiting import Tasks
+
+logger = logging.getLogger("legato.speech")
+
+_MEGABYTE = 1024 * 1024
+_MAGIC = b"legato phrase 1\n"
+_SUFFIX = ".phrase"
+#: A part file this old was left by a crash.
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Recording:
+    pcm: Pcm
+    sample_rate: int
+    marks: list[WordTime]
+
+    @property
+    def size(self) -> int:
+        """Bytes in memory, counting the objects that hold the times."""
+        return self.pcm.nbytes + sum(300 + 150 * len(mark.phonemes) for mark in self.marks) + 500
+
+
+def cache_key(engine: str, fingerprint: str, phrase: Phrase, *, improvised: bool = False) -> str:
+    """`improvised` marks sound that was begun before its sentence was known."""
+    parts = [engine, fingerprint, *astuple(phrase), improvised]
+    return hashlib.sha256(json.dumps(parts, default=float).encode()).hexdigest()
+
+
+class Cache:
+    """The least recently used phrase goes first. A damaged or missing file is a miss, never an error."""
+
+    def __init__(self, settings: CacheSettings, folder: Path) -> None:
+        self.enabled = settings.enabled
+        self._settings = settings
+        self._folder = folder
+        self._memory: dict[str, Recording] = {}
+        self._memory_bytes = 0
+        self._uses_disk = bool(settings.phrases or settings.store_all)
+        self._writes = Tasks()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._memory or (self._uses_disk and self._path(key).exists())
+
+    async def get(self, keys: list[str]) -> Recording | None:
+        """The recording under the first of these keys that has one."""
+        key = next((key for key in keys if key in self), None)
+        recording = key and (self._memory.get(key) or await asyncio.to_thread(self._read, key))
+        metrics.CACHE.labels("hit" if recording else "miss").inc()
+        if not key or not recording:
+            return None
+        self._remember(key, recording)
+        return recording
+
+    def put(self, key: str, recording: Recording, *, lasting: bool = False) -> None:
+        self._remember(key, recording)
+        if (lasting or self._settings.store_all) and not self._path(key).exists():
+            self._writes.start(asyncio.to_thread(self._write, key, recording))
+
+    async def settle(self) -> None:
+        """Wait for the files that are being written."""
+        await self._writes.join()
+
+    def _remember(self, key: str, recording: Recording) -> None:
+        if older := self._memory.pop(key, None):
+            self._memory_bytes -= older.size
+        self._memory[key] = recording
+        self._memory_bytes += recording.size
+        while self._memory_bytes > self._settings.memory_mb * _MEGABYTE:
+            self._memory_bytes -= self._memory.pop(next(iter(self._memory))).size
+
+    def _path(self, key: str) -> Path:
+        return self._folder / (key + _SUFFIX)
+
+    def _read(self, key: str) -> Recording | None:
+        path = self._path(key)
+        try:
+            recording = _unpack(path.read_bytes())
+        except (OSError, ValueError):
+            with suppress(OSError):
+                path.unlink()
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return recording
+
+    def _write(self, key: str, recording: Recording) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".part", delete=False) as part:
+                part.write(_pack(recording))
+            os.replace(part.name, self._path(key))
+            self._prune()
+        except OSError as error:
+            logger.warning("The cache in %s cannot be written: %s", self._folder, error.strerror)
+
+    def _prune(self) -> None:
+        files = []
+        for entry in os.scandir(self._folder):
+            # Another process may be pruning too.
+            with suppress(FileNotFoundError):
+                stat = entry.stat()
+                if entry.name.endswith(_SUFFIX):
+                    files.append((stat.st_mtime, stat.st_size, entry.path))
+                elif entry.name.endswith(".part") and time.time() - stat.st_mtime > _ABANDONED_SECONDS:
+                    os.unlink(entry.path)
+        room = self._settings.disk_mb * _MEGABYTE
+        for _, size, path in sorted(files, reverse=True):
+            room -= size
+            if room < 0:
+                Path(path).unlink(missing_ok=True)
+
+
+def _pack(recording: Recording) -> bytes:
+    """The magic line, a CRC-32 of the rest, a line of JSON, then 16-bit little-endian samples."""
+    header = {"sample_rate": recording.sample_rate, "marks": [astuple(mark) for mark in recording.marks]}
+    body = json.dumps(header, default=float).encode() + b"\n" + recording.pcm.astype("<i2").tobytes()
+    return _MAGIC + zlib.crc32(body).to_bytes(4) + body
+
+
+def _unpack(data: bytes) -> Recording:
+    body = data[len(_MAGIC) + 4 :]
+    if not data.startswith(_MAGIC + zlib.crc32(body).to_bytes(4)):
+        raise ValueError("damaged")
+    line, _, samples = body.partition(b"\n")
+    header = json.loads(line)
+    marks = [
+        WordTime((int(span[0]), int(span[1])), start, end, tuple(map(tuple, phonemes)))
+        for span, start, end, phonemes in header["marks"]
+    ]
+    return Recording(np.frombuffer(samples, "<i2").astype(np.int16), header["sample_rate"], marks)

@@ -1,0 +1,78 @@
+"""From what a user calls a voice to its engine and name."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from legato.config import Settings
+from legato.config.settings import DEFAULT_VOICE
+from legato.errors import UnknownVoice
+
+#: Clients written for OpenAI send these, and get the default voice.
+_OPENAI_VOICES = frozenset(
+    [
+        "alloy",
+        "ash",
+        "ballad",
+        "cedar",
+        "coral",
+        "echo",
+        "fable",
+        "marin",
+        "nova",
+        "onyx",
+        "sage",
+        "shimmer",
+        "verse",
+    ]
+)
+
+
+class VoiceId(NamedTuple):
+    engine: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.engine}:{self.name}"
+
+    @property
+    def is_path(self) -> bool:
+        return ".onnx" in self.name.lower() or ".." in self.name or any(mark in self.name for mark in "/\\")
+
+
+def resolve(name: str | None, settings: Settings, engines: Collection[str]) -> VoiceId:
+    asked = name = (name or settings.voice).strip()
+    # Names from variables arrive in lower case.
+    aliases = {alias.lower(): target for alias, target in settings.aliases.items()}
+    defaults = iter((settings.voice, DEFAULT_VOICE))
+    while name.lower() in aliases or name in _OPENAI_VOICES:
+        name = aliases.pop(name.lower(), None) or next(defaults)
+    engine, colon, rest = name.partition(":")
+    if colon and engine in engines:
+        if not rest.strip():
+            raise UnknownVoice(f"The voice {asked!r} has no name after its engine.", param="voice")
+        return VoiceId(engine, rest)
+    if not colon or ".onnx" in name.lower():
+        return VoiceId("piper", name)
+    raise UnknownVoice(
+        f"There is no engine {engine!r:.60} for the voice {asked!r:.80}. {suggest(engine, engines)}",
+        param="voice",
+    )
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    known = sorted(known)
+    if close := difflib.get_close_matches(name, known, 3):
+        return f"Did you mean {' or '.join(close)}?"
+    return f"Use one of {', '.join(known[:10])}." if known else ""
+
+
+def named_voices(settings: Settings) -> list[str]:
+    """Every voice that the operator has written down."""
+    return [
+        settings.voice,
+        *settings.fallback,
+        *settings.aliases.values(),
+        *(voice for voices in settings.languages.values() for voice in voices),
+        *(persona.voice for persona in settings.personas.values() if persona.voice),
+    ]

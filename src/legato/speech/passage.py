@@ -1,0 +1,80 @@
+"""The words that one engine call says, and where they came from."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from legato.events import Span
+from legato.text.units import Break, SpokenWord, Strength
+
+Unit: TypeAlias = SpokenWord | Break
+
+# Ordinary speaking rates: 15 letters and spaces a second, or 4.4 Han characters.
+_LETTER_SECONDS = 0.066
+_SYLLABLE_SECONDS = 0.225
+_FIRST_SYLLABIC = "\u2e80"
+
+
+def speaking_time(spoken: str) -> float:
+    """A guess at the seconds that a word takes at ordinary speed."""
+    if spoken.isascii():
+        return (len(spoken) + 1) * _LETTER_SECONDS
+    return sum(_SYLLABLE_SECONDS if letter >= _FIRST_SYLLABIC else _LETTER_SECONDS for letter in spoken)
+
+
+def speaking_time_of(units: Iterable[Unit]) -> float:
+    return sum(speaking_time(unit.spoken) for unit in units if isinstance(unit, SpokenWord))
+
+
+class Passage:
+    """Grows by words and breaks until it is closed."""
+
+    def __init__(self, units: Iterable[Unit] = ()) -> None:
+        self.units: list[Unit] = []
+        self.words: list[SpokenWord] = []
+        #: The text for the engine, and each word's place in it.
+        self.text = ""
+        self.places: list[Span] = []
+        #: The index of each word that follows a break.
+        self.clause_starts: list[int] = []
+        #: The break after the last word. It may still grow after closing, as a blank line arrives.
+        self.ending: Strength | None = None
+        self.seconds = 0.0
+        self.span: Span = (0, 0)
+        #: The source text at `span`, once closed.
+        self.source: str | None = None
+        for unit in units:
+            self.add(unit)
+
+    @property
+    def closed(self) -> bool:
+        return self.source is not None
+
+    @property
+    def languages(self) -> list[str]:
+        return list(dict.fromkeys(word.language for word in self.words))
+
+    def add(self, unit: Unit) -> None:
+        if isinstance(unit, Break):
+            self.ending = max(unit.strength, self.ending or unit.strength)
+            if self.closed:
+                return
+            self.text += unit.mark
+            self.span = (self.span[0], max(self.span[1], unit.end))
+        else:
+            if self.ending:
+                self.clause_starts.append(len(self.words))
+            self.text += " " * (unit.spaced and bool(self.words)) + unit.spoken
+            self.places.append((len(self.text) - len(unit.spoken), len(self.text)))
+            self.span = (self.span[0] if self.words else unit.span[0], unit.span[1])
+            self.words.append(unit)
+            self.seconds += speaking_time(unit.spoken)
+            self.ending = None
+        self.units.append(unit)
+
+    def from_word(self, index: int) -> "Passage":
+        """The rest of a closed passage."""
+        assert self.source is not None
+        rest = Passage(self.units[self.units.index(self.words[index]) :])
+        rest.source = self.source[rest.span[0] - self.span[0] :]
+        rest.ending = self.ending
+        return rest

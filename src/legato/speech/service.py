@@ -1,0 +1,168 @@
+"""The speech core on one event loop: the library, the server and conversations all open streams here."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import replace
+
+from legato import metrics
+from legato.config import Settings
+from legato.engines.base import Engine, Sound, VoiceInfo
+from legato.errors import EngineFailed, Error, InvalidRequest, UnknownVoice
+from legato.scheduling.admission import Admission
+from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.scheduler import Scheduler
+from legato.speech.attempt import Attempt
+from legato.speech.cache import Cache
+from legato.speech.health import Health
+from legato.speech.options import Options
+from legato.speech.passage import Passage
+from legato.speech.resources import Resources
+from legato.speech.utterance import Utterance
+from legato.speech.voices import Voice, Voices
+from legato.speech.writer import Writer
+from legato.text.reader import TextReader
+
+logger = logging.getLogger("legato.speech")
+
+_PROBES = {"en": "Hello.", "zh": "你好。"}
+
+
+class SpeechService:
+    def __init__(
+        self, settings: Settings, engines: Mapping[str, Engine] | None = None, *, serving: bool = False
+    ) -> None:
+        """`serving`: streams come from strangers, so admission, limits and the rules for voices apply."""
+        cpus = settings.synthesis.workers or usable_cpus()
+        self.settings = settings
+        self.ready = False
+        self.scheduler = Scheduler(math.ceil(cpus))
+        self.admission = Admission(cpus * settings.synthesis.max_load)
+        self._serving = serving
+        self._resources = Resources(
+            settings,
+            self.scheduler,
+            self.admission,
+            Voices(settings, engines or {}, serving=serving, on_unload=self.admission.forget),
+            Health(self._probe if settings.fallback else None),
+            Cache(settings.cache, settings.data_dir / "phrases"),
+        )
+        self._open: set[Utterance] = set()
+
+    @property
+    def active(self) -> int:
+        return len(self._open)
+
+    @property
+    def default_voice(self) -> str:
+        return str(self._resources.voices.identify(None))
+
+    async def start(self) -> None:
+        """Load and warm the default voice and its fallbacks, and make the cached phrases."""
+        voices = self._resources.voices
+        await voices.get(None)
+        for name in self.settings.fallback:
+            try:
+                await voices.get(name)
+            except (UnknownVoice, InvalidRequest):
+                raise
+            except Error as error:
+                logger.warning("The fallback %s did not load: %s", name, error.message)
+        # The first text through the reader compiles its patterns and loads its tables.
+        await asyncio.to_thread(lambda: TextReader().feed("It is 3 km, or $2.50 on May 1st. 有2个。 Go "))
+        for phrase in self.settings.cache.phrases:
+            await self.precache(phrase, Options(), lasting=True)
+        await self._resources.cache.settle()
+        if self._serving:
+            metrics.LOAD.set_function(lambda: self.admission.load / self.scheduler.workers)
+        self.ready = True
+
+    async def voices(self) -> list[VoiceInfo]:
+        return await self._resources.voices.catalog()
+
+    async def open(
+        self, options: Options, text: str | None = None, *, admitted: bool = False, saving: bool = False
+    ) -> Utterance:
+        """A stream of the whole `text`, or of text that is pushed. `saving`: nobody waits, so never hurry."""
+        if text is not None and (not text or text.isspace()):
+            raise InvalidRequest("The text is empty. Give something to say.", param="text")
+        voice = await self._resources.voices.get(options.voice)
+        if self._serving and not admitted and not voice.remote:
+            self.admission.check(str(voice.id))
+        utterance = self._utterance(voice, options, hurried=not saving and (text is None or options.paced))
+        if text is not None:
+            try:
+                utterance.push(text)
+            except Error:
+                utterance.cancel()
+                raise
+            utterance.end()
+        return utterance
+
+    async def precache(self, text: str, options: Options, *, lasting: bool = False) -> None:
+        """Make a text's sentences now. A failure is logged: they will be made when they are needed."""
+        if not self.settings.cache.enabled:
+            return
+        options = replace(options, paced=False, format="pcm")
+        try:
+            voice = await self._resources.voices.get(options.voice)
+            async with self._utterance(
+                voice, options, hurried=False, for_cache=True, lasting=lasting
+            ) as utterance:
+                utterance.push(text)
+                utterance.end()
+                async for _ in utterance:
+                    pass
+        except Error as error:
+            logger.warning("A phrase could not be cached: %s", error.message)
+
+    async def aclose(self) -> None:
+        self.ready = False
+        for utterance in list(self._open):
+            await utterance.aclose()
+        await self._resources.health.aclose()
+        await self._resources.cache.settle()
+        await self.scheduler.aclose()
+        await self._resources.voices.aclose()
+
+    def _utterance(
+        self, voice: Voice, options: Options, *, hurried: bool, for_cache: bool = False, lasting: bool = False
+    ) -> Utterance:
+        utterance = Utterance(
+            self._resources,
+            voice,
+            options,
+            hurried=hurried,
+            active_streams=self.active + 1,
+            on_close=self._closed,
+            text_limit=self.settings.limits.text_characters if self._serving else math.inf,
+            for_cache=for_cache,
+            lasting=lasting,
+        )
+        self._open.add(utterance)
+        metrics.STREAMS.inc()
+        return utterance
+
+    def _closed(self, utterance: Utterance) -> None:
+        self._open.remove(utterance)
+        metrics.STREAMS.dec()
+
+    async def _probe(self, voice: Voice) -> None:
+        """Raise unless the voice answers before a fallback would have started."""
+        text = _PROBES["en" if voice.can_say("en") else "zh"]
+        reader = TextReader()
+        passage = Passage([*reader.feed(text), *reader.finish()])
+        passage.source = text
+        attempt = Attempt(self._resources, Writer(Options(), False, lambda: None), voice, passage)
+        try:
+            async with (
+                asyncio.timeout(self.settings.timeouts.fallback) as limit,
+                aclosing(attempt.items()) as items,
+            ):
+                async for item in items:
+                    if isinstance(item, Sound):
+                        limit.reschedule(None)
+        except TimeoutError:
+            raise EngineFailed(f"{voice.id} is still slow.") from None

@@ -1,0 +1,138 @@
+"""Lays passages end to end: trimmed speech, placed pauses, and the timing of both."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from legato.audio.pcm import to_samples
+from legato.config.speech import PauseSettings
+from legato.engines.base import Sound
+from legato.events import Samples, Skipped, Timing
+from legato.speech.passage import Passage
+from legato.speech.pauses import LONG_SENTENCE_SECONDS, Pauses, breath
+from legato.speech.timeline import Timeline
+from legato.speech.trimming import Trimmer
+from legato.text.units import Strength
+
+#: The most in one event: the grain of pacing, and of work between two turns of the event loop.
+LONGEST_PIECE = 0.2
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Piece:
+    samples: Samples
+    rate: int
+    kind: Literal["speech", "pause"]
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+
+class Track:
+    """Positions are counts of samples at the engine's rate, so timing cannot drift from the sound."""
+
+    def __init__(self, settings: PauseSettings, speed: float, breath_gain: float) -> None:
+        #: What is ready to leave, in order.
+        self.ready: deque[Piece | Timing | Skipped] = deque()
+        #: Seconds of silence since the last speech; None in the midst of speech and before any.
+        self.silence: float | None = None
+        self._window = settings.window
+        self._pauses = Pauses(settings, speed)
+        self._breath_gain = breath_gain
+        self._rate = self._count = 0
+        self._earlier_rates_seconds = 0.0
+        self._previous: Passage | None = None
+        self._previous_trail = 0.0
+        self._current: tuple[Passage, Timeline] | None = None
+        self._trimmer: Trimmer | None = None
+        # In the passage's own samples: those received, and where the trimmer started.
+        self._received = self._trimmer_from = 0
+        self._anchored = False
+
+    @property
+    def position(self) -> float:
+        return self._earlier_rates_seconds + (self._count / self._rate if self._rate else 0.0)
+
+    def begin(self, passage: Passage, timeline: Timeline) -> None:
+        self._current = passage, timeline
+        self._received = 0
+
+    def sound(self, sound: Sound) -> None:
+        if self._trimmer is None:
+            if not self._received:
+                self._lead_in()
+                self._set_rate(sound.sample_rate)
+            self._trimmer, self._trimmer_from = Trimmer(self._rate, self._window), self._received
+            self._anchored = False
+        self._received += len(sound.samples)
+        self._speak(self._trimmer.feed(to_samples(sound.samples)))
+
+    def release(self) -> None:
+        """Let go of the quiet that may or may not turn out to end the passage."""
+        if self._trimmer:
+            self._speak(self._trimmer.release())
+
+    def rest(self, *, last: bool = False, word_limit: int | None = None) -> None:
+        """Fade out between two words or, if `last`, at the passage's end."""
+        assert self._current
+        passage, timeline = self._current
+        if trimmer := self._trimmer:
+            tail = trimmer.finish(round(timeline.marked_end * self._rate) - self._trimmer_from)
+            if last:
+                timeline.end_at((self._received - trimmer.trail) / self._rate, word_limit)
+            self._speak(tail)
+            self._previous_trail = trimmer.trail / self._rate
+            self.silence = trimmer.trail_released / self._rate
+            self._trimmer = None
+        if last:
+            self._previous = passage if self._received else self._previous
+            self._current = None
+
+    def pause(self) -> None:
+        """Place the pause that the last passage's ending calls for, less any silence already there."""
+        if previous := self._previous:
+            self.lengthen_silence(self._pauses.length(previous.ending, previous.words[-1].language))
+
+    def lengthen_silence(self, seconds: float) -> None:
+        if self.silence is not None and (count := round((seconds - self.silence) * self._rate)) > 0:
+            self._add(np.zeros(count, np.float32), "pause")
+            self.silence += count / self._rate
+
+    def _lead_in(self) -> None:
+        assert self._current
+        self.pause()
+        if self._breath_gain and self._after_sentence and self._current[0].seconds >= LONG_SENTENCE_SECONDS:
+            self._add(breath(self._rate) * np.float32(self._breath_gain), "pause")
+
+    @property
+    def _after_sentence(self) -> bool:
+        return bool(self._previous and self._previous.ending and self._previous.ending >= Strength.SENTENCE)
+
+    def _set_rate(self, rate: int) -> None:
+        if rate != self._rate:
+            self._earlier_rates_seconds, self._rate, self._count = self.position, rate, 0
+
+    def _speak(self, samples: Samples) -> None:
+        assert self._current and self._trimmer
+        passage, timeline = self._current
+        if len(samples) and not self._anchored:
+            lead = (self._trimmer_from + (self._trimmer.lead or 0)) / self._rate
+            timeline.anchor(lead, self.position)
+            self._anchored, self.silence = True, None
+            if self._after_sentence and not self._trimmer_from:
+                self._pauses.observe(self._previous_trail + lead, passage.words[0].language)
+        if self._anchored and (timing := timeline.news()):
+            self.ready.append(timing)
+        self._add(samples, "speech")
+
+    def _add(self, samples: Samples, kind: Literal["speech", "pause"]) -> None:
+        if len(samples):
+            pieces = -(-len(samples) // round(LONGEST_PIECE * self._rate))
+            size = -(-len(samples) // pieces)
+            self.ready += (
+                Piece(samples[at : at + size], self._rate, kind) for at in range(0, len(samples), size)
+            )
+            self._count += len(samples)

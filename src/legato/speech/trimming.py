@@ -1,0 +1,89 @@
+"""Takes an engine's own silence off both ends of a phrase, as the audio flows."""
+
+import numpy as np
+
+from legato.audio.fades import ramp
+from legato.config.speech import Window
+from legato.events import Samples
+
+#: -50 dBFS: under the softest speech sounds, and over the noise in a voice's silence.
+AUDIBLE = 0.003
+#: A soft onset or decay is followed this far past the audible part, for as long as it is over -68 dBFS.
+FLOOR = 0.0004
+ONSET_SECONDS = 0.015
+DECAY_SECONDS = 0.04
+FADE_SECONDS = 0.005
+#: Silence longer than this is taken as meant, which also bounds what is held.
+LONGEST_HOLD = 3.0
+
+
+class Trimmer:
+    """Holds quiet samples back until it knows whether they end the phrase, and fades both ends.
+
+    The result does not depend on how the input is cut. Counts are samples of the input.
+    """
+
+    def __init__(self, rate: int, window: Window) -> None:
+        self._rate = rate
+        self._ramp = ramp(window, round(FADE_SECONDS * rate))
+        self._held: Samples = np.empty(0, np.float32)
+        self._held_from = 0
+        self._audible_end = 0
+        #: Samples cut from the start; None until the sound has begun.
+        self.lead: int | None = None
+        #: After `finish`: the silence at the end, and how much of it had already been given out.
+        self.trail = 0
+        self.trail_released = 0
+
+    def feed(self, samples: Samples) -> Samples:
+        received = self._held_from + len(self._held)
+        self._held = np.concatenate((self._held, samples))
+        audible = np.flatnonzero(np.abs(samples) > AUDIBLE)
+        if audible.size:
+            self._audible_end = received + int(audible[-1]) + 1
+            if self.lead is None:
+                self._begin(received + int(audible[0]))
+        if len(self._held) > LONGEST_HOLD * self._rate:
+            self.lead = self.lead or 0
+            return self.release()
+        return self._give(self._audible_end - len(self._ramp))
+
+    def release(self) -> Samples:
+        """Give up the quiet that is held, for a listener who is running dry."""
+        return self._give(self._held_from + len(self._held) - len(self._ramp))
+
+    def finish(self, keep_until: int = 0) -> Samples:
+        """The faded end. `keep_until` is where the last word is known to end, if that is a little later."""
+        total = self._held_from + len(self._held)
+        if self.lead is None:
+            # Nothing was audible. It may be a very quiet voice, so all of it stays.
+            self.lead, self._audible_end = 0, total
+        start = max(self._audible_end, self._held_from)
+        limit = self._audible_end + round(DECAY_SECONDS * self._rate)
+        decay = self._held[start - self._held_from : max(0, limit - self._held_from)]
+        soft = np.flatnonzero(np.abs(decay) > FLOOR)
+        end = start + int(soft[-1]) + 1 if soft.size else self._audible_end
+        if keep_until <= limit + 2 * DECAY_SECONDS * self._rate:
+            end = max(end, keep_until)
+        self.trail = max(0, total - end)
+        self.trail_released = max(0, self._held_from - end)
+        last = self._give(min(total, max(end, self._held_from + len(self._ramp))))
+        fading = min(len(last), len(self._ramp))
+        last[len(last) - fading :] *= self._ramp[:fading][::-1]
+        return last
+
+    def _begin(self, first_audible: int) -> None:
+        earliest = max(0, first_audible - round(ONSET_SECONDS * self._rate))
+        soft = np.flatnonzero(np.abs(self._held[earliest : first_audible + 1]) > FLOOR)
+        self.lead = self._held_from = earliest + int(soft[0])
+        self._held = self._held[self.lead :]
+
+    def _give(self, until: int) -> Samples:
+        if self.lead is None or until <= self._held_from:
+            return np.empty(0, np.float32)
+        count = until - self._held_from
+        given, self._held = self._held[:count], self._held[count:].copy()
+        rising = self._ramp[self._held_from - self.lead :][:count]
+        given[: len(rising)] *= rising
+        self._held_from = until
+        return given

@@ -1,0 +1,311 @@
+"""One stream of speech: text in, paced events out."""
+
+import asyncio
+import logging
+import math
+import secrets
+from collections import deque
+from collections.abc import Callable
+from numbers import Real
+from typing import Self
+
+from legato import metrics
+from legato.errors import EngineFailed, Error, InvalidRequest, TooLarge
+from legato.events import Audio, Event, Timing
+from legato.speech.cast import Cast
+from legato.speech.heard import HeardWords
+from legato.speech.lineup import Lineup
+from legato.speech.options import Options
+from legato.speech.output import Output
+from legato.speech.pauses import breath_gain
+from legato.speech.playhead import Playhead
+from legato.speech.playout import Playout
+from legato.speech.resources import Resources
+from legato.speech.script import Script
+from legato.speech.track import Piece, Track
+from legato.speech.voices import Voice, describe
+from legato.speech.waiting import Signal
+from legato.speech.writer import Writer
+from legato.text.reader import TextReader
+
+logger = logging.getLogger("legato.speech")
+
+#: How far a paced stream runs ahead of its listener: 2 s, less room for the resampler's lag and a last fade.
+LEAD = 1.98
+#: A pause grows by STRETCH_STEP whenever the listener has less than STRETCH_RESERVE left.
+STRETCH_RESERVE = 0.16
+STRETCH_STEP = 0.04
+#: After this much, the listener may run dry: in silence that harms nobody.
+LONGEST_STRETCH = 3.0
+#: Unread characters at which `room_for_text` waits.
+TEXT_BACKLOG = 20_000
+
+
+class Utterance:
+    """Lives on one event loop. Iterating drives the output; cancelling one `anext` loses nothing."""
+
+    def __init__(
+        self,
+        resources: Resources,
+        voice: Voice,
+        options: Options,
+        *,
+        hurried: bool,
+        active_streams: int,
+        on_close: Callable[["Utterance"], None],
+        text_limit: float = math.inf,
+        for_cache: bool = False,
+        lasting: bool = False,
+    ) -> None:
+        settings = resources.settings
+        self.id = secrets.token_hex(6)
+        self.sample_rate = options.sample_rate
+        self.cancelled = False
+        self._now = asyncio.get_running_loop().time
+        #: When `played` last moved on.
+        self.last_progress = self._now()
+        self._options = options
+        self._hurried = hurried
+        self._window = settings.pauses.window
+        self._text_limit = text_limit
+        self._on_close = on_close
+        self._output = Output(options.format, options.sample_rate)
+        self._playhead = Playhead()
+        self._track = Track(settings.pauses, options.speed, breath_gain(settings.pauses, active_streams))
+        self._script = Script(_reader(resources, voice, options))
+        self._writer = Writer(options, hurried, self._made_ahead, settings.text.stall_wait, self._stalled)
+        self._cast = Cast(resources, voice)
+        self._changed = Signal()
+        self._lineup = Lineup(
+            resources,
+            self._writer,
+            self._cast,
+            self._script,
+            self._changed.notify,
+            for_cache=for_cache,
+            lasting=lasting,
+        )
+        self._playout = Playout(self._lineup, self._track, options.speed)
+        self._events: deque[Event] = deque()
+        self._heard = HeardWords()
+        self._over = self._in_speech = self._waited = self._warned_low = False
+        self._failure: Error | None = None
+
+    @property
+    def delay(self) -> float:
+        """Seconds that the codec puts before the first sample."""
+        return self._output.delay
+
+    @property
+    def duration(self) -> float:
+        """Seconds of audio given out."""
+        return self._playhead.sent
+
+    @property
+    def playhead(self) -> float:
+        return self._playhead.position(self._now())
+
+    @property
+    def reserve(self) -> float:
+        return self.duration - self.playhead
+
+    def heard(self) -> int:
+        """The offset in the text just after the last word that has been heard."""
+        return self._heard.offset_at(self.playhead)
+
+    def push(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise InvalidRequest(f"Text must be a string, not {type(text).__name__}.", param="text")
+        if self._over or not text:
+            return
+        if self._script.ended:
+            raise InvalidRequest("Text came after the end of its utterance. Start a new one.", param="text")
+        if self._script.length + len(text) > self._text_limit:
+            raise TooLarge(
+                f"The text is over {self._text_limit:,} characters (limits.text_characters). Send it in parts.",
+                param="text",
+            )
+        self._script.push(text)
+        self._writer.wrote()
+        self._advance()
+
+    def flush(self) -> None:
+        self._script.flush()
+        self._advance()
+
+    def end(self, *, abandoned: bool = False) -> None:
+        """No more text. `abandoned`: the writer failed, so only the settled words are said."""
+        self._script.end(abandoned=abandoned)
+        self._writer.stop()
+        self._advance()
+
+    async def room_for_text(self) -> None:
+        """Wait until more text is worth reading, so that an endless source takes bounded memory."""
+        while self._script.backlog > TEXT_BACKLOG and not self._over:
+            await self._changed.wait()
+
+    def played(self, seconds: float) -> None:
+        if self._playhead.report(check_position(seconds), self._now()):
+            self.last_progress = self._now()
+        if not self._over and self.duration:
+            metrics.RESERVE.observe(self.reserve)
+            if self._playhead.stays_low and not self._warned_low:
+                self._warned_low = True
+                metrics.LOW_RESERVE.inc()
+                logger.warning("The listener's reserve stays under 100 ms", extra={"stream": self.id})
+        self._changed.notify()
+
+    def hold(self) -> None:
+        self._playhead.hold(self._now())
+
+    def resume(self) -> None:
+        self._playhead.resume(self._now())
+        self._changed.notify()
+
+    def cancel(self) -> None:
+        if not self._over:
+            self.cancelled = True
+            self._conclude("cancelled", self._output.stop(self._window))
+
+    async def aclose(self) -> None:
+        self.cancel()
+        self._events.clear()
+        try:
+            await self._lineup.aclose()
+        finally:
+            self._cast.dismiss()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if not self._events and not self._waited and self.duration:
+            # Audio that is always ready, as from the cache, must not keep the loop to itself.
+            await asyncio.sleep(0)
+        self._waited = False
+        while not self._events:
+            if self._over:
+                failure, self._failure = self._failure, None
+                raise failure or StopAsyncIteration
+            try:
+                wait = self._produce()
+            except Exception as error:
+                logger.exception("A stream broke", extra={"stream": self.id})
+                self._fail(EngineFailed(describe(error)), self._output.stop(self._window))
+                continue
+            if wait != 0:
+                await self._changed.wait(wait)
+                self._waited = True
+        event = self._events.popleft()
+        if isinstance(event, Audio):
+            self._count(event)
+        elif isinstance(event, Timing):
+            self._heard.add(event)
+        return event
+
+    def _produce(self) -> float | None:
+        """Take one step towards an event. Returns how long to wait: 0 not at all, None until news."""
+        ready = self._track.ready
+        if ready:
+            item = ready[0]
+            if not isinstance(item, Piece):
+                self._events.append(item)
+            elif self._options.paced and (early := self._too_early(item)) > 0:
+                self._lineup.advance()
+                return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
+            else:
+                self._events += self._output.write(item)
+            ready.popleft()
+        elif self._playout.finished:
+            self._finish()
+        elif not self._playout.step():
+            self._lineup.advance()
+            return 0 if self._playout.step() else self._bridge()
+        return 0
+
+    def _too_early(self, piece: Piece) -> float:
+        return self.reserve + piece.seconds - LEAD
+
+    def _bridge(self) -> float | None:
+        """Nothing is ready: keep a live listener supplied with silence, where silence belongs."""
+        track = self._track
+        if not self._hurried or not self.duration:
+            return None
+        track.lengthen_silence(self._output.holdback)
+        spare = self._playhead.reserve(self._now()) - STRETCH_RESERVE
+        if spare <= 0 and track.silence is None:
+            track.release()
+        elif spare <= 0 and track.silence is not None:
+            track.lengthen_silence(min(track.silence + STRETCH_STEP, LONGEST_STRETCH))
+        if track.ready:
+            return 0
+        return max(spare, 0.005) if spare > 0 and not self._playhead.held else None
+
+    def _count(self, audio: Audio) -> None:
+        now, first = self._now(), not self.duration
+        was_dry = self._playhead.send(
+            round((audio.start + audio.duration) * self.sample_rate) / self.sample_rate, now
+        )
+        if first and audio.duration:
+            metrics.FIRST_AUDIO.labels(self._playout.engine).observe(now - self._writer.arrived)
+            self.last_progress = now
+        elif (
+            was_dry and self._in_speech and audio.kind == "speech" and self._options.paced and not self._over
+        ):
+            metrics.STALLS.inc()
+        self._in_speech = audio.kind == "speech"
+
+    def _made_ahead(self) -> float | None:
+        unsent = self._lineup.buffered + self._track.position - self.duration
+        if not self.duration and not unsent:
+            return None
+        return self._playhead.reserve(self._now()) + max(0.0, unsent)
+
+    def _stalled(self) -> None:
+        self._script.stall()
+        self._advance()
+
+    def _advance(self) -> None:
+        self._lineup.advance()
+        self._changed.notify()
+
+    def _finish(self) -> None:
+        if self._playout.failure:
+            self._fail(self._playout.failure, [])
+        else:
+            self._conclude("complete", self._output.finish())
+
+    def _fail(self, failure: Error, last_audio: list[Audio]) -> None:
+        self._failure = failure
+        self._conclude("failed", last_audio)
+
+    def _conclude(self, reason: str, last_audio: list[Audio]) -> None:
+        self._over = True
+        self._events += last_audio
+        self._track.ready.clear()
+        self._writer.stop()
+        self._lineup.stop()
+        self._cast.dismiss()
+        metrics.UTTERANCES.labels(reason).inc()
+        self._on_close(self)
+
+
+def check_position(seconds: object) -> float:
+    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not -1e12 < float(seconds) < 1e12:
+        raise InvalidRequest("played takes the position in the stream, in seconds.", param="seconds")
+    return float(seconds)
+
+
+def _reader(resources: Resources, voice: Voice, options: Options) -> TextReader:
+    # English and Chinese are told apart by their script; other languages are not.
+    own = voice.engine.language_of(voice.id.name)
+    language = options.language or (None if own in ("en", "zh") else own)
+    return TextReader(
+        language=language, markup=options.markup, pronunciations=resources.settings.pronunciations
+    )

@@ -1,0 +1,62 @@
+"""Small tools for waiting on one event loop."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Signal:
+    """Wakes whoever waits now. It keeps no state: waiters look at what they wait for."""
+
+    def __init__(self) -> None:
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def notify(self) -> None:
+        for waiter in self._waiters:
+            _wake(waiter)
+
+    async def wait(self, timeout: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        waiter: asyncio.Future[None] = loop.create_future()
+        timer = None if timeout is None else loop.call_later(timeout, _wake, waiter)
+        self._waiters.append(waiter)
+        try:
+            await waiter
+        finally:
+            self._waiters.remove(waiter)
+            if timer:
+                timer.cancel()
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+class Tasks:
+    """The tasks of one owner, which cancels and awaits them when it closes."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    def cancel(self) -> None:
+        for task in self._running:
+            # A second cancel would break into the task's clean-up.
+            if not task.cancelling():
+                task.cancel()
+
+    async def aclose(self) -> None:
+        self.cancel()
+        await self.join()
+
+    async def join(self) -> None:
+        if self._running:
+            await asyncio.wait(list(self._running))

@@ -40,7 +40,7 @@ class AudioFile:
 
     def __enter__(self) -> Self:
         with self._explained(), ExitStack() as stack:
-            draft = stack.enter_context(_draft_of(self._path))
+            draft = stack.enter_context(draft_of(self._path))
             kind = _MuxedWriter if self._format in _MUXED else _StreamWriter
             self._writer = kind(draft, self._format, self._sample_rate)
             stack.callback(self._writer.close)
@@ -74,7 +74,7 @@ class AudioFile:
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
+def draft_of(path: Path) -> Iterator[Path]:
     """An empty file, which takes the place of `path` if all goes well."""
     if path.exists() and not path.is_file():
         # A pipe or a device must not be replaced, and cannot seek: it gets a copy at the end.

@@ -51,9 +51,17 @@ class Provider:
     """Shared by all requests to one service, on one event loop."""
 
     def __init__(
-        self, name: str, key: str | None = None, *, connect_timeout: float = 5.0, max_concurrency: int = 64
+        self,
+        name: str,
+        key: str | None = None,
+        *,
+        connect_timeout: float = 5.0,
+        max_concurrency: int = 64,
+        address_setting: str = "base_url",
     ) -> None:
         self.name = name
+        #: What errors tell the user to check when the address seems wrong.
+        self.address_setting = address_setting
         self.connect_timeout = connect_timeout
         # A key read from a file often ends in a line break.
         self._key = (key or "").strip()
@@ -85,8 +93,13 @@ class Provider:
         kind = {"true": kind if kind.delays else Transient, "false": Refused}.get(
             headers.get("x-should-retry", ""), kind
         )
-        hint = {401: " (check the key)", 403: " (check the key)", 404: " (check base_url and model)"}
-        advice = " (a redirect: check base_url)" if 300 <= status < 400 else hint.get(status, "")
+        advice = ""
+        if status in (401, 403):
+            advice = " (check the key)"
+        elif status == 404:
+            advice = f" (check {self.address_setting} and model)"
+        elif status < 400:
+            advice = f" (a redirect: check {self.address_setting})"
         reason = f"HTTP {status}{advice}: {reason_in(body) or 'no reason given'}"
         error = self.failure(reason, kind, retry_after(headers))
         error.status = status

@@ -23,7 +23,9 @@ def parse_url(provider: Provider, text: str) -> httpx.URL:
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in _PORTS or not _HOST.fullmatch(url.host) or not 0 < port_of(url) < 65536:
-        raise provider.failure("base_url is not an address. Write it as https://HOST/PATH.")
+        raise provider.failure(
+            f"{provider.address_setting} is not an address. Write it as https://HOST/PATH."
+        )
     return url
 
 
@@ -72,4 +74,6 @@ def unreachable(provider: Provider, url: httpx.URL, error: Exception) -> Refused
     cause = str(error) or type(error).__name__
     if isinstance(error, OSError) and error.errno and not isinstance(error, ssl.SSLError | socket.gaierror):
         cause = os.strerror(error.errno)
-    return provider.failure(f"cannot connect to {place}: {cause}. Check base_url and the network.")
+    return provider.failure(
+        f"cannot connect to {place}: {cause}. Check {provider.address_setting} and the network."
+    )

@@ -1,0 +1,1 @@
+"""`legato bench`: listeners who play a server's speech in real time."""

@@ -1,0 +1,20 @@
+"""What the commands say on standard error."""
+
+import logging
+import sys
+
+
+def tell(message: str) -> None:
+    """Print one line. It may quote a user's text, which must not steer the terminal."""
+    line = "".join(filter(str.isprintable, " ".join(message.split())))
+    print(f"legato: {line}", file=sys.stderr, flush=True)
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+def tell_warnings() -> None:
+    """Show the library's warnings as lines too, without their tracebacks."""
+    logging.basicConfig(handlers=[_Teller()], level=logging.WARNING)

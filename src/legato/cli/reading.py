@@ -1,0 +1,53 @@
+"""The text that a command is given: its arguments, a file, or standard input."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from legato.cli.messages import tell
+from legato.errors import InvalidRequest
+from legato.text.decoding import decode_chunks
+
+_READ_BYTES = 1 << 20
+
+
+def read_text(words: Sequence[str] | None, file: Path | None, encoding: str | None) -> str | Iterator[str]:
+    """A string if the text is all there, as in a file, so that it sounds the same; else its pieces."""
+    if words and file:
+        raise InvalidRequest("Give the text or -f FILE, not both.")
+    if words and list(words) != ["-"]:
+        # Bytes that the locale cannot decode reach Python as lone surrogates.
+        text = " ".join(words)
+        undecoded = any("\ud800" <= character <= "\udfff" for character in text)
+        return "".join(decode_chunks([os.fsencode(text)], encoding)) if undecoded else text
+    descriptor, name = _open(file)
+    if os.isatty(descriptor):
+        tell(f"Type the text, and end it with {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.")
+    is_whole = stat.S_ISREG(os.fstat(descriptor).st_mode)
+    pieces = iter(decode_chunks(_chunks(descriptor, name), encoding))
+    return "".join(pieces) if is_whole else pieces
+
+
+def _open(file: Path | None) -> tuple[int, str]:
+    if file is None or str(file) == "-":
+        if sys.stdin is None:
+            raise InvalidRequest("There is no text. Give it as an argument, with -f FILE or through a pipe.")
+        return os.dup(sys.stdin.fileno()), "standard input"
+    try:
+        with file.open("rb", buffering=0) as opened:
+            return os.dup(opened.fileno()), str(file)
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _chunks(descriptor: int, name: str) -> Iterator[bytes]:
+    # Unbuffered: a piece must not wait for more, and Python cannot exit while a thread is in a buffered read.
+    try:
+        while chunk := os.read(descriptor, _READ_BYTES):
+            yield chunk
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {name}: {error.strerror}.") from None
+    finally:
+        os.close(descriptor)

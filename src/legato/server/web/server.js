@@ -1,0 +1,118 @@
+/** Requests and sockets to a Legato server. */
+
+import { failure } from "./events.js";
+
+/**
+ * @typedef {{type: string, [field: string]: any}} Message
+ *
+ * @typedef {object} ServerOptions
+ * @property {string | URL} [url] by default, where this module came from
+ * @property {string | (() => string | undefined | Promise<string | undefined>)} [token] a function is asked
+ *   again for each connection
+ *
+ * @typedef {object} SocketListener
+ * @property {(message: Message) => void} message
+ * @property {(bytes: Uint8Array<ArrayBuffer>) => void} audio
+ * @property {() => void} lost not called after `close`
+ */
+
+const CONNECT_WITHIN = 10_000;
+
+export class Server {
+  #base;
+  #token;
+
+  /** @param {ServerOptions} options */
+  constructor({ url = new URL(".", import.meta.url), token }) {
+    this.#base = new URL(String(url).replace(/^ws/, "http").replace(/\/?$/, "/"), location.href);
+    this.#token = async () => (typeof token === "function" ? token() : token);
+  }
+
+  /**
+   * Gives the answer's JSON, or throws an error with a `code` and, if there was an answer, a `status`.
+   * @param {string} path
+   * @param {object} [body] makes it a POST
+   */
+  async request(path, body) {
+    const token = await this.#token();
+    const response = await fetch(new URL(path, this.#base), {
+      method: body ? "POST" : "GET",
+      headers: {
+        ...(body && { "Content-Type": "application/json" }),
+        ...(token && { Authorization: `Bearer ${token}` }),
+      },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(6 * CONNECT_WITHIN),
+    }).catch(() => Promise.reject(this.#unreachable()));
+    const answer = await response.json().catch(() => null);
+    if (response.ok && answer) return answer;
+    const { status } = response;
+    const { code, message } = answer?.error ?? {};
+    throw Object.assign(failure(code ?? "connection_failed", message ?? `The server answered ${status}.`), {
+      status,
+    });
+  }
+
+  /**
+   * @param {string} path
+   * @param {SocketListener} listener
+   * @returns {Promise<Socket>}
+   */
+  async connect(path, listener) {
+    const token = await this.#token();
+    const address = new URL(path, this.#base).href.replace(/^http/, "ws");
+    const socket = new WebSocket(address, token ? ["legato", `token.${token}`] : []);
+    const timer = setTimeout(() => socket.close(), CONNECT_WITHIN);
+    return new Promise((resolve, reject) => {
+      socket.onopen = () => resolve(new Socket(socket, listener));
+      socket.onclose = () => reject(this.#unreachable());
+    }).finally(() => clearTimeout(timer));
+  }
+
+  #unreachable() {
+    // A browser does not tell a page why a connection was refused.
+    const advice =
+      "Check that it is running, that it allows this page's origin, and the token if it has keys.";
+    return failure("connection_failed", `Could not connect to ${this.#base.origin}. ${advice}`);
+  }
+}
+
+export class Socket {
+  #socket;
+
+  /**
+   * @param {WebSocket} socket
+   * @param {SocketListener} listener
+   */
+  constructor(socket, listener) {
+    this.#socket = socket;
+    socket.binaryType = "arraybuffer";
+    socket.onclose = () => listener.lost();
+    socket.onmessage = ({ data }) =>
+      typeof data === "string" ? listener.message(JSON.parse(data)) : listener.audio(new Uint8Array(data));
+  }
+
+  /** Bytes that the link has not taken yet. */
+  get unsent() {
+    return this.#socket.bufferedAmount;
+  }
+
+  /** @param {Message | ArrayBuffer} message */
+  send(message) {
+    if (this.#socket.readyState !== WebSocket.OPEN) return;
+    this.#socket.send(message instanceof ArrayBuffer ? message : JSON.stringify(message));
+  }
+
+  close() {
+    this.#socket.onclose = this.#socket.onmessage = null;
+    this.#socket.close(1000);
+  }
+}
+
+/** @type {(message: Message) => import("./events.js").Events["error"]} */
+export const errorOf = ({ id, code, message, retry_after }) => ({
+  id,
+  code,
+  message,
+  retryAfter: retry_after,
+});

@@ -1,0 +1,124 @@
+"""From the client's bytes to frames at 16 kHz, each with the probability that the user speaks in it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from legato.audio.pcm import PcmAssembler, mulaw_to_pcm, to_pcm, to_samples
+from legato.audio.resampling import Resampler
+from legato.conversation.echo import EchoGuard
+from legato.conversation.signals import FRAME_SAMPLES, SAMPLE_RATE, Frame
+from legato.conversation.turns import STILL_SPEECH
+from legato.errors import InvalidRequest, TooLarge
+from legato.events import Audio, Pcm
+
+#: A client may send at once what its rate allows in this time: a recording, or a network's backlog.
+_BURST_SECONDS = 15
+_LOWEST_RATE, _HIGHEST_RATE = 8000, 96000
+
+
+class Detector(Protocol):
+    def feed(self, pcm: Pcm) -> list[float]: ...
+
+
+class Player(Protocol):
+    @property
+    def playhead(self) -> float: ...
+
+
+@dataclass(frozen=True, slots=True)
+class InputFormat:
+    encoding: str = "pcm"
+    rate: int = SAMPLE_RATE
+
+    def __post_init__(self) -> None:
+        if self.encoding not in ("pcm", "mulaw"):
+            raise InvalidRequest("input_format must be pcm or mulaw.", param="input_format")
+        if not _LOWEST_RATE <= self.rate <= _HIGHEST_RATE:
+            raise InvalidRequest(
+                f"input_rate must be from {_LOWEST_RATE} to {_HIGHEST_RATE}.", param="input_rate"
+            )
+
+    @property
+    def bytes_per_second(self) -> int:
+        return self.rate * (2 if self.encoding == "pcm" else 1)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Heard:
+    frames: list[tuple[Pcm, Frame]]
+
+
+class RateLimit:
+    """A token bucket of seconds of audio."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
+        self._spent = 0.0
+        self._at = 0.0
+
+    def spend(self, seconds: float, now: float) -> None:
+        self._spent = max(0.0, self._spent - (now - self._at) * self._rate) + seconds
+        self._at = now
+        if self._spent > self._rate * _BURST_SECONDS:
+            raise TooLarge(
+                f"The microphone's audio came over {self._rate:g} times faster than real time. "
+                "Send it as it is recorded, check input_rate, or raise limits.microphone_rate."
+            )
+
+
+class Microphone:
+    def __init__(self, format: InputFormat, detector: Detector, fastest: float) -> None:
+        self.echo = EchoGuard()
+        self._format = format
+        self._detector = detector
+        self._limit = RateLimit(fastest)
+        self._decode = PcmAssembler().feed if format.encoding == "pcm" else mulaw_to_pcm
+        self._resampler = Resampler(format.rate, SAMPLE_RATE)
+        self._waiting = np.zeros(0, np.int16)
+        self._player: Player | None = None
+        self._playhead = 0.0
+        self._reply_resampler = Resampler(SAMPLE_RATE, SAMPLE_RATE)
+
+    def expect_echo_of(self, player: Player, sample_rate: int) -> None:
+        """A new reply begins; its audio follows through `sent`."""
+        self._player, self._playhead = player, 0.0
+        self._reply_resampler = Resampler(sample_rate, SAMPLE_RATE)
+        self.echo.begin_reply()
+
+    def sent(self, audio: Audio) -> None:
+        if self._player:
+            self.echo.sent(self._reply_resampler.feed(to_samples(audio.pcm)), self._player.playhead)
+
+    async def hear(self, data: bytes) -> AsyncIterator[Heard]:
+        """The frames that `data` completes, a second at a time. Raises `TooLarge` over the rate limit."""
+        step = self._format.bytes_per_second
+        seconds = len(data) / step
+        self._limit.spend(seconds, asyncio.get_running_loop().time())
+        for start in range(0, len(data), step):
+            if len(pcm := self._whole_frames(data[start : start + step])):
+                probabilities = await asyncio.to_thread(self._detector.feed, pcm)
+                yield self._without_echo(pcm, probabilities, seconds)
+
+    def _whole_frames(self, data: bytes) -> Pcm:
+        pcm = self._decode(data)
+        if self._format.rate != SAMPLE_RATE:
+            pcm = to_pcm(self._resampler.feed(to_samples(pcm)))
+        pcm = np.concatenate((self._waiting, pcm))
+        whole = len(pcm) - len(pcm) % FRAME_SAMPLES
+        self._waiting = pcm[whole:]
+        return pcm[:whole]
+
+    def _without_echo(self, pcm: Pcm, probabilities: list[float], batch: float) -> Heard:
+        earlier, self._playhead = self._playhead, self._player.playhead if self._player else 0.0
+        step = (self._playhead - earlier) / len(probabilities)
+        frames = []
+        for index, probability in enumerate(probabilities):
+            frame = pcm[index * FRAME_SAMPLES : (index + 1) * FRAME_SAMPLES]
+            playhead = earlier + step * (index + 1)
+            echo = self.echo.is_echo(to_samples(frame), playhead, speech=probability >= STILL_SPEECH)
+            frames.append((frame, Frame(0.0 if echo else probability, batch)))
+        return Heard(frames)

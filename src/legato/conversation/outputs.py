@@ -1,0 +1,99 @@
+"""What a live conversation tells its client. A protocol turns these into messages."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from legato.conversation.signals import Announce
+from legato.errors import Error
+from legato.events import Event
+
+
+@dataclass(frozen=True, slots=True)
+class UserText:
+    """All the user's words of this turn. Once final, they are stored."""
+
+    text: str
+    final: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyStarted:
+    id: str
+    sample_rate: int
+    delay: float
+    greeting: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyText:
+    id: str
+    #: May be empty in the last one.
+    piece: str
+    last: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyEvent:
+    id: str
+    event: Event
+    #: The reply as written so far, which the event's spans point into.
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReplySent:
+    """No more of this reply will be sent. It may still be playing."""
+
+    id: str
+    reason: Literal["complete", "cancelled", "failed"]
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class Playback:
+    command: Literal["hold", "resume"]
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared:
+    id: str
+    #: Code points of the reply that the history keeps.
+    heard: int
+
+
+@dataclass(frozen=True, slots=True)
+class Latency:
+    """Seconds that each stage added, one after another, from the end of the user's speech."""
+
+    id: str
+    stages: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    code: Literal["idle_warning", "taken_over", "recognizer_reconnecting"]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    error: Error
+    id: str | None = None
+
+
+Output: TypeAlias = (
+    Announce
+    | UserText
+    | ReplyStarted
+    | ReplyText
+    | ReplyEvent
+    | ReplySent
+    | Playback
+    | Cleared
+    | Latency
+    | Notice
+    | Failure
+)
+#: Sends to the client. It waits while the client is slow, and does nothing once the client has gone.
+Tell: TypeAlias = Callable[[Output], Awaitable[None]]

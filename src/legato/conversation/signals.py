@@ -1,0 +1,165 @@
+"""What the turn taker is told, and what it asks for.
+
+Turns, recognition attempts and replies are numbered, so that a late result cannot be taken for a newer one.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+State: TypeAlias = Literal["listening", "thinking", "speaking", "suspended"]
+
+SAMPLE_RATE = 16000
+FRAME_SAMPLES = 512
+FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
+
+
+class Ending(StrEnum):
+    """Why a live connection is over."""
+
+    HANGUP = "hangup"
+    DISCONNECTED = "disconnected"
+    IDLE = "idle"
+    TAKEN_OVER = "taken_over"
+    DELETED = "deleted"
+    SHUTDOWN = "shutdown"
+
+
+@dataclass(frozen=True, slots=True)
+class TurnTimes:
+    """When the user stopped speaking, when that was taken for the end, and when the words were known."""
+
+    spoke: float
+    ended: float
+    recognised: float
+
+
+# Inputs
+
+
+@dataclass(frozen=True, slots=True)
+class Connected:
+    greet: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One frame of the microphone: the probability that the user, and no echo, speaks in it."""
+
+    probability: float
+    #: Seconds of audio in the message that brought it, and so about how long the next may take.
+    batch: float = FRAME_SECONDS
+
+
+@dataclass(frozen=True, slots=True)
+class Partial:
+    turn: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """All the words of the turn so far; None if the recogniser failed."""
+
+    attempt: int
+    text: str | None
+    #: The latest reply, cut where its listener has got to.
+    said: str = ""
+    unsaid: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Playing:
+    """The reply's first audio has gone out, or its playhead has moved."""
+
+    reply: int
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    """All of the reply has been sent and played."""
+
+    reply: int
+
+
+@dataclass(frozen=True, slots=True)
+class Say:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Leave:
+    ending: Ending
+
+
+Command: TypeAlias = Literal["submit", "interrupt", "drain", "tick"]
+Input: TypeAlias = Connected | Frame | Partial | Transcript | Playing | Played | Say | Leave | Command
+
+
+# Actions
+
+
+@dataclass(frozen=True, slots=True)
+class Announce:
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    """Open a recognition for a new turn."""
+
+    turn: int
+
+
+@dataclass(frozen=True, slots=True)
+class Transcribe:
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Start to answer `text`, unheard."""
+
+    reply: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The user's turn is over: store it. The draft is now its reply."""
+
+    text: str
+    times: TurnTimes
+
+
+@dataclass(frozen=True, slots=True)
+class Greet:
+    reply: int
+
+
+@dataclass(frozen=True, slots=True)
+class CarryOn:
+    """What cut the last reply short was no turn after all: say the rest."""
+
+    reply: int
+
+
+Step: TypeAlias = Literal[
+    "cancel_transcribe",
+    "stop_listening",
+    "discard_draft",
+    "play",  # Let the reply be heard.
+    "hold",
+    "resume",
+    "drop",  # Stop the reply, and store the words that were heard.
+    "finish",  # Store the reply, which has been played.
+    "learn_echo",  # The speech that was just let through was the loudspeaker's.
+    "refuse_long_turn",
+    "warn_idle",
+]
+Action: TypeAlias = Announce | Listen | Transcribe | Caption | Draft | Answer | Greet | CarryOn | Step

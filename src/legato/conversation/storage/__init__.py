@@ -1,0 +1,1 @@
+"""Conversations in SQLite or PostgreSQL. Needs the `talk` extra."""

@@ -1,0 +1,111 @@
+"""What a transcript's words mean for turn taking, in English and Chinese."""
+
+import unicodedata
+
+import regex
+from rapidfuzz import fuzz
+
+# A Han character counts as a word. Recognisers put sounds that are not words in brackets or stars.
+_WORD = regex.compile(r"\p{Han}|[[\p{L}\p{M}\p{N}]--\p{Han}]+(?:'\p{L}+)?", regex.V1)
+_SOUND = regex.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")
+_HAN = regex.compile(r"\p{Han}")
+
+_TRAILS_OFF = regex.compile(r"(?r)(?:[,，、;；:：…—–-]|\.\.)\s*$")
+# Recognisers end nearly everything with a full stop, so the last word says more than the mark.
+_NEEDS_MORE = regex.compile(
+    r"an?|the|my|your|our|their|its|and|but|or|nor|because|although|unless|whether|if|than|very"
+    r"|i|i'm|i'd|i'll|i've|we're|they're|it's|there's|let's|u+[mh]+|e+r+m*|h+m+"
+)
+# These can end a question ("Where are you from?"), but hardly a statement.
+_NEEDS_MORE_UNLESS_ASKED = regex.compile(
+    r"to|of|for|with|without|about|from|into|at|in|by|as|between|is|are|was|were|which|when|where|while"
+)
+_QUESTION_WORDS = frozenset({"what", "what's", "where", "where's", "who", "who's", "which", "how", "when"})
+_WHOLE_ENDINGS = regex.compile(
+    r"(?:^| )(?:(?:made|think|thinking) of"
+    r"|(?:it|that|there|you|they|we|he|she) (?:is|are|was|were)"
+    r"|(?:log|logged|sign|signed|check|come|came) in|(?:am|do|did|can) i|(?:plan|option|vitamin) a)$"
+)
+_CHINESE_NEEDS_MORE = regex.compile(
+    r"(?:然[后後]|因[为為]|但是|可是|不[过過]|所以|而且|[并並]且|如果|[虽雖]然|或者|[还還][是有]|以及|就是|比如[说說]?"
+    r"|例如|[关關][于於]|[对對][于於]|[为為]了|的[话話]|那[个個]|我想[要问問]?|我[觉覺]得|我[认認][为為]|[请請][问問]"
+    r"|[帮幫]我|是一[个個]|首先|其次|(?<![暖温溫柔平饱飽])和|(?<![一车車])把|[跟被从從呃嗯]|(?<![不也正但])是(?<!^是))$"
+)
+
+_MURMUR = regex.compile(
+    r"[mh]+|m+[aeu]?h+[aeu]?m*|h+[aeu]+[hm]*|[aeou]+[hm]+|[aeou]+h+[aeum]+h*|e+r+m*|ugh|coughs?|coughing"
+    r"|[嗯恩哼唔哦噢喔啊呃额額咳哈]"
+)
+_AGREEMENT = regex.compile(
+    r"yes|yeah|yea|yep|yup|ok|okay|right|alright|sure|cool|nice|wow|true|i see|got it|all right|go on"
+    r"|[对對好是行] ?[的啊呀]?|明 白"
+)
+_AGREEMENTS = regex.compile(rf"(?:(?:{_AGREEMENT.pattern})(?: |$)){{1,3}}")
+_STOP = regex.compile(r"\b(?:stop|wait|no|hold on|quiet|enough)\b|停|等|[别別] [说說]")
+
+#: How alike, out of 100, a transcript and a stretch of the reply must be. Echoes are heard badly.
+_ALIKE = 80
+#: An echo that a hold cut short is of the last few words.
+_RECENT_WORDS = 8
+
+
+def _words(text: str) -> list[str]:
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    return _WORD.findall(_SOUND.sub(" ", plain))
+
+
+def has_words(text: str) -> bool:
+    return _WORD.search(text) is not None
+
+
+def is_chinese(text: str) -> bool:
+    return _HAN.search(text) is not None
+
+
+def is_unfinished(text: str) -> bool:
+    """Whether the speaker has plainly more to say."""
+    words = _words(text)
+    if not words:
+        return False
+    if _TRAILS_OFF.search(text):
+        return True
+    asked = text.rstrip().endswith(("?", "？"))
+    if is_chinese(words[-1]):
+        return not asked and _CHINESE_NEEDS_MORE.search("".join(words[-6:])) is not None
+    if _WHOLE_ENDINGS.search(" ".join(words[-3:])):
+        return False
+    if _NEEDS_MORE.fullmatch(words[-1]):
+        return True
+    stranded = asked and words[-1] != "of" and not _QUESTION_WORDS.isdisjoint(words)
+    return not stranded and _NEEDS_MORE_UNLESS_ASKED.fullmatch(words[-1]) is not None
+
+
+def is_backchannel(text: str, said: str, unsaid: str) -> bool:
+    """Whether words spoken over a reply only show attention. "Yes" at the end of a question is an answer."""
+    words = [word for word in _words(text) if not _MURMUR.fullmatch(word)]
+    if not words:
+        return True
+    answers = (said + unsaid).rstrip().endswith(("?", "？")) and len(_words(unsaid)) <= 2
+    return not answers and _AGREEMENTS.fullmatch(" ".join(words)) is not None
+
+
+def is_echo(text: str, said: str, unsaid: str, *, overlapped: bool) -> bool:
+    """Whether a transcript repeats the reply. `overlapped`: it began while the reply was sounding.
+
+    After "Tea or coffee?", "coffee" is an answer, so a few words are an echo only if they overlapped.
+    """
+    words, heard, ahead = _words(text), _words(said), _words(unsaid)
+    # Two Han characters say about as much as one English word.
+    length = sum(0.5 if is_chinese(word) else 1 for word in words)
+    if length >= 4 or (length >= 3 and len(words) >= len(heard + ahead)):
+        return _is_within(words, heard + ahead)
+    if not overlapped or not words or _STOP.search(" ".join(words)):
+        return False
+    return _is_within(words, heard[-_RECENT_WORDS:] + ahead[:2])
+
+
+def _is_within(words: list[str], source: list[str]) -> bool:
+    part, whole = f" {' '.join(words)} ", f" {' '.join(source)} "
+    # partial_ratio looks for the shorter in the longer, and a user who quotes the reply adds to it.
+    compare = fuzz.partial_ratio if len(part) <= len(whole) else fuzz.ratio
+    return bool(compare(part, whole) >= _ALIKE)

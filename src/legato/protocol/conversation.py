@@ -1,0 +1,143 @@
+"""The messages of `WS /v1/conversations/{id}/live`, and the shapes of the conversation routes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, assert_never
+
+from legato.config.conversation import Persona
+from legato.conversation import outputs
+from legato.conversation.microphone import InputFormat
+from legato.conversation.records import Entry, Record
+from legato.conversation.signals import Announce, Ending, Say
+from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
+from legato.events import Audio, Timing
+from legato.protocol import messages
+from legato.protocol.messages import Outcome
+from legato.protocol.parsing import (
+    Message,
+    UtteranceId,
+    parse_message,
+    parse_object,
+    read_id,
+    read_seconds,
+    read_string,
+    well_formed,
+)
+from legato.speech.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where the client's player is, in the reply `id` or else the latest."""
+
+    id: UtteranceId | None
+    seconds: float
+
+
+#: What a client asks of a conversation. Bytes are the microphone.
+Request: TypeAlias = bytes | Say | Position | Literal["submit", "interrupt", "hangup"]
+
+
+def read_new_conversation(body: bytes) -> tuple[str | None, Persona]:
+    """The persona's name, and the fields that replace its own. The body may be empty."""
+    message = parse_object(body) if body.strip() else {}
+    fields = {}
+    for name in ("persona", *Persona.model_fields):
+        if (value := message.get(name)) is not None:
+            if not isinstance(value, str):
+                raise InvalidRequest(f'"{name}" must be a string.', param=name)
+            fields[name] = well_formed(value)
+    return fields.pop("persona", None), Persona(**fields)
+
+
+def describe(record: Record, entries: Iterable[Entry], *, demo: bool) -> Message:
+    return {
+        "id": record.id,
+        "status": record.status,
+        "persona": record.persona_name,
+        "voice": record.persona.voice,
+        "language": record.persona.language,
+        "demo": demo,
+        "created_at": record.created_at.isoformat(timespec="seconds"),
+        "messages": [{"role": e.role, "content": e.content, "interrupted": e.interrupted} for e in entries],
+    }
+
+
+def read_query(query: Mapping[str, str]) -> tuple[Options, InputFormat]:
+    def rate(name: str, default: int) -> int:
+        try:
+            return int(query.get(name, default))
+        except ValueError:
+            raise InvalidRequest(f"{name} must be a whole number of hertz.", param=name) from None
+
+    return (
+        Options(format=query.get("format", "pcm"), sample_rate=rate("sample_rate", 24000), paced=True),
+        InputFormat(query.get("input_format", "pcm"), rate("input_rate", 16000)),
+    )
+
+
+def close_code(cause: Ending | Error) -> int:
+    """A client should connect again by itself after 1011, 1012 and 1013, and after no other."""
+    match cause:
+        case Ending():
+            return 1012 if cause is Ending.SHUTDOWN else 1000
+        case Overloaded():
+            return 1013
+        case TooLarge():
+            return 1009
+        case _:
+            return 1011 if cause.code == "engine_failed" else 1008
+
+
+class LiveProtocol:
+    def __init__(self, format: str = "pcm") -> None:
+        self._format = format
+
+    def receive(self, frame: str | bytes) -> Request | None:
+        """Raises `InvalidRequest`. A message of an unknown type is ignored."""
+        if isinstance(frame, bytes):
+            return frame
+        message = parse_message(frame)
+        match message["type"]:
+            case "played":
+                return Position(read_id(message), read_seconds(message))
+            case "say":
+                if not (text := read_string(message, "text")).strip():
+                    raise InvalidRequest('"text" is empty. Send something to answer.', param="text")
+                return Say(text)
+            case "submit" | "interrupt" | "hangup":
+                command: Request = message["type"]
+                return command
+        return None
+
+    def send(self, output: outputs.Output, now: float) -> list[Message | bytes]:
+        match output:
+            case outputs.ReplyEvent(_, Audio(data=data)):
+                return [data] if data else []
+            case outputs.ReplyEvent(id, event):
+                assert not isinstance(event, Audio)
+                return [
+                    messages.timing(id, event) if isinstance(event, Timing) else messages.skipped(id, event)
+                ]
+            case Announce(state):
+                return [{"type": "state", "state": state}]
+            case outputs.UserText(text, final):
+                return [{"type": "transcript", "text": text, "final": final}]
+            case outputs.ReplyStarted(id, sample_rate, delay):
+                return [messages.started(id, self._format, sample_rate, delay)]
+            case outputs.ReplyText(id, piece):
+                return [{"type": "reply", "id": id, "text": piece}] if piece else []
+            case outputs.ReplySent(id, reason, duration):
+                return [*messages.ending(id, Outcome(reason, duration))]
+            case outputs.Playback(command, id):
+                return [{"type": command, "id": id}]
+            case outputs.Cleared(id, heard):
+                return [{"type": "clear", "id": id, "heard": heard}]
+            case outputs.Latency(id, stages):
+                return [{"type": "latency", "id": id, **stages}]
+            case outputs.Notice(code):
+                return [{"type": "notice", "code": code}]
+            case outputs.Failure(error, about):
+                return [messages.error(error, about)]
+            case _:
+                assert_never(output)

@@ -1,17 +1,25 @@
-"""Turns pieces of text into spoken words and breaks."""
+"""Turns pieces of text into spoken words and breaks, each as soon as more input cannot change it."""
 
 import re
 from collections.abc import Mapping
 
+from legato.errors import InvalidRequest
+from legato.text.markup import MarkupStripper
+from legato.text.pronunciations import compile_pronunciations
+from legato.text.readings.abbreviations import is_unfinished
+from legato.text.scanner import Scanner
+from legato.text.tape import Prose
 from legato.text.units import Break, SpokenWord, Strength
+from legato.text.vocabulary import TERMINALS
 
-_TOKEN = re.compile(
-    r"([\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:['’][a-z]+)?)|([.!?。！？]+)|([,;:，、；：])|(\n\n)"
-)
+#: A long piece is read in slices, so that the buffers stay small.
+_SLICE = 1024
+_MAY_GO_ON = re.compile(r"(?:.*[^\d.,:])?(?:\d{1,3}(?:,\d{3})*|\d{5,}|(?:\d+\.){2}\d+|(?<=v)\d+\.\d+)")
+_YEAR = re.compile(r"(?<![\d$£€])(?:1[5-9]|20)\d\d$")
 
 
 class TextReader:
-    """Feed it text in pieces of any size; it returns each word once more input cannot change it."""
+    """Feed it text in pieces of any size. Short of `flush` and `stalled`, the cuts change nothing."""
 
     def __init__(
         self,
@@ -19,45 +27,67 @@ class TextReader:
         markup: bool = True,
         pronunciations: Mapping[str, str] | None = None,
     ) -> None:
-        self._held = ""
-        self._offset = 0
-        self._strength: int = Strength.PARAGRAPH
-        self._after_han = True
+        if not isinstance(language, str | None):
+            raise InvalidRequest('language must be a code such as "en" or "zh".', param="language")
+        table = compile_pronunciations(pronunciations) if pronunciations else None
+        self._prose = Prose()
+        self._stripper = MarkupStripper(self._prose, markup)
+        self._scanner = Scanner(self._prose, language, markup, table)
 
     def feed(self, piece: str) -> list[SpokenWord | Break]:
-        self._held += piece
-        return self._read(final=False)
+        if not isinstance(piece, str):
+            raise InvalidRequest(f"Text must be a string, not {type(piece).__name__}.", param="text")
+        for start in range(0, len(piece), _SLICE):
+            self._read(piece[start : start + _SLICE], final=False)
+        return self._release()
 
     def flush(self) -> list[SpokenWord | Break]:
-        units = self._read(final=True)
-        if self._strength < Strength.SENTENCE:
-            self._strength = Strength.SENTENCE
-            units.append(Break(Strength.SENTENCE, "", self._offset))
-        return units
+        """Release all that is held, and close the sentence. More text may follow."""
+        self._read("", final=True)
+        self._scanner.output.pause(Strength.SENTENCE, "", self._stripper.end)
+        return self._release()
 
     def stalled(self) -> list[SpokenWord | Break]:
-        return self.flush() if self._held.endswith(tuple(".!?。！？")) else []
+        """The writer has paused: release a sentence that looks finished, or nothing."""
+        return self.flush() if self._looks_finished() else []
 
     def finish(self) -> list[SpokenWord | Break]:
         return self.flush()
 
-    def _read(self, final: bool) -> list[SpokenWord | Break]:
-        units: list[SpokenWord | Break] = []
-        used = 0
-        for match in _TOKEN.finditer(self._held):
-            if match.end() == len(self._held) and not final:
-                break
-            used = match.end()
-            span = (self._offset + match.start(), self._offset + used)
-            if word := match[1]:
-                han = "\u3400" <= word <= "\u9fff"
-                spaced = self._strength < Strength.SENTENCE and not (han and self._after_han)
-                units.append(SpokenWord(word, span, word, "zh" if han else "en", spaced))
-                self._strength, self._after_han = 0, han
-                continue
-            strength = Strength.SENTENCE if match[2] else Strength.CLAUSE if match[3] else Strength.PARAGRAPH
-            if strength > self._strength:
-                self._strength = strength
-                units.append(Break(strength, match[0].strip(), span[1]))
-        self._held, self._offset = self._held[used:], self._offset + used
+    def _read(self, piece: str, final: bool) -> None:
+        self._prose.remember(piece)
+        self._stripper.feed(piece, final)
+        self._scanner.scan(final)
+        self._prose.forget(self._stripper.offset)
+
+    def _release(self) -> list[SpokenWord | Break]:
+        output = self._scanner.output
+        units, output.units = output.units, []
         return units
+
+    def _looks_finished(self) -> bool:
+        held = self._stripper.held
+        if held.strip("*_`~ \t\r\n"):
+            return False
+        if self._stripper.line_looks_whole:
+            return True
+        tail = self._prose.before(len(self._prose.text))
+        last = tail.rstrip(" ")
+        while last and not last[-1].isalnum() and last[-1] not in TERMINALS:
+            last = last[:-1]
+        stem = last.rstrip(TERMINALS)
+        if stem == last or self._prose.position == len(self._prose.text):
+            return False
+        word, marks = re.split(r"[\s(\"“\x1f]|[^\x00-\u2000]", stem)[-1], last[len(stem) :]
+        if marks != ".":
+            return marks != ".." and not ("://" in word and tail == last)
+        words_before = self._scanner.context.words
+        if word[-1:].isdigit():
+            if not words_before and word.isdigit() and stem.rstrip("0123456789")[-1:] in "\n\f":
+                return False  # The number of a list item.
+            return tail != last or bool(held) or bool(_YEAR.search(word)) or not _MAY_GO_ON.fullmatch(word)
+        if tail == last and not held and ("://" in word or "@" in word or word.startswith("www.")):
+            return word.endswith((".com", ".org", ".net", ".html"))
+        if re.fullmatch(r"\d*[ap]", word) or is_unfinished(word):
+            return False
+        return not re.fullmatch(r"(?:[A-Z]\.)+[A-Z]", word) or words_before > 3

@@ -1,0 +1,189 @@
+"""Whether a full stop, a question mark or an ellipsis ends the sentence."""
+
+import re
+from dataclasses import dataclass
+
+from legato.text.context import Context
+from legato.text.tape import CELL, LINE, PARAGRAPH, Tape, is_han, is_latin, is_wide
+from legato.text.units import Strength
+from legato.text.vocabulary import CLOSERS, COMMON, LABELS, LEADING, OPENERS, TERMINALS, words
+
+_TERMINALS = re.compile(f"[{TERMINALS}]{{0,40}}")
+_CLOSERS = re.compile(f"[{re.escape(CLOSERS)}]{{0,8}}")
+_QUOTES = re.compile("[\"'“‘(\\[«¿¡]{0,4}")
+_WORD = re.compile(r"[^\W\d_\u2e80-\uffff]{0,24}")
+_LAST_WORD = re.compile(r"[^\W\d_]*$")
+_DIGITS = re.compile(r"[0-9]{0,4}")
+_VOWEL = re.compile("[aeiouy]", re.IGNORECASE)
+_BREAKS = ("", LINE, PARAGRAPH)
+_EXCLAIMED_NAMES = words("Yahoo Jeopardy Wham Panic Mia Yum Joomla")
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    end: int
+    #: None if the marks make no pause.
+    strength: Strength | None = None
+    mark: str = ""
+
+
+def word_at(prose: Tape, index: int) -> str:
+    return prose.run(_WORD, index)
+
+
+def word_before(prose: Tape, index: int) -> str:
+    """The letters that end at `index`, or one space before it."""
+    text = prose.before(index, 24).removesuffix(" ").rpartition(" ")[2]
+    found = _LAST_WORD.search(text)
+    return found[0] if found else ""
+
+
+def next_start(prose: Tape, index: int) -> int:
+    """Where the next word would start, past closing marks, a space and opening marks."""
+    index = prose.after_space(index + len(prose.run(_CLOSERS, index)))
+    return index + len(prose.run(_QUOTES, index))
+
+
+def opens_sentence(prose: Tape, index: int) -> bool:
+    """Whether a sentence clearly starts at `index`, after a dot that may belong to an abbreviation."""
+    character = prose.at(index)
+    if character in _BREAKS:
+        return True
+    if not character.isupper():
+        return False
+    word = word_at(prose, index)
+    if len(word) == 1 and prose.is_in(".-&", index + 1):
+        return False
+    return word.istitle() and word.lower() in OPENERS
+
+
+def read_stop(prose: Tape, index: int, context: Context, quoted: bool, after_number: bool) -> Stop:
+    """Judge the run of sentence punctuation at `index`. `quoted` says that a straight quote is open."""
+    marks = prose.run(_TERMINALS, index)
+    end = index + len(marks)
+    while marks.endswith(".") and len(marks) < 8 and prose.has(" .", end) and not prose.at(end + 2).isalnum():
+        marks, end = marks + ".", end + 2
+    closers = prose.run(_CLOSERS, end)
+    if closers[-1:] in ('"', "'") and not quoted and prose.at(end + len(closers)).isalnum():
+        closers = closers[:-1]
+    end += len(closers)
+    if prose.is_in(TERMINALS + ",;，、；", end):
+        return Stop(end)
+    if "…" in marks or ".." in marks:
+        return _ellipsis(prose, index, end, marks)
+    mark = next((mark for mark in "?？!！" if mark in marks), marks[0])
+    if mark not in ".!?":
+        if closers and prose.is_in("的地等之と", end):
+            return Stop(end, Strength.CLAUSE, "，")
+        return Stop(end, Strength.SENTENCE, mark)
+    if prose.at(end) == " " and prose.is_in("»›", end + 1) and not prose.at(end + 2).isalnum():
+        end, closers = end + 2, "»"
+    if _ends_sentence(prose, index, end, context, bool(closers), after_number):
+        return Stop(end, Strength.SENTENCE, mark)
+    return Stop(end, Strength.CLAUSE, ",") if closers else Stop(end)
+
+
+def _ellipsis(prose: Tape, index: int, end: int, marks: str) -> Stop:
+    start = next_start(prose, end)
+    following = prose.at(start)
+    chinese = is_han(prose.before(index, 1))
+    for mark in "?？!！。":
+        if mark in marks and not following.islower():
+            return Stop(end, Strength.SENTENCE, mark)
+    if following in _BREAKS or (chinese and prose.text[end - 1] in CLOSERS):
+        return Stop(end, Strength.SENTENCE, "……" if chinese else "...")
+    if following.isupper() and marks == "....":
+        # In "ended. . . . Next", the first dot is a full stop and the rest open the next sentence.
+        first_stands_alone = prose.text[index + 1] == " " and prose.before(index, 1) != " "
+        return Stop(
+            index + 1 if first_stands_alone and prose.text[end - 1] == "." else end, Strength.SENTENCE, "."
+        )
+    if following.isupper() and not chinese and word_at(prose, start) != "I" and opens_sentence(prose, start):
+        return Stop(end, Strength.SENTENCE, "...")
+    return Stop(end, Strength.CLAUSE, "……" if chinese else "...")
+
+
+def _ends_sentence(
+    prose: Tape, index: int, end: int, context: Context, closed: bool, after_number: bool
+) -> bool:
+    following = prose.at(prose.after_space(end))
+    if following == CELL:
+        return prose.at(prose.after_space(end) + 1) in _BREAKS
+    if not following.islower():
+        return not (closed and following in ("—", "–"))
+    if closed:
+        return False
+    word = word_before(prose, index)
+    if context.starts_in_lower_case or is_han(word[-1:]):
+        return True
+    if prose.text[index] != ".":
+        return word not in _EXCLAIMED_NAMES
+    if after_number or context.language != "en":
+        return False
+    # Before a small letter, a short word that is no ordinary one is an abbreviation that is not listed.
+    return word in COMMON or (len(word) > 3 and bool(_VOWEL.search(word)))
+
+
+def joins_name(prose: Tape, index: int) -> bool:
+    """Whether a dot with no space after it is part of a name such as `main.py`, and not a missing space."""
+    following = prose.at(index + 1)
+    if not (is_latin(following) or prose.is_digit(index + 1) or following == "_"):
+        return False
+    previous = prose.before(index, 1)
+    if is_wide(previous) or (previous and previous in CLOSERS and following.isupper()):
+        return False
+    if not following.isupper() or not previous.isalnum():
+        return True
+    word = word_at(prose, index + 1)
+    if not word.istitle() or prose.is_in("(_", index + 1 + len(word)):
+        return True
+    return word.lower() not in OPENERS and (len(word) == 1 or word_before(prose, index)[:1].isupper())
+
+
+class Lists:
+    """Finds the numbers and letters of list items, also where a list runs on within a line."""
+
+    def __init__(self) -> None:
+        #: The label that would go on with a list on this line.
+        self._next = ""
+        self._inline = False
+
+    def end_line(self) -> None:
+        self._inline = False
+
+    def item_at(self, prose: Tape, index: int, sentence_is_empty: bool) -> tuple[str, int] | None:
+        """The label at `index` and the end of its punctuation, if it starts an item. Changes no state."""
+        label = prose.run(_DIGITS, index) or prose.text[index]
+        end = index + len(label)
+        if len(label) > 3 or not prose.is_in(".)、）", end):
+            return None
+        behind = prose.before(index, 3).rstrip(" (（")
+        line_start = not behind or behind[-1] in LINE + PARAGRAPH + "•⁃◦‣"
+        first = label in ("1", "a") and (sentence_is_empty or behind[-1:] in (":", "："))
+        if not (
+            line_start or first or (label == self._next and self._goes_on(prose, index, sentence_is_empty))
+        ):
+            return None
+        mark = prose.text[end]
+        end += 1 + (mark == "." and prose.at(end + 1) == ")")
+        if prose.is_digit(end) or (mark == "." and not (prose.at(end) == " " or is_wide(prose.at(end)))):
+            return None
+        following = prose.after_space(end)
+        if prose.at(following) in _BREAKS or (label.isalpha() and mark == "." and prose.is_digit(following)):
+            return None
+        return (label, end) if label.isdigit() or label <= "h" or label == self._next else None
+
+    def saw(self, label: str) -> None:
+        # A list that gives its second item a line of its own does not run on.
+        self._inline = self._inline or label != self._next
+        self._next = str(int(label) + 1) if label.isdigit() else chr(ord(label) + 1)
+
+    def _goes_on(self, prose: Tape, index: int, sentence_is_empty: bool) -> bool:
+        previous = word_before(prose, index).lower()
+        if sentence_is_empty or not self._inline:
+            return sentence_is_empty
+        return (
+            prose.before(index, 1) in " ；;"
+            and previous not in LABELS
+            and previous not in LEADING - {"and", "or"}
+        )

@@ -1,0 +1,116 @@
+"""Which language the text is in at this point."""
+
+import re
+import unicodedata
+
+from legato.text.tape import CELL, Tape, is_han, is_wide
+from legato.text.vocabulary import COMMON, table, words
+
+#: The languages of each script but Latin, the most common first.
+_SCRIPTS = {
+    script: languages.split()
+    for script, languages in table("""CYRILLIC=ru uk bg sr mk be kk ky mn tg; GREEK=el; ARABIC=ar fa ur ps
+    HEBREW=he yi; DEVANAGARI=hi mr ne sa; BENGALI=bn as; GURMUKHI=pa; GUJARATI=gu; ORIYA=or; TAMIL=ta
+    TELUGU=te; KANNADA=kn; MALAYALAM=ml; SINHALA=si; THAI=th; LAO=lo; TIBETAN=bo; MYANMAR=my; KHMER=km
+    GEORGIAN=ka; ARMENIAN=hy; ETHIOPIC=am ti; HANGUL=ko; HIRAGANA KATAKANA HALFWIDTH=ja; BOPOMOFO=zh""").items()
+}
+_NOT_LATIN = {code for codes in _SCRIPTS.values() for code in codes} - {"sr"}
+
+#: One of these shows that Latin text is not English. It takes two of the doubtful ones, or of accented words.
+_FOREIGN = words("""ist und ich nicht sind eine einen wir wurde habe kostet gibt beträgt für sie je est nous
+    vous une sont avec il coûte ai está tiene tengo cuesta hay una por unos sono costa è não você uma tem tenho
+    custa het een zijn och är jest się""")
+_DOUBTFUL = words("""der die das den dem ein es mit von zu um am im hat le la les de des du et en un au el los
+    las del y que con para son di che per da em os van""")
+_ENGLISH = COMMON - words("a i in an so no me do on as was also will her")
+
+#: A language that has no readings of its own, when its name is not known.
+OTHER = "und"
+
+_NAME = re.compile(r"[A-Za-z0-9+.%/°:,~-]{0,24}")
+
+
+class Context:
+    """Follows the words as they are read. A few words of one language do not outweigh a sentence in another."""
+
+    def __init__(self, language: str | None) -> None:
+        code = re.split("[-_]", language.strip().lower())[0] if language else ""
+        self._named = {"auto": "", "cmn": "zh", "yue": "zh"}.get(code, code)
+        #: The language of words in Latin script.
+        self.latin = self._named if self._named and self._named not in _NOT_LATIN else "en"
+        #: The language of the text so far, or "" before any word.
+        self.language = self._named
+        #: Words and readings in this sentence so far.
+        self.words = 0
+        self.starts_in_lower_case = False
+        self._run = self._foreign = 0
+        self._in_han = self._has_han = self._has_english = self._has_kana = False
+
+    def end_sentence(self) -> None:
+        self.words = self._run = 0
+        self._has_han = self._has_english = self.starts_in_lower_case = False
+
+    def saw_han(self) -> str:
+        """Note a Han character, and return its language."""
+        language = "ja" if self._named == "ja" or (self._has_kana and self._named != "zh") else "zh"
+        self._run = self._run + 1 if self._in_han else 1
+        self._in_han = True
+        if self._has_han or not self._has_english or self._run > 4:
+            self.language, self._has_han, self._has_english = language, True, False
+        if self._run > 16:  # Japanese does not go this long without kana.
+            self._has_kana = False
+        return language
+
+    def saw_latin(self, word: str) -> None:
+        self._run = 1 if self._in_han else self._run + 1
+        self._in_han = False
+        lower = word.lower()
+        if not self.words:
+            self.starts_in_lower_case = word == lower
+        if lower in _ENGLISH:
+            self._foreign = 0
+        elif lower in _FOREIGN and (word == lower or not self.words):
+            self._foreign += 2
+        elif (lower in _DOUBTFUL or not word.isascii()) and (word == lower or not self.words):
+            self._foreign += 1
+        common = lower in COMMON and (not self.words or (word == lower and self._run > self._has_han))
+        if common or self._run > 3 or self.language in ("", "en", OTHER):
+            self.language = OTHER if self._foreign > 1 and not self._named else self.latin
+            self._has_english = self._has_english or common or self._run > 3
+
+    def saw_other(self, word: str) -> str:
+        """Note a word in another script, and return its language."""
+        languages = _SCRIPTS.get(re.split("[ -]", unicodedata.name(word[0], ""))[0])
+        if languages is None:
+            return self.latin
+        language = self._named if self._named in languages else languages[0]
+        if language == "ja":
+            self._has_kana, self._run = True, 0
+        if not (self._has_english or (self._has_han and language != "ja")):
+            self.language = language
+        return language
+
+    def language_at(self, prose: Tape, index: int) -> str:
+        """The language for a number or a sign. If the sentence has not shown it yet, what follows does."""
+        if (self._has_han and not self._has_english) or self.language not in ("", "en", "zh"):
+            return self.language
+        index += len(prose.run(_NAME, index + 1)) + 1
+        if self._has_english:
+            return "zh" if is_han(prose.at(index)) else self.language
+        for _ in range(4):  # Look past a product's name, as in "iPhone 15 Pro Max 的价格".
+            for skipped in (")）、" + CELL, " "):
+                index += prose.is_in(skipped, index)
+            character = prose.at(index)
+            if is_wide(character):
+                return "ja" if "\u3041" <= character <= "\u30ff" else "zh"
+            if character.isalpha() and character > "\u0400":
+                return OTHER
+            if not (character.isupper() or character.isdigit() or prose.is_in("+-×÷=", index)):
+                break
+            name = character + prose.run(_NAME, index + 1)
+            if name.lower() in _ENGLISH:
+                return "en"
+            index += len(name)
+        if character.islower() and self.language == "zh" and self._named != "zh" and self._run:
+            return "en"
+        return self.language or "en"

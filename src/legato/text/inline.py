@@ -1,0 +1,189 @@
+"""Recognises markup within a line: tags, entities, links, citations and LaTeX. Each rule only looks."""
+
+import re
+from dataclasses import dataclass
+from html.entities import html5
+
+from legato.text.tape import CELL, LINE, PARAGRAPH, Tape, is_latin
+from legato.text.vocabulary import table, words
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    end: int
+    #: What stands in its place.
+    text: str = ""
+    #: The string up to which nothing is spoken.
+    hides_until: str = ""
+
+
+_HIDDEN = words("think thinking thought reasoning script style")
+_TAGS = (
+    dict.fromkeys(
+        words("""a abbr b big cite code del em font i ins kbd mark q s samp small span strike strong tt u var
+        wbr time label emphasis prosody say-as"""),
+        "",
+    )
+    | dict.fromkeys(words("img input button sub sup source video audio meta link svg path speak"), " ")
+    | dict.fromkeys(words("td th break"), CELL)
+    | dict.fromkeys(words("br li tr dt dd div summary caption figcaption option title"), LINE)
+    | dict.fromkeys(
+        words("""p h1 h2 h3 h4 h5 h6 hr ul ol dl table thead tbody tfoot blockquote pre details section article
+        header footer nav main aside figure form center html head body"""),
+        PARAGRAPH,
+    )
+)
+_BARE_ATTRIBUTES = words("open controls disabled checked hidden required selected html")
+_LATEX = table("""times cdot=×; div=÷; pm=±; approx=≈; neq ne=≠; leq le=≤; geq ge=≥; infty=∞; sqrt=√; pi=π
+    to rightarrow Rightarrow implies=→; circ degree=°; ldots cdots dots=…; sum=∑; int=∫; sim=~
+    frac dfrac tfrac text textbf textit mathrm mathbf mathit mathbb mathcal operatorname boxed left right=
+    quad qquad displaystyle vec hat bar overline=""")
+
+_NAME = re.compile(r"[\w:-]{0,32}", re.ASCII)
+_ATTRIBUTES = re.compile(r"[^<>]{0,1000}")
+_ENTITY = re.compile(r"[#\w]{0,32}", re.ASCII)
+_NUMERIC_ENTITY = re.compile(r"#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6})")
+_TARGET = re.compile(r"[^\s()]{0,2000}")
+_TITLE = re.compile(r"[^)\n]{0,200}")
+_CITED = re.compile(r"[\d, –-]{0,24}")
+_LABEL = re.compile(r"[^\]】\n]{0,40}")
+_COMMAND = re.compile(r"[A-Za-z]{0,20}")
+_DIGITS = re.compile(r"[\d.]{0,20}")
+#: How far a tag in mid-sentence may be from its closing tag and still hide what is between them.
+_ASIDE = 2000
+
+
+def tag(source: Tape, index: int, mid_sentence: bool) -> Markup | None:
+    if source.has("<!--", index):
+        return _hidden(source, index + 4, "-->", doubtful=True)
+    if source.has("<|", index):
+        end = index + 2 + len(source.run(_NAME, index + 2))
+        return Markup(end + 2, " ") if source.has("|>", end) else None
+    closing = source.is_in("/!", index + 1)
+    start = index + 1 + closing
+    if not is_latin(source.at(start)):
+        return None
+    name = source.run(_NAME, start)
+    end = _tag_end(source, start + len(name))
+    if end is None:
+        return None
+    bare = end == start + len(name) + 1
+    if name.lower() in _HIDDEN:
+        if closing or source.text[end - 2] == "/":
+            return Markup(end, " ")
+        return _hidden(source, end, f"</{name}>", doubtful=mid_sentence)
+    if name.lower() in _TAGS and not (len(name) == 1 and name.isupper() and mid_sentence):
+        return Markup(end, _TAGS[name.lower()])
+    # In `List<String>` or `replace <name> with`, the name is a word of the sentence.
+    return None if bare and not closing and (mid_sentence or not name.islower()) else Markup(end, " ")
+
+
+def _tag_end(source: Tape, index: int) -> int | None:
+    start = source.after_space(index)
+    if source.has("/>", start):
+        return start + 2
+    if source.at(start) == ">":
+        return start + 1
+    attribute = source.run(_NAME, start)
+    if start == index or not (attribute in _BARE_ATTRIBUTES or source.at(start + len(attribute)) == "="):
+        return None
+    end = start + len(source.run(_ATTRIBUTES, start))
+    return end + 1 if source.at(end) == ">" else None
+
+
+def _hidden(source: Tape, index: int, closer: str, doubtful: bool) -> Markup:
+    """A block that is not spoken. If it may be a mere mention of the tag, it must close soon."""
+    if doubtful and source.text.find(closer, index, index + _ASIDE) < 0:
+        source.at(index + _ASIDE)
+        return Markup(index, " ")
+    return Markup(index, " ", closer)
+
+
+def entity(source: Tape, index: int) -> Markup | None:
+    name = source.run(_ENTITY, index + 1)
+    end = index + 1 + len(name)
+    if source.at(end) != ";":
+        return None
+    if number := _NUMERIC_ENTITY.fullmatch(name):
+        code = int(number[1]) if number[1] else int(number[2], 16)
+        text = chr(code) if code < 0x110000 else " "
+    elif (text := html5.get(name + ";", "")) == "":
+        return None
+    return Markup(end + 1, text if text.isprintable() else " ")
+
+
+def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> Markup:
+    """A citation, a footnote mark or a task's box goes whole; of any other bracket, the words stay."""
+    if source.at(index + 1) == "^" or source.has("citation:", index + 1):
+        end = index + 1 + len(source.run(_LABEL, index + 1))
+        if source.at(end) == "]":
+            return Markup(end + 1 + (line_is_empty and source.at(end + 1) == ":"))
+    if line_is_empty and source.is_in(" xX", index + 1) and source.at(index + 2) == "]":
+        return Markup(index + 3)
+    cited = source.run(_CITED, index + 1)
+    end = index + 1 + len(cited)
+    previous = source.before(index, 1)
+    if cited[:1].isdigit() and cited[0] != "0" and source.at(end) == "]" and not line_is_empty:
+        if source.at(end + 1) == "(":
+            return closing_bracket(source, end) if len(cited) < 3 else Markup(index + 1)
+        if not previous.isspace() or len(cited) < 3:
+            return Markup(end + 1)
+    return Markup(index + 1, " " if previous.isalnum() else "")
+
+
+def source_note(source: Tape, index: int) -> Markup | None:
+    """A citation of the form 【4:0†source】."""
+    if not source.is_digit(index + 1):
+        return None
+    label = source.run(_LABEL, index + 1)
+    end = index + 1 + len(label)
+    return Markup(end + 1) if "†" in label and source.at(end) == "】" else None
+
+
+def closing_bracket(source: Tape, index: int) -> Markup:
+    """The end of a link's text, with its target."""
+    end = index + 2
+    if source.at(index + 1) == "[":
+        label = source.run(_NAME, end)
+        if source.at(end + len(label)) == "]":
+            return Markup(end + len(label) + 1)
+    if source.at(index + 1) != "(":
+        return Markup(index + 1, " " if is_latin(source.at(index + 1)) else "")
+    target = source.run(_TARGET, end)
+    end += len(target)
+    if source.at(end) == "(":
+        end += 1 + len(source.run(_TARGET, end + 1))
+        end += source.at(end) == ")"
+        end += len(source.run(_TARGET, end))
+    if source.at(end) == " " and source.is_in("\"'", end + 1):
+        end += len(source.run(_TITLE, end))
+    if source.at(end) == ")":
+        return Markup(end + 1)
+    return Markup(end if "://" in target else index + 1)
+
+
+def backslash(source: Tape, index: int) -> Markup:
+    """A Markdown escape, or a piece of LaTeX."""
+    following = source.at(index + 1)
+    if following and following in "$%&.!-+#":
+        return Markup(index + 2, following)
+    if following and following in "()[]{},;\\*_`|~<>":
+        return Markup(index + 2, " ")
+    name = source.run(_COMMAND, index + 1)
+    end = index + 1 + len(name)
+    if name in ("begin", "end") and source.at(end) == "{":
+        return Markup(end + 1 + len(source.run(_NAME, end + 1)), " ")
+    return Markup(end, _LATEX[name] or " ") if name in _LATEX else Markup(index + 1, " ")
+
+
+def opens_formula(source: Tape, index: int) -> bool:
+    """Whether the dollar sign before a number starts LaTeX, as in `$2x + 1$`, and not a price."""
+    end = index + 1 + len(source.run(_DIGITS, index + 1))
+    if source.is_in("$^\\=", end) or (source.is_in("xynia", end) and not is_latin(source.at(end + 1))):
+        return True
+    if source.at(end) != " " or not source.is_in("\\+=", end + 1):
+        return False
+    if source.at(end + 1) == "\\":
+        return True
+    start = source.after_space(end + 2)
+    return source.is_digit(start) and not source.is_in("%", start + len(source.run(_DIGITS, start)))

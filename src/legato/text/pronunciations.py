@@ -1,0 +1,56 @@
+"""The user's own table of what to say for a word or a phrase."""
+
+import functools
+from collections.abc import Mapping
+
+from legato.errors import InvalidRequest
+from legato.text.readings.base import Reading
+from legato.text.tape import Tape, is_wide
+
+
+class Pronunciations:
+    """An entry in small letters matches in any case; one with a capital, only as written. The longest wins."""
+
+    def __init__(self, entries: tuple[tuple[str, str], ...]) -> None:
+        self._spoken = {" ".join(written.split()): " ".join(spoken.split()) for written, spoken in entries}
+        self._prefixes = {key[:n].lower() for key in self._spoken for n in range(1, len(key) + 1)}
+        self._unfinished = {key[:n].lower() for key in self._spoken for n in range(1, len(key))}
+
+    def get(self, written: str) -> str | None:
+        return self._spoken.get(written, self._spoken.get(written.lower()))
+
+    def read(self, prose: Tape, index: int) -> Reading | None:
+        seen = prose.text[index]
+        if seen.lower() not in self._prefixes or (_joins(prose.before(index, 1)) and _joins(seen)):
+            return None
+        found = None
+        while seen.lower() in self._prefixes:
+            end = index + len(seen)
+            spoken = self.get(seen)
+            if spoken is not None and not (_joins(seen[-1]) and _joins(prose.at(end))):
+                found = Reading(end, spoken)
+            if seen.lower() not in self._unfinished or not prose.at(end):
+                break
+            seen += prose.at(end)
+        if found and found.spoken and _joins(prose.text[found.end - 1]) and prose.is_in("'’", found.end):
+            if prose.at(found.end + 1) == "s" and not _joins(prose.at(found.end + 2)):
+                return Reading(found.end + 2, found.spoken + "'s")
+        return found
+
+
+def _joins(character: str) -> bool:
+    return character.isalnum() and not is_wide(character)
+
+
+_compiled = functools.lru_cache(maxsize=8)(Pronunciations)
+
+
+def compile_pronunciations(table: Mapping[str, str]) -> Pronunciations:
+    if not isinstance(table, Mapping) or not all(
+        isinstance(text, str) for pair in table.items() for text in pair
+    ):
+        raise InvalidRequest(
+            'pronunciations must map written text to spoken text, such as {"SQL": "sequel"}.',
+            param="pronunciations",
+        )
+    return _compiled(tuple(table.items()))

@@ -1,0 +1,1 @@
+"""What a person says for numbers, addresses, abbreviations and signs."""

@@ -1,0 +1,218 @@
+"""Abbreviations, initials and Roman numerals: what to say, and whether a dot after one ends the sentence."""
+
+import re
+
+from legato.text.boundaries import next_start, opens_sentence, word_at, word_before
+from legato.text.context import Context
+from legato.text.readings.base import Reading
+from legato.text.readings.numerals import cardinal, ordinal, roman
+from legato.text.tape import Choices, Tape, is_han, is_latin
+from legato.text.vocabulary import COMMON, DAY_NAMES, LABELS, MONTH_NAMES, OPENERS, table, words
+
+
+def _kept(text: str) -> dict[str, str]:
+    return {word: word for word in text.split()}
+
+
+def _with_capitals(entries: dict[str, str]) -> dict[str, str]:
+    return {key.capitalize(): value for key, value in entries.items()} | entries
+
+
+#: A name follows these.
+_TITLES = _kept("Mx Messrs Mme Mlle Sra Srta Dra") | table("""Mr=Mister; Mrs=Missus; Ms=Miz; Dr=Doctor
+    Drs=Doctors; Prof=Professor; St=Saint; Mt=Mount; Ft=Fort; Rev=Reverend; Fr=Father; Gen=General; Col=Colonel
+    Lt=Lieutenant; Sgt=Sergeant; Capt=Captain; Cpl=Corporal; Pvt=Private; Maj=Major; Adm=Admiral; Cmdr=Commander
+    Gov=Governor; Sen=Senator; Rep=Representative; Pres=President; Hon=Honorable; Supt=Superintendent
+    Det=Detective; Insp=Inspector; Amb=Ambassador""")
+_STREETS = table("St st=Street; Dr=Drive")
+#: The sentence always goes on after these.
+_LEADING = _with_capitals(
+    table("""e.g eg=for example; i.e ie=that is; vs=versus; cf=compare; viz=namely; approx=approximately
+    incl=including; excl=excluding; esp=especially; a.k.a=also known as; w.r.t=with respect to; attn=attention""")
+) | table("v=versus; P.S=P.S; N.B=N.B")
+#: These are abbreviations only before a number.
+_NUMBERED = _with_capitals(
+    table("""no=number; nos=numbers; fig=figure; figs=figures; vol=volume; pp=pages; pg=page; ch chap=chapter
+    sec=section; art=article; eq=equation; ext=extension; apt=apartment; ste=suite; rm=room; para=paragraph
+    op=opus; ref=reference; tel=telephone; ver=version; est=established; ca=circa; ep=episode; ex=example""")
+) | table("p=page; c=circa; b=born; d=died")
+#: These end the sentence if a new one clearly starts.
+_TRAILING = (
+    _kept("Inc inc Co co Corp corp Esq ed eds ibid Ibid min max Calif Fla Mass Penn Conn Ariz Tex")
+    | table("""Jr=Junior; Sr=Senior; Ltd ltd=Limited; Bros=Brothers; Ave ave=Avenue; Blvd=Boulevard; Rd=Road
+    Ln=Lane; Hwy=Highway; Univ=University; Assn=Association; Ph.D=PhD; B.Sc=BSc; M.Sc=MSc; al=al; st=street""")
+    | _with_capitals(
+        table("""dept=department; govt=government; misc=miscellaneous; avg=average; est=estimated
+    asst=assistant; appt=appointment; intl=international; qty=quantity; temp=temp; pkg=package""")
+    )
+    | {short: name for short, name in (MONTH_NAMES | DAY_NAMES).items() if short != name}
+)
+#: Without a dot and a number, these are names or words.
+_ALSO_WORDS = words("Jan Mar Apr Jun Sat Sun Wed Mon")
+#: Other languages' abbreviations, which are left for the engine to read.
+_FOREIGN = words("""bzw ca evtl ggf inkl Nr Str vgl sog Hr Fr Dr Prof St Abs Mio Mrd bspw zzgl Mme Mlle MM Sr
+    Sra Srta Dra Ud Uds pág núm av Av Sig Dott dott ing Ing dhr mevr bijv blz np ul tzw ex env cf ул им стр рис см
+    тыс млн млрд проф напр""")
+_FOREIGN_TRAILING = words("usw etc ecc enz itd руб др гг")
+
+_UNDOTTED = table("Mr=Mister; Mrs=Missus; Ms=Miz; Dr=Doctor; vs=versus; etc=et cetera")
+_SLASHED = table("""w/o=without; w/=with; N/A n/a=N.A; I/O=I.O; A/B=A.B; A/C=A.C; c/o=care of; b/c=because
+    km/h=kilometers per hour; m/s=meters per second""")
+_SLASHED_CHOICES = Choices(_SLASHED)
+_DOTTED = re.compile(r"[A-Za-z.]{0,16}")
+_INITIALISM = re.compile(r"(?:Ph\.D|[BM]\.Sc|[A-Za-z](?:\.[A-Za-z])+)(?![A-Za-z])")
+_STREET_BEFORE = re.compile(r"(?:\d(?:st|nd|rd|th)|(?<=[a-z\d,] )[A-Z][a-z]+) $")
+_NUMBERED_STREET = re.compile(r"\d(?:st|nd|rd|th| (?:[A-Z][a-z.]* ){0,2}[A-Z][a-z]+) $")
+_ROYAL = re.compile(r"\b(?:King|Queen|Pope|Emperor|Tsar|Czar|Pharaoh)(?: [A-Z][a-z]+)+ $")
+_RULERS = words("""Henry Edward George William Richard Charles James Elizabeth Mary Louis Philip Napoleon
+    Alexander Nicholas Peter Catherine Frederick Wilhelm Ferdinand Paul John Benedict Pius Leo Gregory Ramesses
+    Ramses Ivan Carlos Felipe Francis Constantine Darius Cleopatra Mehmed""")
+
+#: Every word that may be more than an ordinary one even with only a space after it.
+SPECIAL = frozenset(_UNDOTTED) | {short for short, name in MONTH_NAMES.items() if short != name} | {"St"}
+
+
+def read_abbreviation(prose: Tape, index: int, word: str, context: Context) -> Reading | None:
+    """Read `word`, which starts at `index`, if it begins an abbreviation."""
+    end = index + len(word)
+    if prose.at(end) != ".":
+        return _undotted(prose, index, word) if context.latin == "en" else None
+    if len(word) <= 2 and (found := _INITIALISM.match(prose.run(_DOTTED, index))):
+        word, end = found[0], index + found.end()
+        if prose.at(end) != ".":
+            return Reading(end, _LEADING.get(word, word))
+    elif prose.at(end + 1) == "." or prose.at(end + 1).islower():
+        return None
+    if context.language not in ("en", "zh", "") or not word.isascii():
+        return _foreign(prose, index, word)
+    return _dotted(prose, index, word, context)
+
+
+def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | None:
+    end = index + len(word) + 1
+    if word in _LEADING and not (word == "v" and prose.is_digit(end)):
+        return Reading(end, _LEADING[word])
+    if word in _NUMBERED and prose.is_digit(prose.after_space(end)):
+        if word != "no" or word_before(prose, index) not in ("is", "was", "said", "or", "say"):
+            return None if word == "No" and _counts(prose, end, context) else Reading(end, _NUMBERED[word])
+    if not (word in _TITLES or word in _TRAILING or word == "etc" or len(word) == 1 or "." in word):
+        return None
+    start = next_start(prose, end)
+    stops = opens_sentence(prose, start)
+    if word in _STREETS and _is_street(prose, index, start, stops):
+        return Reading(end, _STREETS[word], stops)
+    if word in _TITLES:
+        titled = prose.at(start).isalpha() and (not stops or word in ("Mr", "Mrs", "Ms", "Dr", "Prof"))
+        return Reading(end, _TITLES[word], stops and not titled)
+    if word == "etc":
+        return Reading(
+            end, "et cetera", stops or (word_at(prose, start).istitle() and prose.text[start - 1] != "(")
+        )
+    if word in _ALSO_WORDS and not _in_date(prose, index, start):
+        return None
+    if len(word) == 1:
+        return _initial(prose, index, start, stops, context)
+    if "." in word and context.words < 2 and word_at(prose, start) == "I":
+        stops = False
+    return Reading(
+        end, _TRAILING.get(word, word), stops or (is_han(prose.at(start)) and context.language == "en")
+    )
+
+
+def _counts(prose: Tape, index: int, context: Context) -> bool:
+    """Whether "No. 5 is too many" begins with an answer."""
+    start = prose.after_space(index)
+    return not context.words and prose.is_in(".,%", start + 1) and prose.is_digit(start + 2)
+
+
+def _in_date(prose: Tape, index: int, start: int) -> bool:
+    if prose.is_digit(start) or prose.is_in("-–", start) or prose.before(index, 2)[:1].isdigit():
+        return True
+    return word_at(prose, start + 2 * prose.has(", ", start)) in MONTH_NAMES
+
+
+def _is_street(prose: Tape, index: int, start: int, stops: bool) -> bool:
+    behind = prose.before(index, 32)
+    if _NUMBERED_STREET.search(behind):
+        return True
+    return bool(_STREET_BEFORE.search(behind)) and (stops or not prose.at(start).isupper())
+
+
+def _initial(prose: Tape, index: int, start: int, stops: bool, context: Context) -> Reading | None:
+    letter, previous = prose.text[index], word_before(prose, index)
+    if letter.islower() or previous.lower() in LABELS or prose.before(index, 1).isdigit():
+        return None
+    if letter == "I" and context.words and (not previous.istitle() or previous.lower() in OPENERS):
+        return None
+    if not prose.at(start).isalpha() or (is_han(prose.at(start)) and context.words):
+        return None
+    return Reading(
+        index + 2, letter if stops and context.words else letter + ".", stops and context.words > 0
+    )
+
+
+def _foreign(prose: Tape, index: int, word: str) -> Reading | None:
+    end = index + len(word) + 1
+    if word in _FOREIGN or (len(word) == 1 and word not in "яàéèyоa"):
+        start = next_start(prose, end)
+        stops = not prose.at(start).isprintable() or (word in "гд" and prose.at(start).isupper())
+    elif word in _FOREIGN_TRAILING or "." in word:
+        start = next_start(prose, end)
+        stops = opens_sentence(prose, start) or ("." not in word and prose.at(start).isupper())
+    else:
+        return None
+    return Reading(end, word if stops or not prose.at(start) else word + ".", stops or not prose.at(start))
+
+
+def _undotted(prose: Tape, index: int, word: str) -> Reading | None:
+    end = index + len(word)
+    if prose.at(end) == "/" and (written := prose.longest(_SLASHED_CHOICES, index)):
+        return Reading(index + len(written), _SLASHED[written])
+    if word not in SPECIAL or prose.is_in("-'’_", end) or prose.is_digit(end):
+        return None
+    if word in ("vs", "etc"):
+        return None if prose.before(index, 1) == "/" else Reading(end, _UNDOTTED[word])
+    start = prose.after_space(end)
+    if word in MONTH_NAMES:
+        return Reading(end, MONTH_NAMES[word]) if _in_date(prose, index, start) else None
+    if word == "St" and _is_street(prose, index, start, stops=False):
+        return Reading(end, "Street")
+    return Reading(end, _TITLES[word]) if word in _TITLES and prose.at(start).isupper() else None
+
+
+def read_roman(prose: Tape, index: int, word: str) -> Reading | None:
+    """A Roman numeral, where the word before shows that it is one."""
+    value, end = roman(word), index + len(word)
+    if value is None or prose.before(index, 1) != " " or prose.is_digit(end):
+        return None
+    previous = word_before(prose, index)
+    if prose.is_in("-'’", end) and not (prose.at(end + 1) == "s" and not is_latin(prose.at(end + 2))):
+        return None
+    if previous.lower() in LABELS and word not in ("L", "XL") and (len(word) > 1 or previous.istitle()):
+        if len(word) > 1 or previous.lower() not in words(
+            "model plan series option vitamin point question answer"
+        ):
+            return Reading(end, cardinal(value))
+    if not previous.istitle() or previous.lower() in COMMON or value > 23:
+        return None
+    if _ROYAL.search(prose.before(index)) or (
+        previous in _RULERS and (word != "I" or previous == "Elizabeth")
+    ):
+        if len(word) == 1 and prose.at(end) == "." and not opens_sentence(prose, next_start(prose, end + 1)):
+            return None  # An initial, as in "John V. Smith".
+        possessive = prose.is_in("'’", end)
+        return Reading(end + 2 * possessive, f"the {ordinal(value)}" + "'s" * possessive)
+    return Reading(end, cardinal(value)) if word in ("II", "III", "VII", "VIII") else None
+
+
+def is_unfinished(word: str) -> bool:
+    """Whether a sentence is likely to go on after this word and a dot."""
+    listed = (
+        word in _TITLES or word in _LEADING or word in _FOREIGN or (word in MONTH_NAMES and word in _TRAILING)
+    )
+    return (
+        listed
+        or len(word) == 1
+        or (word in _NUMBERED and word not in ("no", "No", "art"))
+        or word in ("www", "Ph")
+    )

@@ -1,0 +1,152 @@
+"""Parses an amount, such as `-$1,200.50`, `3.2 million`, `1 1/2 tsp` or `50 km/h`, in any language."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from legato.text.boundaries import word_at
+from legato.text.readings import measures
+from legato.text.readings.measures import CURRENCIES, PER, SCALES, UNITS, Measure
+from legato.text.tape import Tape, is_latin, is_wide
+
+VULGAR_FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
+SIGNS = "-−–+±"
+
+_FIGURES = re.compile(r"[0-9.,/⁄]{0,40}")
+_NUMBER = re.compile(r"([1-9]\d{0,2}(?:,\d{3})+(?!,?\d)|[1-9]\d?(?:,\d\d)+,\d{3}(?!\d)|\d*)(?:\.(\d+))?")
+_FRACTION = re.compile(r"([1-9]\d{0,2})[/⁄]([1-9]\d{0,3})(?![\d/]|[.,]\d)")
+
+
+@dataclass(slots=True)
+class Amount:
+    start: int
+    end: int = 0
+    sign: str = ""
+    #: The digits before and after the point.
+    whole: str = ""
+    decimals: str = ""
+    grouped: bool = False
+    fraction: tuple[int, int] | None = None
+    scale: str = ""
+    #: A `+` follows, for "or more".
+    plus: bool = False
+    currency: Measure | None = None
+    unit: Measure | None = None
+    per: Measure | None = None
+
+    @property
+    def is_integer(self) -> bool:
+        return not (self.decimals or self.fraction)
+
+    @property
+    def is_bare(self) -> bool:
+        """Digits alone, which may be a year, a day or a code as well as a count."""
+        marked = (
+            self.sign or self.grouped or self.scale or self.plus or self.currency or self.unit or self.per
+        )
+        return self.is_integer and not marked
+
+
+def starts_number(prose: Tape, index: int) -> bool:
+    if prose.at(index) == ".":
+        return prose.is_digit(index + 1)
+    return prose.is_digit(index) or prose.is_in(VULGAR_FRACTIONS, index)
+
+
+def parse_amount(prose: Tape, index: int) -> Amount | None:
+    amount = Amount(index)
+    if prose.is_in(SIGNS, index):
+        amount.sign, index = prose.text[index], index + 1
+    if symbol := prose.longest(measures.CURRENCY_CHOICES, index):
+        amount.currency, index = CURRENCIES[symbol], prose.after_space(index + len(symbol))
+        if not amount.sign and prose.is_in("-−", index):
+            amount.sign, index = "-", index + 1
+    if not starts_number(prose, index):
+        return None
+    amount.end = index
+    _number(prose, amount)
+    _scale(prose, amount)
+    _plus(prose, amount)
+    _suffix(prose, amount)
+    _per(prose, amount)
+    return amount
+
+
+def _number(prose: Tape, amount: Amount) -> None:
+    if _fraction(prose, amount, amount.end, mixed=False):
+        return
+    number = _NUMBER.match(prose.run(_FIGURES, amount.end))
+    assert number is not None
+    amount.whole, amount.decimals = number[1].replace(",", ""), number[2] or ""
+    amount.grouped = "," in number[1]
+    amount.end += number.end()
+    if not amount.decimals and len(amount.whole) < 3:
+        joined = prose.is_in(" -", amount.end)
+        _fraction(prose, amount, amount.end + joined, mixed=True)
+
+
+def _fraction(prose: Tape, amount: Amount, index: int, mixed: bool) -> bool:
+    if prose.is_in(VULGAR_FRACTIONS, index):
+        top, _, bottom = unicodedata.normalize("NFKC", prose.text[index]).partition("⁄")
+        amount.fraction, amount.end = (int(top), int(bottom)), index + 1
+    elif prose.is_digit(index) and (found := _FRACTION.match(prose.run(_FIGURES, index))):
+        if not mixed or int(found[1]) < int(found[2]) <= 16:
+            amount.fraction, amount.end = (int(found[1]), int(found[2])), index + found.end()
+    return amount.fraction is not None
+
+
+def _scale(prose: Tape, amount: Amount) -> None:
+    start = prose.after_space(amount.end)
+    written = prose.longest(measures.SCALE_CHOICES, start)
+    end = start + len(written)
+    if not written or (written == "千" and prose.is_in("克米瓦卡焦赫帕", end)):
+        return
+    if written.isascii() and len(written) < 3:
+        # Without a currency, `5m` is a length, and `4K` and `7B` are said as they are written.
+        counts = written in ("k", "M", "bn", "mn") and (start == amount.end or len(written) == 2)
+        if prose.is_digit(end) or not (
+            counts or (amount.currency and (start == amount.end or written != "b"))
+        ):
+            return
+    amount.scale, amount.end = SCALES[written], end
+
+
+def _plus(prose: Tape, amount: Amount) -> None:
+    if prose.at(amount.end) == "+":
+        following = prose.at(amount.end + 1)
+        if is_wide(following) or not (following.isalnum() or following in ("(", "$")):
+            amount.plus, amount.end = True, amount.end + 1
+
+
+def _suffix(prose: Tape, amount: Amount) -> None:
+    start = amount.end + prose.is_in(" -", amount.end)
+    symbol = prose.longest(measures.SUFFIX_CHOICES, start)
+    end = start + len(symbol)
+    if symbol in CURRENCIES:
+        # In `5 $10 bills` the sign belongs to the next number.
+        if not prose.is_digit(end) and not (amount.currency and len(symbol) == 1):
+            amount.currency, amount.end = CURRENCIES[symbol], end
+    elif symbol and not amount.currency and _is_unit(prose, amount, symbol, start, end):
+        amount.unit, amount.end = UNITS[symbol], end
+
+
+def _is_unit(prose: Tape, amount: Amount, symbol: str, start: int, end: int) -> bool:
+    if not symbol[-1].isalnum():
+        return symbol != "%" or start == amount.end or not prose.is_digit(prose.after_space(end))
+    following = prose.at(end)
+    if following in ("'", "’", "&") or (prose.is_digit(end) and symbol not in ("h", "m", "min", "ft")):
+        return False
+    if len(symbol) == 1 and prose.is_in("-.", end) and is_latin(prose.at(end + 1)):
+        return False
+    if symbol == "in":
+        if start == amount.end or following in (")", ","):
+            return True
+        word = word_at(prose, prose.after_space(end + (following == ".")))
+        return word in ("x", "long", "wide", "tall", "deep", "thick") or (following == "." and word.islower())
+    return not (symbol == "W" and start > amount.end and following == " " and prose.at(end + 1).isupper())
+
+
+def _per(prose: Tape, amount: Amount) -> None:
+    if (amount.unit or amount.currency) and prose.at(amount.end) == "/":
+        if symbol := prose.longest(measures.PER_CHOICES, amount.end + 1):
+            amount.per, amount.end = PER[symbol], amount.end + 1 + len(symbol)

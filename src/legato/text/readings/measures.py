@@ -1,0 +1,86 @@
+"""Currencies and units, with their names in English and Chinese."""
+
+from typing import NamedTuple
+
+from legato.text.tape import Choices
+from legato.text.vocabulary import table, words
+
+
+class Measure(NamedTuple):
+    one: str
+    many: str
+    chinese: str
+    #: A currency's hundredth, if prices are said with it.
+    cent: str = ""
+
+
+def _measures(text: str) -> dict[str, Measure]:
+    """Parse `symbols=name,chinese[,cent]`. In a name, `~` stands for a plural s and `/` parts two forms."""
+    measures = {}
+    for symbol, value in table(text).items():
+        name, *rest = value.split(",")
+        one, _, many = name.partition("/")
+        measures[symbol] = Measure(one.replace("~", ""), (many or one).replace("~", "s"), *rest)
+    return measures
+
+
+CURRENCIES = _measures("""
+    $=dollar~,美元,cent; US$ USD=US dollar~,美元,cent; € EUR=euro~,欧元,cent; £ GBP=pound~,英镑,penny
+    ¥=yen,元; JPY JP¥=yen,日元; CNY RMB CN¥=yuan,元; ₹ INR Rs Rs.=rupee~,卢比; ₩ KRW=won,韩元
+    ₽ RUB=ruble~,卢布; C$ CA$ CAD=Canadian dollar~,加元,cent; A$ AU$ AUD=Australian dollar~,澳元,cent
+    NZ$ NZD=New Zealand dollar~,新西兰元,cent; HK$ HKD=Hong Kong dollar~,港元,cent
+    S$ SGD=Singapore dollar~,新加坡元,cent; NT$ TWD=Taiwan dollar~,新台币; R$ BRL=real/reais,雷亚尔
+    MX$ MXN=Mexican peso~,墨西哥比索; CHF=Swiss franc~,瑞士法郎; ₺=lira,里拉; ₪ ILS=shekel~,谢克尔
+    ₫ VND=dong,越南盾; ฿ THB=baht,泰铢; ₱=peso~,比索; ₴ UAH=hryvnia~,格里夫纳; ₦ NGN=naira,奈拉
+    ₿ BTC=bitcoin,比特币; SEK=Swedish krona/Swedish kronor,瑞典克朗; NOK=Norwegian krone/Norwegian kroner,挪威克朗
+    DKK=Danish krone/Danish kroner,丹麦克朗; PLN=zloty,兹罗提; ZAR=rand,兰特; AED=dirham~,迪拉姆
+""")
+
+UNITS = _measures("""
+    %=percent,百分之; ‰=per mille,千分之; ¢=cent~,美分; °=degree~,度
+    °C ℃ ºC=degree~ Celsius,摄氏度; °F ℉ ºF=degree~ Fahrenheit,华氏度
+    °N=degree~ north,度N; °S=degree~ south,度S; °E=degree~ east,度E; °W=degree~ west,度W
+    km KM Km=kilometer~,公里; m=meter~,米; cm CM=centimeter~,厘米; mm=millimeter~,毫米; μm=micrometer~,微米
+    nm=nanometer~,纳米; mi=mile~,英里; yd yds=yard~,码; ft ′=foot/feet,英尺; in ″=inch/inches,英寸
+    km² km2 km^2=square kilometer~,平方公里; m² m2 m^2 ㎡ sqm=square meter~,平方米; ha=hectare~,公顷
+    cm² cm2 cm^2=square centimeter~,平方厘米; ft² sqft=square foot/square feet,平方英尺; mi²=square mile~,平方英里
+    m³ m3 m^3=cubic meter~,立方米; cm³ cm3 cm^3=cubic centimeter~,立方厘米
+    kg KG Kg kgs ㎏=kilogram~,千克; g=gram~,克; mg=milligram~,毫克; μg mcg=microgram~,微克; t=ton~,吨
+    lb lbs=pound~,磅; oz=ounce~,盎司; L l=liter~,升; mL ml ML=milliliter~,毫升; dL dl=deciliter~,分升
+    gal=gallon~,加仑; qt=quart~,夸脱; tsp=teaspoon~,茶匙; tbsp Tbsp=tablespoon~,汤匙
+    h hr hrs=hour~,小时; min mins=minute~,分钟; s sec secs=second~,秒; ms=millisecond~,毫秒
+    μs=microsecond~,微秒; ns=nanosecond~,纳秒; yr yrs=year~,年; mo mos=month~,个月; wk wks=week~,周
+    s² s^2=second~ squared,二次方秒; mph MPH=mile~ per hour,英里每小时; kph kmh=kilometer~ per hour,公里每小时
+    mpg=mile~ per gallon,英里每加仑; rpm RPM=revolution~ per minute,转每分钟; bpm BPM=beat~ per minute,次每分钟
+    fps FPS=frame~ per second,帧每秒; ppm=part~ per million,ppm; px=pixel~,像素; pts=point~,分
+    KB kB kb=kilobyte~,KB; MB mb=megabyte~,MB; GB gb=gigabyte~,GB; TB tb=terabyte~,TB; PB=petabyte~,PB
+    KiB=kibibyte~,KiB; MiB=mebibyte~,MiB; GiB=gibibyte~,GiB; Mb=megabit~,兆比特; Gb=gigabit~,吉比特
+    kbps Kbps=kilobit~ per second,千比特每秒; Mbps=megabit~ per second,兆比特每秒
+    Gbps=gigabit~ per second,吉比特每秒; MP=megapixel~,MP
+    Hz=hertz,赫兹; kHz=kilohertz,千赫兹; MHz=megahertz,兆赫兹; GHz=gigahertz,吉赫兹; dB=decibel~,分贝
+    W=watt~,瓦; kW=kilowatt~,千瓦; MW=megawatt~,兆瓦; GW=gigawatt~,吉瓦; Wh=watt hour~,瓦时
+    kWh=kilowatt hour~,千瓦时; MWh=megawatt hour~,兆瓦时; V=volt~,伏; kV=kilovolt~,千伏; mV=millivolt~,毫伏
+    mA=milliamp~,毫安; mAh=milliamp hour~,毫安时; Ω Ω=ohm~,欧姆; kΩ=kilohm~,千欧; hp=horsepower,马力
+    kJ=kilojoule~,千焦; cal=calorie~,卡路里; kcal=kilocalorie~,千卡; Nm=newton meter~,牛米
+    Pa=pascal~,帕; kPa=kilopascal~,千帕; hPa=hectopascal~,百帕; MPa=megapascal~,兆帕; atm=atmosphere~,个大气压
+    mmHg=millimeter~ of mercury,毫米汞柱; mol=mole~,摩尔; mmol=millimole~,毫摩尔
+""")
+UNITS |= {"° C": UNITS["°C"], "° F": UNITS["°F"], "fl oz": Measure("fluid ounce", "fluid ounces", "液盎司")}
+UNITS |= dict.fromkeys(("sq ft", "sq. ft"), UNITS["sqft"]) | {"sq km": UNITS["km²"], "sq mi": UNITS["mi²"]}
+
+#: What may follow a slash, as in `$5/month`.
+PER = UNITS | _measures("""
+    hour=hour,小时; d day=day,天; week=week,周; mo month=month,月; y year=year,年; minute=minute,分钟
+    second=second,秒; night=night,晚; person=person,人; user=user,用户
+""")
+
+SCALES = {name: name for name in words("hundred thousand million billion trillion")} | table("""
+    k K=thousand; m M MM mn mil Million=million; b B bn Bn Billion=billion; T tn Trillion=trillion
+    lakh=lakh; crore=crore; 千=千; 万 萬=万; 十万=十万; 百万=百万; 千万=千万; 亿 億=亿; 万亿=万亿; 多万=多万; 多亿=多亿
+""")
+
+CURRENCY_CHOICES = Choices(CURRENCIES)
+#: After a number, `Rs` and the like are not used.
+SUFFIX_CHOICES = Choices([*UNITS, *(symbol for symbol in CURRENCIES if symbol.isupper() or len(symbol) == 1)])
+PER_CHOICES = Choices(PER)
+SCALE_CHOICES = Choices(SCALES)

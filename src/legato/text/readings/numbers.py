@@ -1,0 +1,244 @@
+"""Decides what a number is: a date, a time, a telephone number, a version, a range or an amount."""
+
+import re
+
+from legato.text.boundaries import next_start, opens_sentence, word_at
+from legato.text.context import Context
+from legato.text.readings.amounts import Amount, parse_amount
+from legato.text.readings.base import Reading
+from legato.text.readings.chinese import Chinese
+from legato.text.readings.english import English
+from legato.text.readings.measures import CURRENCIES
+from legato.text.tape import Choices, Tape, is_latin, is_wide
+from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, words
+
+Wording = English | Chinese
+
+_FIGURES = re.compile(r"[0-9.:：/-]{0,40}")
+_DIGITS = re.compile(r"[0-9]{0,16}")
+_END = r"(?!\d|[.:/]\d)"
+_YEAR_FIRST = re.compile(r"([12]\d{3})([-/.])(0?[1-9]|1[0-2])\2(0?[1-9]|[12]\d|3[01])" + _END)
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2((?:1[5-9]|20)\d\d|(?<=/)\d\d)" + _END)
+_DAY_AND_MONTH = re.compile(r"(\d\d?)/(\d\d?)" + _END)
+_TIME = re.compile(r"([01]?\d|2[0-4])[:：]([0-5]\d)(?:[:：]([0-5]\d)(?:\.\d+)?)?(?!\d|:\d)")
+_HOUR = re.compile(r"(1[0-2]|0?[1-9])(?:\.([0-5]\d))?" + _END)
+_RATIO = re.compile(r"\d+(?:\.\d+)?(?::\d+(?:\.\d+)?)+")
+_DOTTED = re.compile(r"\d+(?:\.\d+){2,}")
+_HYPHENATED = re.compile(r"\d+(?:-\d+)+" + _END)
+_SLASHED = re.compile(r"\d+(?:/\d+)+")
+_PHONE = re.compile(r"(?:1[-.])?\d{3}[-. ]\d{3}[-. ]\d{4}|1[3-9]\d(?:[- ]?\d{4}){2}|0\d{1,4}(?:[- ]\d{3,8})+")
+_CARD = re.compile(r"\d{4}(?: \d{4}){3}")
+_NAMED = re.compile(r"[A-Za-z]$|[A-Z][A-Za-z]*-$|\b(?:gpt|utf|sha)-$")
+_VERSIONED = re.compile(
+    r"(?:\bv|\b(?:version|release|python|ios|macos|android|ubuntu|node|php|ruby|section|chapter)|版本[号是为]*) ?$",
+    re.IGNORECASE,
+)
+_MATHS = re.compile(r"[=+×÷^√] ?[(\w.]*$")
+_HALF_DAYS = Choices(["am", "pm", "AM", "PM", "a.m.", "p.m.", "A.M.", "P.M.", "a.m", "p.m"])
+_ZONES = words("Eastern Central Mountain Pacific Greenwich Beijing London Tokyo")
+_RANGE_MARKS = "-–—~"
+
+
+def read_number(prose: Tape, index: int, context: Context, language: str) -> Reading | None:
+    """Read what starts at `index` with a digit, a sign, a currency or a bracketed area code."""
+    wording = Chinese(prose, index) if language == "zh" else English(prose, index)
+    if prose.is_in("+(", index):
+        if reading := _spaced_phone(prose, index, wording):
+            return reading
+    elif prose.is_digit(index):
+        figures = prose.run(_FIGURES, index)
+        reading = (
+            _date(prose, index, figures, wording)
+            or _time(prose, index, figures, wording, context)
+            or _spaced_phone(prose, index, wording)
+            or _compound(prose, index, figures, wording)
+            or _name(prose, index, figures, wording)
+        )
+        if reading:
+            return reading
+    amount = parse_amount(prose, index)
+    if amount is None:
+        return None
+    return _pair(prose, amount, wording) or wording.amount(amount)
+
+
+def _date(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
+    if found := _YEAR_FIRST.match(figures):
+        end = index + found.end()
+        end += prose.at(end) == "T" and prose.is_digit(end + 1)
+        return Reading(end, wording.date(found[1], int(found[3]), int(found[4])))
+    if found := _YEAR_LAST.match(figures):
+        year, first, second = found[4], int(found[1]), int(found[3])
+        day_first = first > 12 or (found[2] == "." and second <= 12)
+    elif (found := _DAY_AND_MONTH.match(figures)) and wording.expects_date(
+        found[1], found[2], index + found.end()
+    ):
+        year, first, second = "", int(found[1]), int(found[2])
+        day_first = first > 12
+    else:
+        return None
+    day, month = (first, second) if day_first else (second, first)
+    return (
+        Reading(index + found.end(), wording.date(year, month, day))
+        if 0 < month < 13 and 0 < day < 32
+        else None
+    )
+
+
+def _time(prose: Tape, index: int, figures: str, wording: Wording, context: Context) -> Reading | None:
+    clock = _TIME.match(figures)
+    found = clock or _HOUR.match(figures)
+    if found is None:
+        return None
+    end = index + found.end()
+    start = prose.after_space(end)
+    written = prose.longest(_HALF_DAYS, start)
+    if not written and (clock is None or wording.expects_ratio(end)):
+        return None
+    seconds = int(clock[3] or 0) if clock else 0
+    spoken = wording.time(int(found[1]), int(found[2] or 0), seconds, written.replace(".", "").upper())
+    if not written:
+        return wording.after_time(Reading(end, spoken))
+    end = start + len(written)
+    return Reading(end, spoken, written.endswith(".") and _time_ends_sentence(prose, end, context))
+
+
+def _time_ends_sentence(prose: Tape, index: int, context: Context) -> bool:
+    start = next_start(prose, index)
+    if not prose.at(start).isupper():
+        return opens_sentence(prose, start)
+    word = word_at(prose, start)
+    if word in DAY_NAMES or word in MONTH_NAMES or word in _ZONES or (word.isupper() and len(word) > 1):
+        return False
+    # "At 5 a.m. Mr. Smith left" has only begun.
+    return context.words > 1 or (opens_sentence(prose, start) and word not in ("I", "Mr", "Mrs", "Ms", "Dr"))
+
+
+def _spaced_phone(prose: Tape, index: int, wording: Wording) -> Reading | None:
+    """Groups of digits that are a telephone or card number by their shape."""
+    international = prose.text[index] == "+"
+    groups: list[str] = []
+    end = position = index + international
+    while len(groups) < 6:
+        bracketed = prose.at(position) == "("
+        group = prose.run(_DIGITS, position + bracketed)
+        after = position + bracketed + len(group)
+        if not group or (bracketed and prose.at(after) != ")"):
+            break
+        groups.append(group)
+        end = after + bracketed
+        position = end + prose.is_in(" -.", end)
+        if position == end and not bracketed:
+            break
+    written, count = prose.text[index:end], sum(map(len, groups))
+    if international:
+        fits = 8 <= count <= 15 and written.count(".") != 1
+    elif "(" in written:
+        fits = 9 <= count <= 12 and len(groups) > 1 and len(groups[-1]) > 3
+    else:
+        fits = bool(
+            _PHONE.fullmatch(written) or (_CARD.fullmatch(written) and written[:2] not in ("19", "20"))
+        )
+    return Reading(end, wording.phone(groups, international)) if fits else None
+
+
+def _compound(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
+    if found := _DOTTED.match(figures):
+        return Reading(index + found.end(), wording.dotted(found[0].split(".")))
+    if found := _RATIO.match(figures):
+        return Reading(index + found.end(), wording.ratio(found[0].split(":")))
+    if found := _SLASHED.match(figures):
+        if spoken := wording.slashed(found[0].split("/"), index + found.end()):
+            return Reading(index + found.end(), spoken)
+    elif (found := _HYPHENATED.match(figures)) and not _is_sum(prose, index, index + found.end()):
+        groups, end = found[0].split("-"), index + found.end()
+        if len(groups) > 2 and all(len(group) < 3 for group in groups):
+            return Reading(end, wording.series(groups))
+        if len(groups) > 2 or _is_code(groups[0], groups[1], wording.expects_phone()):
+            return Reading(end, wording.phone(groups, False))
+    return None
+
+
+def _is_code(first: str, second: str, expected: bool) -> bool:
+    """Whether `first-second` is a telephone number or a postcode, and not a range."""
+    if len(second) < 4 or len(first) < 3:
+        return False
+    if expected or first[0] == "0" or second[0] == "0" or len(second) < len(first):
+        return True
+    return (len(first), len(second)) == (3, 4) and (first == "555" or int(first) % 10 + int(second) % 10 > 0)
+
+
+def _name(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
+    """The number in a name such as `A320`, `GPT-4` or `Python 3.12`, which takes no unit."""
+    behind = prose.before(index, 16)
+    parts = (
+        figures.partition("-")[0]
+        .partition("/")[0]
+        .replace("：", ":")
+        .partition(":")[0]
+        .rstrip(".")
+        .split(".")
+    )
+    if not all(parts):
+        return None
+    end = index + len(".".join(parts))
+    if len(parts) == 2 and _VERSIONED.search(behind):
+        return Reading(end, wording.dotted(parts))
+    if len(parts) > 1 or not _NAMED.search(behind) or (behind[-2:-1].isdigit() and behind[-1] in "xhm"):
+        return None
+    return None if prose.at(end) == "%" else Reading(end, wording.label(parts[0]))
+
+
+def _is_sum(prose: Tape, start: int, end: int) -> bool:
+    return bool(_MATHS.search(prose.before(start, 12))) or prose.is_in("=+×÷等", prose.after_space(end))
+
+
+def _pair(prose: Tape, first: Amount, wording: Wording) -> Reading | None:
+    """Two amounts that are read together: a range, a score or a subtraction."""
+    mark = prose.after_space(first.end)
+    if not prose.is_in(_RANGE_MARKS, mark):
+        return None
+    start = prose.after_space(mark + 1 + (prose.at(mark + 1) == prose.text[mark]))
+    if mark > first.end and start == mark + 1 and prose.text[mark] != "~":
+        return None  # `5 -3` is a list of two numbers.
+    second = parse_amount(prose, start)
+    if second is None or (prose.is_in(":：", second.end) and prose.is_digit(second.end + 1)):
+        return None
+    if prose.text[mark] in "-–" and _is_sum(prose, first.start, second.end):
+        return Reading(second.end, wording.difference(first, second))
+    if mark > first.end and first.is_bare and len(first.whole) == 4 and len(second.whole) < 4:
+        return None  # `2024 - 3 new offices` has a dash.
+    if first.currency and not second.currency and not second.unit:
+        second.currency = first.currency
+    return wording.range(first, second)
+
+
+def copy_number(prose: Tape, index: int, language: str) -> Reading:
+    """A number in a language that has no readings here, as it is written."""
+    end = index + 1
+    while end - index < 40 and (
+        prose.at(end).isdecimal() or (prose.is_in(".,:/-–'’", end) and prose.at(end + 1).isdecimal())
+    ):
+        end += 1
+    if prose.at(end) == "." and prose.at(end + 1) == " " and _is_ordinal(prose, index, end, language):
+        end += 1
+    while end - index < 44 and (
+        prose.is_in("%°ºª", end) or is_latin(prose.at(end)) or prose.at(end) in CURRENCIES
+    ):
+        end += 1
+    return Reading(end, prose.text[index:end])
+
+
+_FOREIGN_MONTHS = words("Jan Jän Feb Mär Apr Mai Jun Jul Aug Sep Okt Nov Dez")
+_ARTICLES = words("am im vom zum zur beim der die das dem den des ihr sein ihren seinen")
+
+
+def _is_ordinal(prose: Tape, start: int, dot: int, language: str) -> bool:
+    """Whether a dot makes an ordinal, as in `am 3. Oktober`."""
+    if dot - start > 3 or is_wide(prose.at(dot + 2)):
+        return False
+    word = word_at(prose, dot + 2)
+    previous = prose.before(start, 8).rstrip().rpartition(" ")[2].lower()
+    return word[:1].islower() or (
+        language in ("de", "und") and (word[:3] in _FOREIGN_MONTHS or previous in _ARTICLES)
+    )

@@ -1,0 +1,191 @@
+"""Signs such as `+`, `&` and `/`, which are words in some places and decoration in others."""
+
+import re
+
+from legato.text.boundaries import word_at, word_before
+from legato.text.readings.amounts import starts_number
+from legato.text.readings.base import Reading
+from legato.text.readings.measures import CURRENCIES
+from legato.text.readings.numerals import cardinal, han_cardinal
+from legato.text.tape import Choices, Tape, is_han, is_latin
+from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, table
+
+
+def _bilingual(entries: dict[str, str]) -> dict[str, dict[str, str]]:
+    return {sign: dict(zip(("en", "zh"), said.split(","), strict=True)) for sign, said in entries.items()}
+
+
+#: Said wherever they stand.
+_ALWAYS = _bilingual(
+    table("""×=times,乘; ÷=divided by,除以; ±=plus or minus,正负; ≈=approximately,约等于; ≠=does not equal,不等于
+    ≤=less than or equal to,小于等于; ≥=greater than or equal to,大于等于; √=the square root of,根号
+    ∞=infinity,无穷大; ∑=the sum of,求和; ∫=the integral of,积分; −=minus,减; ⁄=over,除以; §=section,第
+    №=number,第; ℃ °C=degrees Celsius,摄氏度; ℉ °F=degrees Fahrenheit,华氏度; ㎡=square meters,平方米
+    π=pi,派; α=alpha,阿尔法; β=beta,贝塔; γ=gamma,伽马; δ Δ=delta,德尔塔; ε=epsilon,艾普西隆; θ=theta,西塔
+    λ=lambda,兰姆达; μ=mu,缪; σ Σ=sigma,西格玛; φ=phi,斐; ω Ω=omega,欧米伽; ρ=rho,柔; τ=tau,陶""")
+)
+#: Said between two things.
+_BETWEEN = _bilingual(
+    {
+        "=": "equals,等于",
+        "==": "equals,等于",
+        "===": "equals,等于",
+        "!=": "does not equal,不等于",
+        "<=": "less than or equal to,小于等于",
+        ">=": "greater than or equal to,大于等于",
+        "&": "and,和",
+        "&&": "and,和",
+        "+": "plus,加",
+        "@": "at,at",
+        "%": "percent,百分之",
+    }
+)
+_WORDS = _bilingual(
+    table("""to=to,到; minus=minus,减; <=less than,小于; >=greater than,大于; about=about,约; number=number,第
+    sharp=sharp,sharp; plus=plus,加; over=divided by,除以; per=per,每; slash=slash,斜杠; degrees=degrees,度
+    times=times,乘; by=by,乘; 2=squared,的平方; 3=cubed,的立方; ^=to the power of,的; dot=dot,点; of=out of,比""")
+)
+ARROWS = Choices(["->", "-->", "=>", "→", "⇒", "➔", "➜", "⟶"])
+_SIGNS = Choices([*_ALWAYS, *_BETWEEN, *ARROWS.strings, "++"])
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_POWER = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]{0,4}")
+_EXPONENT = re.compile("[0-9]{0,4}")
+_OPERAND = re.compile(r"(?:[\d)%²³]|(?<![A-Za-z'’])[b-zB-HJ-Z]|[=+] ?a) ?$")
+_RATE = re.compile(r"\d ?(?:[^\W\d]{1,3}|[a-z]{4,10})$")
+_PATH = re.compile(r"(?:^|[\s(~.])/[\w./-]*$")
+
+_MEASURED = re.compile(r"\d ?[日号月年点时分元度岁天万] ?$")
+
+FIRST_CHARACTERS = frozenset("-–—~<>#/°^⁰¹²³⁴⁵⁶⁷⁸⁹⁻").union(
+    (sign[0] for sign in _SIGNS.strings), (sign for sign in CURRENCIES if len(sign) == 1)
+)
+GREEK = frozenset(sign for sign in _ALWAYS if sign.isalpha())
+
+
+def follows_measure(prose: Tape, index: int) -> bool:
+    """Whether a Chinese date or amount ends here, so that a dash is the middle of a range: `3月1日-5日`."""
+    return bool(_MEASURED.search(prose.before(index, 5)))
+
+
+def word_for(name: str, language: str) -> str:
+    return _WORDS[name][language]
+
+
+def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Reading | None:
+    """Read the sign at `index` in English or Chinese. None leaves it to be a pause, or nothing."""
+    sign = prose.longest(_SIGNS, index) or prose.text[index]
+    end = index + len(sign)
+    behind = prose.before(index, 24)
+    if sign in _ALWAYS:
+        return Reading(end, _ALWAYS[sign][language])
+    if sign in ARROWS.strings:
+        return Reading(end, word_for("to", language)) if after_number else None
+    if sign == "++":
+        return Reading(end, "plus plus" if language == "en" else "加加") if is_latin(behind[-1:]) else None
+    if sign in _BETWEEN:
+        following = prose.at(prose.after_space(end))
+        stands = behind.rstrip()[-1:].isalnum() or behind.rstrip().endswith((")", "%", "²", "³", "）"))
+        if (sign == "@" and is_latin(following)) or (stands and following not in ("=", "%")):
+            return Reading(end, _BETWEEN[sign][language])
+        return None
+    if sign == "^" or sign in "⁰¹²³⁴⁵⁶⁷⁸⁹⁻":
+        return _power(prose, index, language) if _OPERAND.search(behind[-4:]) else None
+    if sign in CURRENCIES and sign != "$":
+        return Reading(end, CURRENCIES[sign].chinese if language == "zh" else CURRENCIES[sign].many)
+    name = _name(prose, sign, index, behind, after_number)
+    return Reading(end, word_for(name, language)) if name else None
+
+
+def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -> str:
+    if sign not in "-–—~<>#/°":
+        return ""
+    start = prose.after_space(index + 1)
+    numeric = starts_number(prose, start) or prose.at(start) in CURRENCIES
+    match sign:
+        case "-" | "–" | "—" | "~":
+            return _dash(prose, sign, index, behind, after_number, numeric)
+        case "<" | ">":
+            spaced = behind.endswith(" ") == (start > index + 1)
+            if numeric:
+                return (
+                    ""
+                    if sign == "<"
+                    and prose.at(index + 1) == "3"
+                    and not after_number
+                    and _is_heart(prose, index)
+                    else sign
+                )
+            return (
+                sign
+                if spaced
+                and (_OPERAND.search(behind) or len(word_at(prose, start)) == 1 or behind.endswith(" a "))
+                else ""
+            )
+        case "#":
+            if behind[-1:] in tuple("ABCDFG") and not behind[-2:-1].isalpha():
+                return "sharp"
+            return "number" if prose.is_digit(index + 1) and not behind.endswith(("号", "number ")) else ""
+        case "/":
+            return _slash(prose, index, behind, after_number, numeric)
+    return "degrees" if after_number else "" if not behind.endswith("N") else "number"
+
+
+def _is_heart(prose: Tape, index: int) -> bool:
+    following = prose.at(prose.after_space(index + 2))
+    return prose.before(index, 1) == " " and not (
+        following.islower() or following.isdigit() or prose.is_in("%.", index + 2)
+    )
+
+
+def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, numeric: bool) -> str:
+    start = prose.after_space(index + 1)
+    last = behind.rstrip(" ")[-1:]
+    if numeric and ((after_number and not behind.rstrip()[-4:].isdigit()) or follows_measure(prose, index)):
+        return "to"
+    if sign == "~":
+        return "about" if (numeric and not is_han(last)) or (numeric and behind[-1:] in "约是为了要") else ""
+    previous = word_before(prose, index - behind.endswith("."))
+    if previous in DAY_NAMES or previous in MONTH_NAMES or after_number:
+        following = word_at(prose, start)
+        if following in DAY_NAMES or following in MONTH_NAMES or following.lower() == "present":
+            return "to"
+    if behind[-2:-1] in ("周", "期") and prose.is_in("周星", start):
+        return "to"
+    if sign == "-" and _OPERAND.search(behind) and behind.endswith(" ") == (start > index + 1):
+        variable = len(word_at(prose, start)) == 1 and not prose.is_in("aAI", start)
+        if variable or prose.at(start) == "(" or (numeric and (start > index + 1 or not last.isupper())):
+            return "minus" if not last.isdigit() or not numeric else ""
+    return ""
+
+
+def _slash(prose: Tape, index: int, behind: str, after_number: bool, numeric: bool) -> str:
+    following = prose.at(prose.after_space(index + 1))
+    if _OPERAND.search(behind) and (numeric or following == "("):
+        return "of" if re.search(r"\d\.\d$", behind) and prose.is_in("15", index + 1) else "over"
+    if not following.isalpha():
+        return ""
+    if after_number or _RATE.search(behind):
+        return "per"
+    starts_path = behind[-1:] in ("", " ", "~", ".", "(", "\n") or (
+        is_han(behind[-1]) and is_latin(following)
+    )
+    return "slash" if prose.at(index + 1) != " " and (starts_path or _PATH.search(behind)) else ""
+
+
+def _power(prose: Tape, index: int, language: str) -> Reading | None:
+    if prose.text[index] == "^":
+        negative = prose.at(index + 1) == "-"
+        figures = prose.run(_EXPONENT, index + 1 + negative)
+        end = index + 1 + negative + len(figures)
+    else:
+        written = prose.run(_POWER, index).translate(_SUPERSCRIPTS)
+        negative, figures, end = "-" in written, written.replace("-", ""), index + len(written)
+    if not figures:
+        if language == "zh" and len(letter := word_at(prose, index + 1)) == 1:
+            return Reading(index + 2, f"的 {letter} 次方")
+        return Reading(index + 1, word_for("^", language))
+    if figures in ("2", "3") and not negative:
+        return Reading(end, word_for(figures, language))
+    if language == "zh":
+        return Reading(end, f"的{'负' * negative}{han_cardinal(int(figures))}次方")
+    return Reading(end, f"to the power of {'minus ' * negative}{cardinal(int(figures))}")

@@ -1,17 +1,21 @@
 """Settings for the models of a conversation: the recogniser and the chat model. Times are seconds."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, SecretStr
 
 from legato.config.section import Section
-from legato.errors import EngineFailed
+from legato.errors import EngineFailed, InvalidRequest
 
 TALK_EXTRA_MISSING = (
     'Conversations need the talk extra. In the checkout, run: uv sync --extra talk (or pip install ".[talk]")'
 )
+OPENAI_URL = "https://api.openai.com/v1"
+_KEY_VARIABLES = {"api.openai.com": "OPENAI_API_KEY", "aliyuncs.com": "DASHSCOPE_API_KEY"}
 
 
 class RecognizerSettings(Section):
@@ -53,3 +57,24 @@ def needing_talk_extra() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise EngineFailed(TALK_EXTRA_MISSING) from error
+
+
+def find_key(table: str, api_key: SecretStr | None, base_url: str, own_variable: str = "") -> str | None:
+    """The setting, or else a vendor's usual variable, which goes only to that vendor's own hosts.
+
+    `own_variable` is for a protocol that only one vendor speaks, and goes to any host.
+    """
+    if api_key and (key := api_key.get_secret_value().strip()):
+        return key
+    host = ""
+    with suppress(ValueError):
+        host = urlsplit(base_url.strip()).hostname or ""
+    for domain, variable in _KEY_VARIABLES.items():
+        if f".{host}".endswith(f".{domain}"):
+            if key := os.environ.get(variable, "").strip():
+                return key
+            raise InvalidRequest(
+                f"{host} needs a key. Set {table}.api_key or {variable}, "
+                f"or set {table}.base_url to another server."
+            )
+    return os.environ.get(own_variable, "").strip() or None

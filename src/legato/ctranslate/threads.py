@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
+from legato.scheduling.cpus import usable_cpus
+
 T = TypeVar("T")
 
 #: Where they share a core, speech gets about three quarters of it against this...
@@ -17,8 +19,12 @@ BEHIND_SPEECH = 5
 WHEN_IDLE = 15
 
 
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def job_shape() -> tuple[int, int]:
+    """How many jobs a model runs at once, and on how many threads each."""
+    # The threads of one job wait for each other at every step, so they pay only where cores are to spare.
+    cpus = usable_cpus()
+    threads = min(4, max(1, cpus // 2))
+    return min(4, cpus // threads), threads
 
 
 def created_at(niceness: int, create: Callable[[], T]) -> T:

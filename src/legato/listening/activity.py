@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from legato.config.talk import TALK_EXTRA_MISSING
 from legato.errors import EngineFailed
 from legato.events import Pcm
 from legato.models import onnx_session
-from legato.config.talk import TALK_EXTRA_MISSING
 
 #: Samples that each probability covers: 32 ms.
 FRAME = 512

@@ -3,8 +3,8 @@
 import importlib
 
 from legato.config import Settings
-from legato.listening.base import Recognizer
 from legato.config.talk import needing_talk_extra
+from legato.listening.base import Recognizer
 
 _CLASSES = {
     "whisper": "whisper.WhisperRecognizer",

@@ -30,12 +30,13 @@ class TurnAudio:
 
     def __init__(self) -> None:
         self._detector = VoiceDetector()
-        self._bytes = bytearray()
+        #: All the samples so far.
+        self.data = bytearray()
         self._scores: list[float] = []
         self._speech_end = 0
 
     def feed(self, pcm: Pcm) -> None:
-        self._bytes += pcm.tobytes()
+        self.data += pcm.tobytes()
         for score in self._detector.feed(pcm):
             self._scores.append(score)
             if score >= _AUDIBLE:
@@ -50,6 +51,11 @@ class TurnAudio:
         """Just after the last frame that may be speech. Silence does not move it."""
         return self._speech_end
 
+    def has_speech(self, start: int) -> bool:
+        """Whether anything has been said from this frame on."""
+        scores = self._scores[start : self._speech_end]
+        return sum(score >= _VOICED for score in scores) >= _LEAST_VOICED_FRAMES
+
     def clip(self, start: int, end: int) -> Clip | None:
         """What is said between these frames, or None if nothing is."""
         scores = np.array(self._scores[start:end])
@@ -58,7 +64,7 @@ class TurnAudio:
             return None
         audible = start + np.flatnonzero(scores >= _AUDIBLE)
         first, last = max(start, audible[0] - _MARGIN_FRAMES), min(end, audible[-1] + 1 + _MARGIN_FRAMES)
-        pcm = np.frombuffer(self._bytes[2 * first * FRAME : 2 * last * FRAME], np.int16)
+        pcm = np.frombuffer(self.data[2 * first * FRAME : 2 * last * FRAME], np.int16)
         return Clip(pcm, voiced * FRAME / SAMPLE_RATE)
 
     def pause(self, start: int, end: int) -> int | None:
@@ -80,7 +86,7 @@ class TurnAudio:
 
     def quietest(self, start: int, end: int) -> int:
         """The best place to cut speech that has no pause."""
-        pcm = np.frombuffer(self._bytes[2 * start * FRAME : 2 * end * FRAME], np.int16)
+        pcm = np.frombuffer(self.data[2 * start * FRAME : 2 * end * FRAME], np.int16)
         level = np.abs(pcm.astype(np.float32)).reshape(-1, FRAME).mean(axis=1)
         return start + int(np.convolve(level, np.ones(3), "valid").argmin()) + 1
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from legato.config import Settings
-from legato.ctranslate.threads import BEHIND_SPEECH, WHEN_IDLE, abandonable, created_at, usable_cpus
+from legato.ctranslate.threads import BEHIND_SPEECH, WHEN_IDLE, abandonable, created_at, job_shape
 from legato.errors import EngineFailed, InvalidRequest
 from legato.listening.activity import VoiceDetector
 from legato.listening.base import Recognition, Recognizer
@@ -23,7 +23,7 @@ DEFAULT_MODEL = "base"
 
 
 class _Lane:
-    """A copy of the model with its own threads. A decoding cannot be interrupted, so captions have their own."""
+    """A copy of the model with its own threads. Decoding cannot be interrupted, so captions get a lane."""
 
     def __init__(self, folder: Path, device: str, niceness: int, jobs: int, threads: int) -> None:
         self.model = created_at(
@@ -100,17 +100,15 @@ class WhisperRecognizer(Recognizer):
 
     def _load(self, folder: Path) -> list[_Lane]:
         VoiceDetector.load()
-        cpus, device = usable_cpus(), self._settings.device
-        # Threads of one job wait for each other at every step, so they pay only where cores are to spare.
-        threads = min(4, max(1, cpus // 2))
-        lanes = [_Lane(folder, device, BEHIND_SPEECH, jobs=min(4, cpus // threads), threads=threads)]
+        device, (jobs, threads) = self._settings.device, job_shape()
+        lanes = [_Lane(folder, device, BEHIND_SPEECH, jobs, threads)]
         if not lanes[0].model.knows(self._settings.language or "en"):
             raise InvalidRequest(
-                f"Bad setting recognizer.language: the model {self._name} has no {self._settings.language!r}. "
+                f"Bad setting recognizer.language: {self._name} has no {self._settings.language!r}. "
                 "Use a code such as en or zh, or leave it out."
             )
         lanes[0].model.warm()
         if self._captions:
-            lanes.append(_Lane(folder, device, WHEN_IDLE, jobs=min(4, max(1, cpus // 4)), threads=1))
+            lanes.append(_Lane(folder, device, WHEN_IDLE, jobs=threads, threads=1))
             lanes[1].model.silence = lanes[0].model.silence
         return lanes

@@ -1,0 +1,133 @@
+"""A very small model on this machine, so that a conversation works before anything is set up."""
+
+import asyncio
+import re
+import threading
+from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
+
+from legato.chat.base import ChatModel, Message
+from legato.chat.history import fitted, prompt_budget
+from legato.chat.speakable import speakable
+from legato.config import Settings
+from legato.ctranslate.conversion import converted
+from legato.ctranslate.threads import BEHIND_SPEECH, abandonable, created_at, job_shape
+from legato.errors import EngineFailed
+from legato.models import first_line
+
+_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The whole prompt is read again in every turn, so its length is the wait for the first token.
+_PROMPT_TOKENS = 384
+# It rambles, so it is stopped at the first sentence end after this many tokens.
+_ENOUGH_TOKENS = 40
+_MOST_TOKENS = 120
+_SENTENCE_END = re.compile(r"[^\W\d][.!?]$")
+_START, _END = "<|im_start|>", "<|im_end|>"
+
+
+class DemoChat(ChatModel):
+    demo = True
+    local = True
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings.chat
+        self._data_dir = settings.data_dir
+        self._jobs, self._threads = job_shape()
+        # Each conversation has at most one job here, so the conversations bound the queue.
+        self._waiters = ThreadPoolExecutor(self._jobs, "legato-chat")
+        self._generator: Any = None
+
+    async def start(self) -> None:
+        folder = await abandonable(lambda: converted(_MODEL, self._data_dir))
+        await asyncio.to_thread(self._load, folder)
+
+    def reply(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+        return speakable(self._pieces(messages), self._settings.timeout)
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._waiters.shutdown, cancel_futures=True)
+        self._generator = None
+
+    def _load(self, folder: Path) -> None:
+        try:
+            self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            self._generator = created_at(
+                BEHIND_SPEECH,
+                lambda: ctranslate2.Generator(
+                    str(folder), inter_threads=self._jobs, intra_threads=self._threads
+                ),
+            )
+        except Exception as error:  # The tokenizer raises a bare Exception.
+            raise EngineFailed(
+                f"Cannot load the chat model ({first_line(error)}). Delete {folder}."
+            ) from error
+        # A user's "<|im_end|>" stays text.
+        self._tokenizer.encode_special_tokens = True
+        self._write([Message("user", "Hello")], lambda piece: False)
+
+    async def _pieces(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+        if self._generator is None:
+            raise EngineFailed("The chat model is not ready. Wait for /readyz.")
+        loop, stop = asyncio.get_running_loop(), threading.Event()
+        # The limit on tokens bounds it.
+        pieces: asyncio.Queue[str | None] = asyncio.Queue()
+
+        def emit(piece: str) -> bool:
+            if not stop.is_set():
+                loop.call_soon_threadsafe(pieces.put_nowait, piece)
+            return not stop.is_set()
+
+        job = loop.run_in_executor(self._waiters, self._write, messages, emit)
+        job.add_done_callback(lambda _: pieces.put_nowait(None))
+        try:
+            while (piece := await pieces.get()) is not None:
+                yield piece
+            await job
+        except (RuntimeError, ValueError, MemoryError) as error:
+            raise EngineFailed(f"The chat model failed: {first_line(error)}.") from error
+        finally:
+            stop.set()
+            job.cancel()
+
+    def _write(self, messages: Sequence[Message], emit: Callable[[str], bool]) -> None:
+        """Generate until the reply ends or `emit` returns False. Blocks."""
+        decoder, written = DecodeStream(skip_special_tokens=True), ""
+        most = self._settings.max_tokens or _MOST_TOKENS
+        enough = self._settings.max_tokens or _ENOUGH_TOKENS
+
+        def on_token(step: Any) -> bool:
+            nonlocal written
+            piece = decoder.step(self._tokenizer, step.token_id) or ""
+            if step.step >= enough and piece[:1].isspace() and _SENTENCE_END.search(written):
+                return True
+            written += piece
+            return not emit(piece)
+
+        self._generator.generate_batch(
+            [self._prompt(messages)],
+            max_length=most,
+            min_length=1,
+            include_prompt_in_result=False,
+            end_token=[_END, _START, "<|endoftext|>"],
+            repetition_penalty=1.1,
+            sampling_topk=40 if self._settings.temperature else 1,
+            sampling_temperature=self._settings.temperature or 1,
+            callback=on_token,
+        )
+
+    def _prompt(self, messages: Sequence[Message]) -> list[str]:
+        budget = min(prompt_budget(self._settings), _PROMPT_TOKENS)
+        tokens = []
+        for message in fitted(messages, budget, lambda text: len(self._tokens(text))):
+            body = self._tokens(f"{message.role}\n{message.content}")[: 2 * _PROMPT_TOKENS]
+            tokens += [_START, *body, _END, *self._tokens("\n")]
+        return [*tokens, _START, *self._tokens("assistant\n")]
+
+    def _tokens(self, text: str) -> list[str]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).tokens)

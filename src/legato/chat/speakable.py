@@ -1,0 +1,69 @@
+"""What a model writes, reduced to what may be spoken."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from legato.errors import EngineFailed
+
+_NAMES = ("think", "thinking", "thought", "reasoning")
+_TAGS = [f"<{slash}{name}>" for name in _NAMES for slash in ("", "/")]
+_TAG = re.compile("|".join(_TAGS))
+_LONGEST_TAG = max(map(len, _TAGS))
+
+
+class ReasoningFilter:
+    """Drops `<think>...</think>` and its like, however the text is cut. Holds back only a possible tag."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._closing: str | None = None
+        self._begun = False
+
+    def feed(self, piece: str) -> str:
+        text, spoken = self._held + piece, ""
+        while tag := _TAG.search(text):
+            if self._closing is None:
+                spoken += text[: tag.start()]
+                self._closing = None if tag[0].startswith("</") else f"</{tag[0][1:]}"
+            elif tag[0] == self._closing:
+                self._closing = None
+            text = text[tag.end() :]
+        start = text.rfind("<", -_LONGEST_TAG)
+        self._held = text[start:] if start >= 0 and any(t.startswith(text[start:]) for t in _TAGS) else ""
+        if self._closing is None:
+            spoken += text[: len(text) - len(self._held)]
+        spoken = spoken if self._begun else spoken.lstrip()
+        self._begun |= bool(spoken)
+        return spoken
+
+    def finish(self) -> str:
+        return "" if self._closing else self._held
+
+
+async def speakable(pieces: AsyncGenerator[str, None], timeout: float) -> AsyncGenerator[str, None]:
+    """The pieces without reasoning. Raises EngineFailed after `timeout` seconds with nothing to say."""
+    reasoning = ReasoningFilter()
+
+    async def next_words() -> str | None:
+        async for piece in pieces:
+            if words := reasoning.feed(piece):
+                return words
+        return None
+
+    async with aclosing(pieces):
+        while True:
+            try:
+                async with asyncio.timeout(timeout):
+                    words = await next_words()
+            except TimeoutError:
+                raise EngineFailed(
+                    f"chat: the model had nothing to say for {timeout:g} s. "
+                    "Turn its reasoning off, use a quicker one, or raise chat.timeout."
+                ) from None
+            if words is None:
+                break
+            yield words
+    if rest := reasoning.finish():
+        yield rest

@@ -1,7 +1,9 @@
 """The top level of the settings, and where they are read from."""
 
 import difflib
+import logging
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,6 +36,8 @@ from legato.errors import InvalidRequest
 DEFAULT_VOICE = "piper:en_US-ljspeech-medium"
 _PREFIX = "LEGATO_"
 _FILE_VARIABLE = "LEGATO_CONFIG"
+#: Kubernetes sets these in every pod for a service whose name starts with "legato".
+_SERVICE_LINK = re.compile(r"LEGATO_([A-Z0-9]+_)*(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)")
 
 
 def _as_list(value: object) -> object:
@@ -121,21 +125,22 @@ def _read_file() -> dict[str, Any]:
 
 
 def _check_variables(names: Iterable[str]) -> None:
-    """Refuse a variable that is nearly a setting. Others pass: Kubernetes sets LEGATO_PORT and its like."""
-    for name in names:
-        if not name.upper().startswith(_PREFIX) or name.upper() == _FILE_VARIABLE:
+    """pydantic-settings passes over a variable that it does not know, which would hide a slip."""
+    for name in map(str.upper, names):
+        if not name.startswith(_PREFIX) or name == _FILE_VARIABLE or _SERVICE_LINK.fullmatch(name):
             continue
-        key, nested, _ = name[len(_PREFIX) :].lower().partition("__")
+        key = name.removeprefix(_PREFIX).lower().partition("__")[0]
         if key in Settings.model_fields:
             continue
-        flattened = [known for known in Settings.model_fields if key.startswith(known + "_")]
-        if flattened:
-            meant = f"{flattened[0]}__{key[len(flattened[0]) + 1 :]}"
-            raise InvalidRequest(f"Unknown setting {name}. Did you mean {_PREFIX}{meant.upper()}?")
-        close = difflib.get_close_matches(key, Settings.model_fields, 1, 0.75)
-        if close or nested:
-            hint = f" Did you mean {_PREFIX}{close[0].upper()}?" if close else ""
-            raise InvalidRequest(f"Unknown setting {name}.{hint}")
+        nested = [
+            f"{table}_{key[len(table) :]}" for table in Settings.model_fields if key.startswith(table + "_")
+        ]
+        if meant := nested or difflib.get_close_matches(key, Settings.model_fields, 1, 0.7):
+            raise InvalidRequest(f"Unknown setting {name}. Did you mean {_PREFIX}{meant[0].upper()}?")
+        if "__" in name:
+            raise InvalidRequest(f"Unknown setting {name}: there is no table {key}. Correct it or unset it.")
+        # Like no setting, so it may be the application's own, such as LEGATO_URL.
+        logging.getLogger("legato.config").warning("%s is not a setting, and is ignored", name)
 
 
 def _explain(error: ValidationError) -> str:

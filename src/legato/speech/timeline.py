@@ -92,12 +92,9 @@ class Timeline:
         if not words or same == len(words) == len(told):
             return None
         first = min(same, len(words) - 1)
-        # A correction must not start after the word that it corrects, which would then stay, nor
-        # inside the word before.
-        while first and (
-            (first < len(told) and words[first][0].start > told[first][0].start)
-            or words[first][0].start < told[first - 1][0].end - 1e-6
-        ):
+        # A correction starts where its first word did: later, the old word would stay; sooner, it would
+        # overlap what stays.
+        while 0 < first < len(told) and words[first][0].start != told[first][0].start:
             first -= 1
         if first == 0 and told and words[0][0].start > told[0][0].start:
             words[0] = (replace(words[0][0], start=told[0][0].start), words[0][1])

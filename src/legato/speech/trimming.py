@@ -55,7 +55,7 @@ class Trimmer:
     def finish(self, keep_until: int = 0) -> Samples:
         """The faded end. `keep_until` is where the last word is known to end, if that is a little later."""
         total = self._held_from + len(self._held)
-        if self.lead is None:
+        if not self._audible_end:
             # Nothing was audible. It may be a very quiet voice, so all of it stays.
             self.lead, self._audible_end = 0, total
         start = max(self._audible_end, self._held_from)

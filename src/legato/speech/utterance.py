@@ -122,7 +122,7 @@ class Utterance:
             raise InvalidRequest("Text came after the end of its utterance. Start a new one.", param="text")
         if self._script.length + len(text) > self._text_limit:
             raise TooLarge(
-                f"The text is over {self._text_limit:,} characters (limits.text_characters). Send it in parts.",
+                f"The text is over {self._text_limit:,} characters (limits.text_characters). Split it.",
                 param="text",
             )
         self._script.push(text)

@@ -45,7 +45,8 @@ _SPELLINGS = {
     },
     "zh": {
         "zh": "CH", "ch": "CH", "sh": "CH", "ng": "kk", "ian": "I E nn", "ong": "U kk", "iu": "I O U",
-        "ui": "U E I", "ao": "aa O", "j": "CH", "q": "CH", "x": "CH", "c": "SS", "h": "kk", "y": "I", "v": "U",
+        "ui": "U E I", "ao": "aa O", "j": "CH", "q": "CH", "x": "CH", "c": "SS", "h": "kk", "y": "I",
+        "v": "U",
     },
 }  # fmt: skip
 _PATTERNS = {language: re.compile("|".join([*table, "."])) for language, table in _SPELLINGS.items()}

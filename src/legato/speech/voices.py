@@ -164,9 +164,9 @@ class Voices:
             return engine
         prefix = f"{wanted.engine}:"
         known = [voice.name for voice in self._list(()) if voice.name.startswith(prefix)]
+        nearest = suggest(str(wanted), [*known, *self._settings.aliases])
         raise UnknownVoice(
-            f"This server has no voice {str(wanted)!r:.100}. {suggest(str(wanted), [*known, *self._settings.aliases])}"
-            " To add a voice, name it in the server's settings.",
+            f"This server has no voice {str(wanted)!r:.100}. {nearest} To add one, name it in the settings.",
             param="voice",
         )
 

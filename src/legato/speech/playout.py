@@ -28,6 +28,8 @@ class Playout:
         self.finished = False
         #: Why nothing could be said, once finished.
         self.failure: Error | None = None
+        #: Why the latest passage was lost, if an engine failed at it.
+        self.broke_off: Error | None = None
         #: The engine that made the first sound.
         self.engine: str | None = None
 
@@ -78,6 +80,7 @@ class Playout:
             self._timeline.mark(take.unread_marks())
             self._track.rest(last=True, word_limit=take.words_said)
             self._timeline = None
+        self.broke_off = None if isinstance(take.failure, Unsayable) else take.failure
         if not take.failure:
             return
         self._first_failure = self._first_failure or take.failure

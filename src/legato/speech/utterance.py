@@ -90,6 +90,7 @@ class Utterance:
         self._heard = HeardWords()
         self._over = self._in_speech = self._waited = self._warned_low = False
         self._failure: Error | None = None
+        self._first_pull: float | None = None
 
     @property
     def delay(self) -> float:
@@ -108,6 +109,11 @@ class Utterance:
     @property
     def reserve(self) -> float:
         return self.duration - self.playhead
+
+    @property
+    def broke_off(self) -> Error | None:
+        """Why the end of the text was skipped, if an engine failed at it."""
+        return self._playout.broke_off
 
     def heard(self) -> int:
         """The offset in the text just after the last word that has been heard."""
@@ -189,6 +195,7 @@ class Utterance:
             # Audio that is always ready, as from the cache, must not keep the loop to itself.
             await asyncio.sleep(0)
         self._waited = False
+        self._first_pull = self._first_pull or self._now()
         while not self._events:
             if self._over:
                 failure, self._failure = self._failure, None
@@ -253,7 +260,9 @@ class Utterance:
             round((audio.start + audio.duration) * self.sample_rate) / self.sample_rate, now
         )
         if first and audio.duration:
-            metrics.FIRST_AUDIO.labels(self._playout.engine).observe(now - self._writer.arrived)
+            # A reply that is made on a guess waits for its turn, which is not synthesis.
+            asked = max(self._writer.arrived, self._first_pull or now)
+            metrics.FIRST_AUDIO.labels(self._playout.engine).observe(now - asked)
             self.last_progress = now
         elif (
             was_dry and self._in_speech and audio.kind == "speech" and self._options.paced and not self._over

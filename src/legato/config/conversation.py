@@ -15,6 +15,8 @@ class InterviewSettings(Section):
 
 
 class ConversationSettings(Section):
+    #: Off, the server only speaks, and loads no recogniser, chat model or database.
+    enabled: bool = True
     #: The persona of a conversation that names none.
     persona: str = "assistant"
     #: The silence that ends the user's turn.

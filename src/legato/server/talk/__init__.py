@@ -22,6 +22,12 @@ log = logging.getLogger(__name__)
 _EXTRA = ("alembic", "faster_whisper", "sqlalchemy")
 
 
+def _why_off(settings: Settings) -> str | None:
+    if not settings.conversation.enabled:
+        return "Conversations are turned off. Set conversation.enabled to true."
+    return None if all(importlib.util.find_spec(package) for package in _EXTRA) else TALK_EXTRA_MISSING
+
+
 class Talk:
     def __init__(
         self,
@@ -40,8 +46,8 @@ class Talk:
 
     async def start(self) -> None:
         """Open the database and warm the models. Raises legato.Error; call `aclose` either way."""
-        if not all(importlib.util.find_spec(package) for package in _EXTRA):
-            log.info("Conversations are off. %s", TALK_EXTRA_MISSING)
+        if reason := _why_off(self._settings):
+            log.info(reason)
             self.ready = True
             return
         services = await self._open_services()
@@ -81,5 +87,5 @@ class Talk:
 
     def _open_hub(self) -> Hub:
         if self._hub is None:
-            raise InvalidRequest(TALK_EXTRA_MISSING)
+            raise InvalidRequest(_why_off(self._settings) or "Conversations have not started.")
         return self._hub

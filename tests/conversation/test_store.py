@@ -1,0 +1,248 @@
+"""The same tests on SQLite and on PostgreSQL."""
+
+import asyncio
+import contextlib
+import sqlite3
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from legato import EngineFailed, InvalidRequest
+from legato.config.conversation import Persona
+from legato.conversation.records import Entry, UnknownConversation, storable
+from legato.conversation.storage.database import database_url, open_database
+from legato.conversation.storage.schema import VERSION_TABLE, metadata
+from legato.conversation.storage.store import Store
+from tests.support.postgres import running_postgres
+from tests.support.server import free_port
+
+FIXTURES = Path(__file__).with_name("fixtures")
+PERSONA = Persona(system="Be brief.", greeting="你好", voice="piper:x", language="zh")
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/new folder/talk.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@contextlib.asynccontextmanager
+async def opened(url, folder=Path(), **options):
+    async with contextlib.aclosing(await Store.open(url, folder, **options)) as store:
+        yield store
+
+
+@contextlib.contextmanager
+def connected(url):
+    engine = open_database(database_url(url, Path()))
+    with engine.begin() as connection:
+        yield connection
+    engine.dispose()
+
+
+async def begin(store, owner="me"):
+    return await store.claim((await store.create(owner, "tutor", PERSONA)).id, owner)
+
+
+async def test_turns_come_back_in_order_and_as_text_from_another_store(url):
+    texts = [
+        "'); DROP TABLE legato_messages; --",
+        "100% :name ? \\ 😀 你好",
+        storable("a\0b \ud83d \ud83d\ude00"),
+    ]
+    entries = [Entry("user", texts[0]), Entry("assistant", texts[1], True), Entry("user", texts[2])]
+    async with opened(url) as store:
+        made = await store.create("me", "tutor", PERSONA)
+        assert await store.find(made.id, "me") == made
+        claim = await store.claim(made.id, "me")
+        for entry in entries:
+            assert await store.append(claim, entry)
+        await store.mark_greeted(claim)
+        async with opened(url) as other:
+            assert await other.entries(made.id) == entries
+            assert await other.entries(made.id, last=2) == entries[1:]
+            record = await other.find(made.id, "me")
+    assert texts[2] == "a b \ufffd 😀"
+    assert (record.status, record.greeted, record.message_count, record.persona) == (
+        "active",
+        True,
+        3,
+        PERSONA,
+    )
+
+
+async def test_a_conversation_belongs_to_its_owner(url):
+    async with opened(url) as store:
+        claim = await begin(store)
+        for call in (store.find, store.claim, store.delete):
+            for id, owner in (
+                (claim.record.id, "you"),
+                (claim.record.id, ""),
+                ("0" * 32, "me"),
+                ("\0", "me"),
+            ):
+                with pytest.raises(UnknownConversation):
+                    await call(id, owner)
+        assert await store.holders([claim.record.id]) == {claim.record.id: claim.holder}
+
+
+async def test_after_a_takeover_the_old_connection_may_only_add_what_was_heard(url):
+    async with opened(url) as store:
+        old = await begin(store)
+        id = old.record.id
+        await store.append(old, Entry("user", "One"))
+        new = await store.claim(id, "me")
+        assert not await store.append(old, Entry("user", "Lost"))
+        assert await store.append(old, Entry("assistant", "Two", True))
+        assert await store.append(new, Entry("user", "Three"))
+        assert not await store.append(old, Entry("assistant", "Late"))
+        await store.release(old, "ended")
+        assert [entry.content for entry in await store.entries(id)] == ["One", "Two", "Three"]
+        assert (await store.find(id, "me")).status == "active"
+        await store.release(new, "ended")
+        assert (await store.find(id, "me")).status == "ended"
+
+
+async def test_a_holder_that_stops_renewing_leaves_the_conversation_paused(url):
+    now = datetime(2030, 1, 1, tzinfo=UTC)
+    async with opened(url, clock=lambda: now) as store:
+        alive, dead = await begin(store), await begin(store)
+        now += timedelta(seconds=20)
+        await store.renew([alive])
+        now += timedelta(seconds=20)
+        assert [(await store.find(each.record.id, "me")).status for each in (alive, dead)] == [
+            "active",
+            "paused",
+        ]
+
+
+async def test_two_processes_write_at_once_and_lose_nothing(url):
+    async with opened(url) as first, opened(url) as second:
+        claim = await begin(first)
+        writes = [(first, second)[n % 2].append(claim, Entry("user", str(n))) for n in range(40)]
+        assert all(await asyncio.gather(*writes))
+        assert sorted(int(entry.content) for entry in await first.entries(claim.record.id)) == list(range(40))
+
+
+async def test_delete_removes_every_row_and_no_other(url):
+    async with opened(url) as store:
+        gone, kept = await begin(store), await begin(store)
+        for claim in (gone, kept):
+            await store.append(claim, Entry("user", "Hello"))
+        await store.delete(gone.record.id, "me")
+        assert not await store.append(gone, Entry("assistant", "Too late"))
+    with connected(url) as connection:
+        for table in metadata.sorted_tables:
+            assert [row[0] for row in connection.execute(table.select())] == [kept.record.id]
+
+
+async def test_deleted_words_leave_sqlites_private_files(tmp_path):
+    def on_disk():
+        return any(b"my secret" in path.read_bytes() for path in tmp_path.iterdir())
+
+    async with opened(None, tmp_path) as store:
+        claim = await begin(store)
+        await store.append(claim, Entry("user", "my secret " * 1000))
+        assert on_disk() and not (tmp_path / "conversations.db").stat().st_mode & 0o077
+        await store.delete(claim.record.id, "me")
+        assert not on_disk()
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(url):
+    with connected(url) as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_several_processes_can_migrate_at_once(url):
+    program = (
+        "import sys, os; from legato.conversation.storage.database import *\n"
+        "def race(): open_database(database_url(sys.argv[1], Path())).dispose()\n"
+        "import multiprocessing; fork = multiprocessing.get_context('fork'); gate = fork.Barrier(4)\n"
+        "racers = [fork.Process(target=lambda: (gate.wait(), race())) for _ in range(4)]\n"
+        "[each.start() for each in racers]; [each.join() for each in racers]\n"
+        "print([each.exitcode for each in racers])"
+    )
+    done = subprocess.run([sys.executable, "-c", program, url], capture_output=True, text=True)
+    assert done.stdout.strip() == "[0, 0, 0, 0]", done.stderr
+
+
+async def test_a_database_of_a_newer_version_is_refused_and_left_alone(url):
+    with connected(url) as connection:
+        connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+    with pytest.raises(InvalidRequest, match="newer Legato"):
+        await Store.open(url, Path())
+
+
+async def test_a_database_of_the_first_format_opens_and_goes_on(url):
+    """Never make these fixtures anew: they stand for the databases that users have."""
+    if url.startswith("sqlite"):
+        path = Path(url.removeprefix("sqlite:///"))
+        path.parent.mkdir()
+        path.write_bytes((FIXTURES / "format-1.sqlite").read_bytes())
+    else:
+        import psycopg
+
+        with psycopg.connect(url) as connection:
+            connection.execute((FIXTURES / "format-1.postgresql.sql").read_bytes())
+    async with opened(url) as store:
+        claim = await store.claim("0123456789abcdef0123456789abcdef", "0011223344556677")
+        assert await store.append(claim, Entry("user", "Go on."))
+        assert await store.entries(claim.record.id) == [
+            Entry("assistant", "Welcome."),
+            Entry("user", "你好，我叫什么名字？ 😀"),
+            Entry("assistant", "You have not", interrupted=True),
+            Entry("user", "Go on."),
+        ]
+    assert claim.record.persona == Persona(system="Ask one question.", greeting="Welcome.", language="en")
+    assert claim.record.greeted and claim.record.created_at == datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
+
+
+async def test_a_connection_that_postgresql_dropped_is_replaced(postgres):
+    url = postgres.new_database()
+    async with opened(url) as store:
+        claim = await begin(store)
+        with postgres.connect() as admin:
+            query = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s"
+            assert admin.execute(query, [url.rpartition("/")[2]]).fetchall()
+        assert await store.append(claim, Entry("user", "Still there?"))
+
+
+async def test_a_failed_write_says_nothing_of_the_text(tmp_path, caplog):
+    async with opened(None, tmp_path) as store:
+        claim = await begin(store)
+        with contextlib.closing(sqlite3.connect(tmp_path / "conversations.db")) as other:
+            other.execute("DROP TABLE legato_messages")
+        with pytest.raises(EngineFailed, match="database failed"):
+            await store.append(claim, Entry("user", "my secret"))
+        assert (await store.find(claim.record.id, "me")).message_count == 0
+    assert "legato_messages" in caplog.text and "my secret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "setting", ["nonsense", "mysql://u:hunter2@127.0.0.1/x", "postgresql://u:hunter2@127.0.0.1:port/x"]
+)
+async def test_a_bad_url_names_the_setting(setting, tmp_path):
+    with pytest.raises(InvalidRequest, match="Bad setting database_url"):
+        await Store.open(setting, tmp_path)
+
+
+async def test_a_database_that_cannot_be_opened_is_one_line_without_the_password(tmp_path):
+    (tmp_path / "conversations.db").write_text("not a database, and not to be lost " * 50)
+    for setting in (None, f"postgres://u:hunter2@127.0.0.1:{free_port()}/x"):
+        with pytest.raises(EngineFailed, match="Cannot open the database") as raised:
+            await Store.open(setting, tmp_path)
+        assert "hunter2" not in str(raised.value) and "\n" not in str(raised.value)
+    assert (tmp_path / "conversations.db").read_text().startswith("not a database")

@@ -1,0 +1,405 @@
+"""The turn taker alone, told the time."""
+
+import random
+
+import pytest
+
+from legato.config.conversation import ConversationSettings
+from legato.conversation.signals import (
+    FRAME_SECONDS,
+    Announce,
+    Answer,
+    Caption,
+    CarryOn,
+    Connected,
+    Draft,
+    Ending,
+    Frame,
+    Greet,
+    Leave,
+    Listen,
+    Partial,
+    Played,
+    Playing,
+    Say,
+    Transcribe,
+    Transcript,
+)
+from legato.conversation.turns import TurnTaker
+
+
+class Table:
+    """Drives a turn taker, and checks each action against what a shell could do at that point."""
+
+    def __init__(self, *, greet=False, barge_in=True, longest_turn=120, **settings):
+        self.turns = TurnTaker(ConversationSettings(**settings), longest_turn, barge_in=barge_in)
+        self.now = 0.0
+        self.done = []
+        self.turn = self.attempt = self.reply = self.draft_text = self.state = None
+        self.open = self.playing = self.held = False
+        self.tell(Connected(greet))
+
+    def tell(self, event):
+        for action in self.turns.handle(event, self.now):
+            self.check(action)
+            self.done.append((self.now, action))
+        if not self.turns.ending:
+            assert self.state == self.turns.state
+            assert (self.state != "listening") == self.open == self.playing
+            assert self.turns.deadline > self.now, "a tick that is due at once would spin"
+            assert not self.held or self.turn, "nothing would end the hold"
+            assert not self.turns.recording or self.turn
+
+    def check(self, action):
+        match action:
+            case Announce(state):
+                self.state = state
+            case Listen(turn):
+                assert self.turn is None
+                self.turn = turn
+            case Transcribe(attempt):
+                assert self.turn and self.attempt is None
+                self.attempt = attempt
+            case "cancel_transcribe":
+                assert self.attempt
+                self.attempt = None
+            case "stop_listening":
+                self.turn = self.attempt = None
+            case Draft(reply, text):
+                assert self.reply is None and text
+                self.reply, self.draft_text = reply, text
+            case Greet(reply) | CarryOn(reply):
+                assert self.reply is None
+                self.reply, self.open = reply, True
+            case Answer(text, times):
+                assert self.reply and not self.open and text == self.draft_text
+                assert times.spoke <= times.recognised == self.now >= times.ended
+                self.open = True
+            case "discard_draft":
+                assert self.reply and not self.open
+                self.reply = None
+            case "play":
+                assert self.open and not self.playing
+                self.playing = True
+            case "hold" | "resume":
+                assert self.playing and self.held == (action == "resume")
+                self.held = action == "hold"
+            case "drop" | "finish":
+                assert self.playing and not (self.held and action == "finish")
+                self.reply, self.open, self.playing, self.held = None, False, False, False
+
+    def frames(self, probability, seconds, *, speed=1):
+        for _ in range(round(seconds / FRAME_SECONDS)):
+            self.now += FRAME_SECONDS / speed
+            self.tell(Frame(probability))
+        return self.now
+
+    def talk(self, seconds, **options):
+        return self.frames(0.9, seconds, **options)
+
+    def quiet(self, seconds, **options):
+        return self.frames(0.0, seconds, **options)
+
+    def wait(self, seconds):
+        """Time passes with no audio."""
+        end = self.now + seconds
+        while not self.turns.ending and self.turns.deadline <= end:
+            self.now = self.turns.deadline
+            self.tell("tick")
+        self.now = end
+
+    def words(self, text, said="", unsaid=""):
+        attempt, self.attempt = self.attempt, None
+        self.tell(Transcript(attempt, text, said, unsaid))
+
+    def utter(self, text, seconds=0.5, **context):
+        """Speak, and have the words back 0.2 s later. Gives the end of the speech."""
+        end = self.talk(seconds)
+        self.quiet(0.2)
+        self.words(text, **context)
+        return end
+
+    def speaking(self):
+        self.tell(Say("Tell me a story."))
+        self.tell(Playing(self.reply))
+        self.done.clear()
+        return self
+
+    def times(self, kind):
+        return [at for at, each in self.done if each == kind or type(each) is kind]
+
+    def answers(self):
+        return [each.text for _, each in self.done if isinstance(each, Answer)]
+
+
+def test_a_turn_ends_after_400_ms_and_its_reply_was_drafted_before():
+    table = Table()
+    end = table.utter("What time is it?")
+    table.quiet(1)
+    assert table.times(Transcribe)[0] - end < 0.1
+    assert table.times(Draft) < table.times(Answer)
+    assert 0.4 <= table.times(Answer)[0] - end < 0.4 + FRAME_SECONDS
+
+
+def test_unfinished_words_wait_longer():
+    table = Table()
+    end = table.utter("I would like to")
+    table.quiet(3)
+    assert 1.5 <= table.times(Answer)[0] - end < 1.5 + FRAME_SECONDS
+
+
+def test_going_on_discards_the_draft_and_gives_one_answer():
+    table = Table()
+    table.utter("Book a flight.")
+    table.utter("Book a flight to Rome.")
+    table.quiet(1)
+    assert len(table.times("discard_draft")) == 1
+    assert table.answers() == ["Book a flight to Rome."]
+
+
+def test_without_speculation_the_model_is_asked_only_at_the_end():
+    table = Table(speculate=False)
+    table.utter("Pay the bill.")
+    table.quiet(1)
+    assert table.times(Draft) == table.times(Answer) != []
+
+
+def test_results_of_an_earlier_attempt_or_turn_are_dropped():
+    table = Table()
+    table.talk(0.5)
+    table.quiet(0.2)
+    stale, turn = table.attempt, table.turn
+    table.talk(0.5)
+    table.quiet(1)
+    table.tell(Transcript(stale, "Stale."))
+    table.words("Fresh.")
+    table.tell(Played(table.reply))
+    table.talk(0.3)
+    table.tell(Partial(turn, "Stale."))
+    assert table.answers() == ["Fresh."]
+    assert [each.text for _, each in table.done if isinstance(each, Caption)] == ["Fresh."]
+
+
+@pytest.mark.parametrize("text", ["", " ... ", None])
+def test_a_sound_without_words_is_no_turn_and_its_caption_is_withdrawn(text):
+    table = Table()
+    table.talk(0.3)
+    table.tell(Partial(table.turn, "Thanks"))
+    table.utter(text)
+    table.quiet(1)
+    assert not table.times(Draft) and table.turn is None
+    assert [each.text for _, each in table.done if isinstance(each, Caption)] == ["Thanks", ""]
+
+
+def test_a_click_is_not_even_listened_to():
+    table = Table().speaking()
+    table.talk(FRAME_SECONDS)
+    table.quiet(1)
+    assert not table.done
+
+
+def test_submit_only_waits_for_submit_and_spares_the_recogniser_the_silence():
+    table = Table(submit_only=True)
+    table.tell("submit")
+    table.utter("First.")
+    table.quiet(30)
+    assert not table.turns.recording and not table.times(Draft)
+    table.talk(0.5)
+    assert table.turns.recording
+    table.tell("submit")
+    table.talk(0.2)
+    table.words("First. Second.")
+    assert table.answers() == ["First. Second."]
+
+
+def test_submit_tries_a_failed_recognition_again():
+    table = Table(submit_only=True)
+    table.utter(None)
+    table.quiet(2)
+    table.tell("submit")
+    table.words("Still here.")
+    assert table.answers() == ["Still here."]
+
+
+def test_silence_is_counted_in_audio_when_it_comes_fast():
+    table = Table()
+    table.talk(1, speed=1000)
+    table.quiet(0.5, speed=1000)
+    table.words("Hello.")
+    assert table.answers() == ["Hello."]
+
+
+def test_silence_is_counted_on_the_clock_when_the_audio_stops():
+    table = Table()
+    end = table.talk(1)
+    table.wait(0.5)
+    table.words("Hello.")
+    table.wait(5)
+    assert 0.4 < table.times(Answer)[0] - end < 0.8
+
+
+def test_the_wait_between_long_messages_is_not_silence():
+    table = Table()
+    for _ in range(3):
+        for _ in range(31):
+            table.tell(Frame(0.9, batch=1.0))
+        table.wait(1.1)
+    assert not table.times(Transcribe)
+
+
+def test_a_turn_at_the_limit_is_refused_further_and_answered():
+    table = Table(longest_turn=3)
+    table.talk(3.2)
+    assert not table.turns.recording
+    table.words("And on and")
+    assert len(table.times("refuse_long_turn")) == 1 and table.answers() == ["And on and"]
+
+
+def test_speech_holds_a_reply_at_once_and_drops_it_if_it_lasts():
+    table = Table().speaking()
+    table.talk(2)
+    assert table.times("hold")[0] < 0.1 and 0.6 < table.times("drop")[0] < 0.8
+
+
+@pytest.mark.parametrize("text", ["", "Mm-hm.", "upon a time", None])
+def test_a_cough_a_murmur_or_an_echo_lets_the_reply_go_on(text):
+    table = Table().speaking()
+    table.utter(text, said="Once upon a time", unsaid=" there was a king.")
+    table.quiet(1)
+    assert table.times("resume") and table.state == "speaking"
+    assert not table.times(Caption) and not table.times("drop")
+
+
+def test_two_coughs_are_not_lasting_speech():
+    table = Table().speaking()
+    table.utter("", 0.15)
+    table.quiet(0.17)
+    table.utter("", 0.15)
+    table.quiet(1)
+    assert table.times("resume") and not table.times("drop")
+
+
+def test_stop_stops():
+    table = Table().speaking()
+    table.utter("Stop.", 0.3, said="The bus will stop")
+    assert table.times("drop")
+
+
+def test_a_reply_that_a_long_noise_dropped_is_carried_on():
+    table = Table().speaking()
+    table.utter("", 1.5)
+    table.quiet(1)
+    assert table.times("drop") < table.times(CarryOn) and table.state == "thinking"
+
+
+def test_a_late_echo_is_ignored_but_the_same_words_later_are_a_turn():
+    table = Table().speaking()
+    table.tell(Played(table.reply))
+    for _ in range(2):
+        table.utter("There was a king.", said="Once there was a king.")
+        table.quiet(2)
+    assert len(table.answers()) == 1 and table.times("learn_echo") < table.times(Answer)
+
+
+def test_half_duplex_is_deaf_until_800_ms_after_the_reply_has_played():
+    table = Table(half_duplex=True).speaking()
+    end = table.talk(2)
+    table.tell(Played(table.reply))
+    table.talk(2)
+    assert not table.times("hold")
+    assert 0.8 <= table.times(Listen)[0] - end < 0.9
+
+
+def test_without_barge_in_a_turn_waits_for_the_end_of_the_reply():
+    table = Table(barge_in=False).speaking()
+    table.utter("My answer.", 2)
+    table.quiet(2)
+    assert not table.answers() and not table.times("hold")
+    table.tell(Played(table.reply))
+    for text in ("One.", "One.", "Two."):
+        table.tell(Say(text))
+    table.tell(Played(table.reply))
+    assert table.answers() == ["My answer.", "One. Two."]
+
+
+def test_five_idle_minutes_pause_after_a_warning_though_the_microphone_is_on():
+    table = Table()
+    table.quiet(280)
+    table.utter("Still here.")
+    table.quiet(0.3)
+    table.tell(Played(table.reply))
+    active = table.now
+    table.wait(1000)
+    assert table.times("warn_idle") == pytest.approx([270, active + 270], abs=0.04)
+    assert table.done[-1] == (pytest.approx(active + 300), Announce("suspended"))
+    assert table.turns.ending is Ending.IDLE
+
+
+def test_a_drain_lets_the_turn_and_its_reply_finish():
+    table = Table()
+    table.talk(0.3)
+    table.tell("drain")
+    table.utter("Last words.")
+    table.quiet(1)
+    assert not table.turns.ending
+    table.tell(Played(table.reply))
+    assert table.times("finish") and table.turns.ending is Ending.SHUTDOWN
+
+
+TEXTS = ["", None, "Mm-hm.", "Stop.", "I want to", "What time is it?", "once upon a time there was"]
+
+
+def random_step(table, rng):
+    number = rng.choice([table.reply, table.reply, table.turn, rng.randrange(20)])
+    steps = [
+        (
+            6,
+            lambda: table.frames(
+                rng.choice([0, 0, 0.4, 0.9, 0.9]), rng.expovariate(4), speed=rng.choice([1, 50])
+            ),
+        ),
+        (
+            3,
+            lambda: (
+                table.attempt and table.words(rng.choice(TEXTS), "Once upon a time there was", " a king.")
+            ),
+        ),
+        (1, lambda: table.wait(rng.expovariate(2))),
+        (1, lambda: table.tell(Transcript(-1, "Stale."))),
+        (1, lambda: table.tell(Partial(number, "So far"))),
+        (2, lambda: table.tell(Playing(number))),
+        (1, lambda: table.tell(Played(number))),
+        (0.4, lambda: table.tell(Say(rng.choice(["Typed.", "Typed too."])))),
+        (0.8, lambda: table.tell(rng.choice(["submit", "interrupt", "tick"]))),
+        (0.02, lambda: table.tell(rng.choice(["drain", Leave(rng.choice(list(Ending)))]))),
+    ]
+    weights, work = zip(*steps, strict=True)
+    rng.choices(work, weights)[0]()
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_any_order_of_events_keeps_the_rules_and_comes_back_to_listening(batch):
+    answers = 0
+    for seed in range(batch * 100, batch * 100 + 100):
+        rng = random.Random(seed)
+        flags = ("greet", "submit_only", "half_duplex")
+        table = Table(
+            **{flag: rng.random() < 0.25 for flag in flags},
+            barge_in=rng.random() < 0.8,
+            speculate=rng.random() < 0.8,
+            longest_turn=rng.choice([1.5, 120]),
+        )
+        for _ in range(150):
+            random_step(table, rng)
+        # Left alone, with every part answering, it must settle.
+        for _ in range(4):
+            table.wait(3)
+            if table.attempt:
+                table.words(rng.choice(TEXTS[2:]))
+            table.tell("submit")
+            table.tell(Played(table.reply))
+        assert (table.turn, table.reply, table.held) == (None, None, False), seed
+        assert table.turns.ending or table.state == "listening", seed
+        assert "Stale." not in table.answers(), seed
+        answers += len(table.answers())
+    assert answers > 300

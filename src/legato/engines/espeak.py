@@ -1,16 +1,17 @@
 """Phonemes from the eSpeak NG in piper-tts, with the word that each belongs to."""
 
+import bisect
 import functools
 import threading
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import piper.voice
 import regex
 from piper import espeakbridge
 from piper.phonemize_espeak import ESPEAK_DATA_DIR
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Indel
 
 from legato.errors import EngineFailed
 from legato.events import Span
@@ -19,6 +20,8 @@ STRESS = frozenset("ˈˌ")
 PUNCTUATION = frozenset(" .,;:!?。，、；：！？—…")
 
 _WORD = regex.compile(r"\p{Han}\p{P}*|[^\s\p{Han}]+")
+_CLOSING_MARKS = regex.compile(r"\p{P}+")
+_VOWELS = frozenset("aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻ")
 _LANGUAGE_SWITCH = regex.compile(r"\([^)]+\)")
 _UNSPEAKABLE = regex.compile(r"[\p{Cc}\p{Cs}]")
 # Differs between languages, and between the accents of English.
@@ -35,33 +38,35 @@ class WordPhonemes(NamedTuple):
     phonemes: tuple[str, ...]
 
 
-def phonemize_words(text: str, espeak_voice: str) -> list[WordPhonemes]:
+def phonemize_words(text: str, espeak_voice: str, *, boundary: int = 0) -> list[WordPhonemes]:
     """Read the text as a whole, and share its phonemes out among its words. Safe from any thread.
 
-    A word is a Han character or what stands between spaces.
+    A word is a Han character or what stands between spaces. None reaches across `boundary`.
     """
-    return share_out(text, _phonemize(text, espeak_voice), lambda word: _phonemize_word(word, espeak_voice))
+    whole = _phonemize(text, espeak_voice)
+    return share_out(text, whole, lambda word: _phonemize_word(word, espeak_voice), boundary=boundary)
 
 
-def share_out(text: str, whole: Sequence[str], alone: Callable[[str], Sequence[str]]) -> list[WordPhonemes]:
+def share_out(
+    text: str, whole: Sequence[str], alone: Callable[[str], Sequence[str]], *, boundary: int = 0
+) -> list[WordPhonemes]:
     """Cut the phonemes of a whole text at its words, by comparing them with each word said alone.
 
     Counting spaces would not do: "for the" is read as one group, and "1234" as five.
     """
-    words = list(_WORD.finditer(text))
+    if closing := _CLOSING_MARKS.match(text, boundary) if boundary else None:
+        boundary = closing.end()
+    words = [*_WORD.finditer(text, 0, boundary), *_WORD.finditer(text, boundary)]
     expected: list[str] = []
-    starts = []
+    spaces = []
     for word in words:
-        starts.append(len(expected))
-        expected += [phoneme for phoneme in alone(word[0]) if phoneme not in STRESS]
-        if expected and expected[-1] != " ":
-            expected.append(" ")
-    places = [place for place, phoneme in enumerate(whole) if phoneme not in STRESS]
-    matches = _match(expected, [whole[place] for place in places])
-    places.append(len(whole))
+        expected += "".join(kind for _, kind in _outline(alone(word[0]))).strip() + " "
+        spaces.append(len(expected) - 1)
+    outline = _outline(whole)
+    places = [*(place for place, _ in outline), len(whole)]
     cuts = [0]
-    for start in starts[1:]:
-        cuts.append(max(cuts[-1], _tidy(whole, places[matches[start]], cuts[-1])))
+    for found in _locate(spaces[:-1], expected, [kind for _, kind in outline]):
+        cuts.append(max(cuts[-1], _tidy(whole, places[found])))
     ends = [*cuts[1:], len(whole)]
     return [
         WordPhonemes(word.span(), tuple(whole[cut:end]))
@@ -69,19 +74,32 @@ def share_out(text: str, whole: Sequence[str], alone: Callable[[str], Sequence[s
     ]
 
 
-def _match(expected: list[str], actual: list[str]) -> list[int]:
-    """For each place in `expected`, and its end, the place in `actual`."""
-    matches: list[int] = []
-    for edit in Levenshtein.opcodes(expected, actual):
-        matches += [min(edit.dest_start + n, edit.dest_end) for n in range(edit.src_end - edit.src_start)]
-    return [*matches, len(actual)]
+def _outline(phonemes: Sequence[str]) -> list[tuple[int, str]]:
+    """What context seldom changes: the consonants, and where the vowels are. Each with its place."""
+    return [
+        (place, "a" if phoneme in _VOWELS else phoneme[0])
+        for place, phoneme in enumerate(phonemes)
+        if phoneme not in STRESS and not is_modifier(phoneme)
+    ]
 
 
-def _tidy(whole: Sequence[str], cut: int, previous: int) -> int:
-    """Move a cut to a space close by, and keep marks with the sound that they change."""
-    for near in (cut, cut + 1, cut - 1, cut - 2):
-        if previous + 1 < near < len(whole) and whole[near - 1] == " ":
-            return near
+def _locate(spaces: list[int], expected: list[str], actual: list[str]) -> Iterator[int]:
+    """For each of these spaces in `expected`, the place in `actual` where the next word starts."""
+    pairs = [(-1, -1)]
+    for block in Indel.opcodes(expected, actual).as_matching_blocks():
+        pairs += [(block.a + n, block.b + n) for n in range(block.size)]
+    pairs.append((len(expected), len(actual)))
+    for space in spaces:
+        after = bisect.bisect(pairs, (space, len(actual)))
+        (left, low), (right, high) = pairs[after - 1], pairs[after]
+        # What matched nothing is shared in proportion to what each side was expected to have.
+        before, behind = max(space - left - 1, 0), right - space - 1
+        share = before / (before + behind) if before + behind else float(left != space)
+        yield low + 1 + int((high - low - 1) * share)
+
+
+def _tidy(whole: Sequence[str], cut: int) -> int:
+    """Marks and spaces stay with the word before, and stress goes with the word after."""
     while cut < len(whole) and (whole[cut] in PUNCTUATION or is_modifier(whole[cut])):
         cut += 1
     return cut - 1 if cut > 0 and whole[cut - 1] in STRESS else cut

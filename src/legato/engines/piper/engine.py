@@ -1,53 +1,117 @@
 """The Piper engine: which voices are loaded, and what each can say."""
 
+import logging
+import shutil
 import threading
 from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
+from weakref import WeakValueDictionary
 
+from piper import PhonemeType, PiperConfig
+
+from legato import models
 from legato.engines.base import Output, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.live import Feed, LiveEngine, Rest
+from legato.engines.piper import layout
+from legato.engines.piper.conversion import converted
 from legato.engines.piper.library import Library, language_of, read_config, speaker_id, split_speaker
 from legato.engines.piper.script import Scribe
+from legato.engines.piper.voice import StreamingVoice
 from legato.engines.piper.whole import WholeVoice
+from legato.errors import EngineFailed
+
+logger = logging.getLogger(__name__)
+
+_Model = StreamingVoice | WholeVoice
 
 
 class PiperEngine(LiveEngine):
     sample_rate = 22050
+    # Every phoneme lasts at least a frame, so speech that is any faster loses its rhythm.
     speeds = (0.5, 1.5)
 
     def __init__(self, setup: EngineSetup) -> None:
         self._setup = setup
         self._library = Library(setup.settings.model_dir)
-        self._loading = threading.Lock()
-        self._loaded: dict[str, tuple[WholeVoice, int]] = {}
+        self._loaded: dict[str, tuple[_Model, int]] = {}
+        # The speakers of a voice share its model, which lasts as long as one of them is loaded.
+        self._models: WeakValueDictionary[str, _Model] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._registry_lock = threading.Lock()
+        self.fingerprint = f"{layout.VERSION}:{setup.settings.model_dir}"
 
     def load(self, voice: str) -> None:
-        with self._loading:
-            if voice not in self._loaded:
-                name, speaker = split_speaker(voice)
-                files = self._library.find(name)
-                config = read_config(files.config)
-                scribe = Scribe(config, self._setup.data_dir)
-                model = WholeVoice(files.model, config, scribe, self._setup.settings.device)
-                self._loaded[voice] = model, speaker_id(config, name, speaker)
+        if voice in self._loaded:
+            return
+        name, speaker_name = split_speaker(voice)
+        with self._registry_lock:
+            lock = self._locks.setdefault(name, threading.Semaphore())
+        # One lock for each name, so that a download holds up no other voice.
+        with lock:
+            model = self._models.get(name) or self._open(name, speaker_name)
+            speaker = speaker_id(model.config, name, speaker_name)
+            model.warm(speaker)
+            self._models[name], self._loaded[voice] = model, (model, speaker)
+        models.release_memory()
 
     def unload(self, voice: str) -> None:
         self._loaded.pop(voice, None)
+        models.release_memory()
+
+    async def aclose(self) -> None:
+        self._loaded.clear()
 
     def installed(self, voice: str) -> bool:
-        return self._library.installed(split_speaker(voice)[0])
+        return voice in self._loaded or self._library.installed(split_speaker(voice)[0])
 
     def voices(self) -> list[VoiceInfo]:
         return self._library.voices()
 
+    def language_of(self, voice: str) -> str | None:
+        return language_of(self._loaded[voice][0].config) if voice in self._loaded else None
+
     def can_say(self, voice: str, language: str) -> bool:
-        return language in ("en", language_of(self._loaded[voice][0].config))
+        if voice not in self._loaded:
+            return False
+        config = self._loaded[voice][0].config
+        # eSpeak reads Latin letters in any of its languages. The other phonemizers drop them.
+        return language == language_of(config) or (
+            language == "en" and config.phoneme_type == PhonemeType.ESPEAK
+        )
 
     def synthesize(self, phrase: Phrase) -> Iterator[Output]:
         self.load(phrase.voice)
         model, speaker = self._loaded[phrase.voice]
-        return model.synthesize(phrase, speaker)
+        yield from model.synthesize(phrase, speaker)
 
     def speak(self, feed: Feed) -> AsyncGenerator[Output | Rest, None]:
         model, speaker = self._loaded[feed.phrase.voice]
         return model.speak(feed, speaker)
+
+    def _open(self, name: str, speaker_name: str | None) -> _Model:
+        models.check_device(self._setup.settings.device)
+        files = self._library.find(name)
+        config = read_config(files.config)
+        speaker_id(config, name, speaker_name)
+        scribe = Scribe(config, self._setup.data_dir)
+        folder = converted(files.model, self._setup.data_dir)
+        try:
+            return self._open_converted(files.model, folder, config, scribe)
+        except (EngineFailed, OSError, ValueError):
+            # The model itself may be at fault, and then the second try says so.
+            shutil.rmtree(folder, ignore_errors=True)
+        return self._open_converted(files.model, converted(files.model, self._setup.data_dir), config, scribe)
+
+    def _open_converted(self, model: Path, folder: Path, config: PiperConfig, scribe: Scribe) -> _Model:
+        device = self._setup.settings.device
+        refusal = folder / layout.REFUSAL
+        if not refusal.exists():
+            return StreamingVoice(folder, config, scribe, device)
+        whole = WholeVoice(model, config, scribe, device)
+        logger.warning(
+            "%s cannot be taken apart (%s), so it speaks a sentence at a time, and starts later.",
+            model.name,
+            refusal.read_text(encoding="utf-8"),
+        )
+        return whole

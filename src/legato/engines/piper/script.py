@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from piper import PhonemeType, PiperConfig, PiperVoice
 
 from legato import models
 from legato.engines import espeak
 from legato.engines.base import WordTime
+from legato.engines.piper.encoder import Ints
 from legato.errors import EngineFailed
 from legato.events import Span
-
-Ints = NDArray[np.int64]
 
 _EXTRAS = {PhonemeType.PINYIN: "zh", PhonemeType.JAPANESE: "ja", PhonemeType.THAI: "th"}
 
@@ -27,18 +25,25 @@ class ScriptWord:
     span: Span
     #: Each phoneme, with the index of its first id. Spaces and marks are among them.
     phonemes: tuple[tuple[str, int], ...]
-    #: The index after its last id.
+    #: The index of its first id, and the one after its last.
+    start: int
     end: int
+
+    @property
+    def has_sound(self) -> bool:
+        return any(phoneme not in espeak.PUNCTUATION for phoneme, _ in self.phonemes)
+
+    @property
+    def sound_end(self) -> int:
+        """Where the marks and the space after it begin."""
+        marks = list(itertools.takewhile(lambda item: item[0] in espeak.PUNCTUATION, reversed(self.phonemes)))
+        return marks[-1][1] if marks else self.end
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Script:
     ids: Ints
     words: tuple[ScriptWord, ...]
-
-    @property
-    def silent(self) -> bool:
-        return all(phoneme in espeak.PUNCTUATION for word in self.words for phoneme, _ in word.phonemes)
 
 
 def word_time(word: ScriptWord, starts: Sequence[float]) -> WordTime:
@@ -88,28 +93,27 @@ class Scribe:
                 f"This voice's phonemizer did not start: {models.first_line(error)}."
             ) from error
 
-    def write(self, text: str) -> Script:
+    def write(self, text: str, window: Span | None = None, boundary: int = 0) -> Script:
+        """The script for this part of the text. No word of it reaches across `boundary`."""
+        offset, end = window or (0, len(text))
         ids = list(self._head)
         words = []
-        for span, phonemes in self._phonemize(text):
-            placed = []
+        for span, phonemes in self._phonemize(text[offset:end], boundary - offset):
+            start, placed = len(ids), []
             for phoneme in phonemes:
                 if phoneme in self._ids:
                     placed.append((phoneme, len(ids)))
                     ids += self._ids[phoneme]
-            words.append(ScriptWord(span, tuple(placed), len(ids)))
+            words.append(ScriptWord((offset + span[0], offset + span[1]), tuple(placed), start, len(ids)))
         return Script(np.array(ids + self._tail, np.int64), tuple(words))
 
-    def _phonemize(self, text: str) -> list[espeak.WordPhonemes]:
+    def _phonemize(self, text: str, boundary: int) -> list[espeak.WordPhonemes]:
         config = self._config
         # piper-tts adds vowel signs to Arabic first, and joins the vowel clusters that a voice names.
-        if (
-            config.phoneme_type == PhonemeType.ESPEAK
-            and config.espeak_voice != "ar"
-            and not config.vowel_clusters
-        ):
-            return espeak.phonemize_words(text, config.espeak_voice)
-        return espeak.share_out(text, self._phonemize_with_piper(text), self._alone)
+        plain = config.espeak_voice != "ar" and not config.vowel_clusters
+        if config.phoneme_type == PhonemeType.ESPEAK and plain:
+            return espeak.phonemize_words(text, config.espeak_voice, boundary=boundary)
+        return espeak.share_out(text, self._phonemize_with_piper(text), self._alone, boundary=boundary)
 
     def _phonemize_with_piper(self, text: str) -> tuple[str, ...]:
         # piper-tts would take [[this]] for phonemes.

@@ -22,9 +22,13 @@ class WholeVoice:
         self._scribe = scribe
         self._session = models.onnx_session(model, device=device)
 
+    def warm(self, speaker: int) -> None:
+        list(self.synthesize(Phrase("1.", ""), speaker))
+
     def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[Output]:
         script = self._scribe.write(phrase.text)
-        if script.silent:
+        if not any(word.has_sound for word in script.words):
+            yield Sound(np.zeros(1, np.float32), self.config.sample_rate)
             return
         config = self.config
         scales = [config.noise_scale, config.length_scale / phrase.speed, config.noise_w_scale]
@@ -39,7 +43,8 @@ class WholeVoice:
             samples = self._session.run(None, inputs)[0].reshape(-1).astype(np.float32)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise EngineFailed(
-                f"{self._model} does not run as a Piper voice ({models.first_line(error)}). Use another model."
+                f"{self._model} does not run as a Piper voice ({models.first_line(error)}). "
+                "Use another model."
             ) from error
         # The whole sentence is here, so its peak can set its level. Near silence stays quiet.
         yield Sound(samples * np.float32(_PEAK / np.abs(samples).max(initial=0.05)), config.sample_rate)

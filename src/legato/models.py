@@ -1,8 +1,10 @@
 """Model files: fetching them, caching what is derived from them, and running them."""
 
+import ctypes
 import hashlib
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -117,29 +119,37 @@ def _sync(folder: Path) -> None:
                 os.fsync(file.fileno())
 
 
+def check_device(device: str) -> None:
+    import onnxruntime
+
+    if device == "cuda" and "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        raise EngineFailed(
+            "device = 'cuda' needs onnxruntime-gpu in place of onnxruntime. "
+            "Install it, or set the engine's device to 'cpu'."
+        )
+
+
 def onnx_session(
-    model: Path | bytes, *, device: str = "cpu", threads: int = 1, arena: bool = False
+    model: Path | bytes, *, device: str = "cpu", threads: int = 1, arena: bool = False, spin: bool = False
 ) -> "InferenceSession":
     """A session that many threads may run at once, and that uses no CPU while it is idle.
 
     An `arena` keeps the memory of the largest run for reuse. It suits only inputs of a bounded size.
+    Threads that `spin` during a run share out small operations well, but only if each has a free core.
     """
     import onnxruntime
 
     providers: list[str | tuple[str, dict[str, str]]] = ["CPUExecutionProvider"]
     if device == "cuda":
-        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-            raise EngineFailed(
-                "device = 'cuda' needs onnxruntime-gpu in place of onnxruntime. "
-                "Install it, or set the engine's device to 'cpu'."
-            )
+        check_device(device)
         # The default search would run again for every new length of input.
         providers.insert(0, ("CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"}))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     # A pattern would be kept for each length of input ever seen.
     options.enable_mem_pattern = False
     options.enable_cpu_mem_arena = arena
@@ -151,3 +161,9 @@ def onnx_session(
             "is missing" if isinstance(model, Path) and not model.exists() else "is not a usable ONNX model"
         )
         raise EngineFailed(f"{name} {state}. Delete what is left of it and get it again.") from error
+
+
+def release_memory() -> None:
+    """Loading a model frees about as much as it keeps, and glibc holds on to that unless it is asked."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

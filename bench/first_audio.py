@@ -1,0 +1,101 @@
+"""Time to the first audible sample when the whole text is given, for Legato and piper-tts.
+
+Both speak the same replies with the same voice, in turn, in one process, with a rest before each request.
+piper-tts has its default threads. Legato has its default settings, with the audio cache off. The clock runs
+from the call until a sample over -40 dBFS would play: silence at the start of the audio counts as waiting.
+"""
+
+import argparse
+import statistics
+import time
+
+import numpy as np
+from piper import PiperVoice
+
+import legato
+from bench.replies import REPLIES
+from legato.engines.piper.library import Library
+
+VOICE = "en_US-ljspeech-medium"
+AUDIBLE = 328
+# Long enough for the other system's threads to stop spinning.
+REST_SECONDS = 0.15
+
+
+def open_both(voice):
+    speaker = legato.Speaker(voice, settings=legato.Settings(cache={"enabled": False}))
+    files = Library(None).find(voice)
+    peer = PiperVoice.load(files.model, files.config)
+    list(peer.synthesize(REPLIES[0]))
+    return speaker, peer
+
+
+def first_audible(chunks, began):
+    """Seconds until an audible sample plays, for (pcm, rate) pieces that play as soon as they can."""
+    playhead = 0.0
+    for pcm, rate in chunks:
+        playhead = max(playhead, time.perf_counter() - began)
+        loud = np.flatnonzero(np.abs(pcm.astype(np.int32)) > AUDIBLE)
+        if loud.size:
+            return playhead + loud[0] / rate
+        playhead += len(pcm) / rate
+    raise RuntimeError("The reply had no audible sound.")
+
+
+def sounds(stream):
+    return ((event.pcm, event.sample_rate) for event in stream if isinstance(event, legato.Audio))
+
+
+def peer_sounds(peer, text):
+    return ((chunk.audio_int16_array, chunk.sample_rate) for chunk in peer.synthesize(text))
+
+
+def time_legato(speaker, text, **options):
+    began = time.perf_counter()
+    with speaker.stream(text, **options) as stream:
+        return first_audible(sounds(stream), began)
+
+
+def time_peer(peer, text):
+    began = time.perf_counter()
+    return first_audible(peer_sounds(peer, text), began)
+
+
+def verdict(met):
+    return "met" if met else "missed"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--voice", default=VOICE)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    speaker, peer = open_both(arguments.voice)
+    systems = {
+        "piper-tts": lambda text: time_peer(peer, text),
+        "Legato": lambda text: time_legato(speaker, text),
+        "Legato, paced": lambda text: time_legato(speaker, text, paced=True),
+    }
+    times = {name: [] for name in systems}
+    for text in REPLIES * arguments.rounds:
+        for name, measure in systems.items():
+            time.sleep(REST_SECONDS)
+            times[name].append(measure(text) * 1000)
+    speaker.close()
+
+    baseline = statistics.median(times["piper-tts"])
+    print(f"First audible sample, whole text given: {arguments.voice}, {len(times['Legato'])} replies each\n")
+    print("| | Median, ms | p95, ms | Times sooner | Must reach 6 | Aim 12 |\n|---|---|---|---|---|---|")
+    for name, values in times.items():
+        median = statistics.median(values)
+        ratio = baseline / median
+        targets = (
+            "| | |"
+            if name == "piper-tts"
+            else f"{ratio:.1f} | {verdict(ratio >= 6)} | {verdict(ratio >= 12)} |"
+        )
+        print(f"| {name} | {median:.1f} | {np.percentile(values, 95):.1f} | {targets}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""A derived graph that runs on one core, or on more when a listener waits and they are free."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from legato import models
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+class Graph:
+    """A session's threads are fixed, so this holds two, at the price of a second copy of the weights."""
+
+    def __init__(self, path: Path, device: str, threads: int, *, arena: bool = False) -> None:
+        self._threads = threads if device == "cpu" else 1
+        self._narrow = self._wide = models.onnx_session(path, device=device, arena=arena)
+        if self._threads > 1:
+            self._wide = models.onnx_session(path, threads=threads, arena=arena, spin=True)
+        self.inputs: list[str] = [value.name for value in self._narrow.get_inputs()]
+        self.outputs: list[str] = [value.name for value in self._narrow.get_outputs()]
+
+    def run(self, tensors: Tensors, *, urgent: bool) -> list[NDArray[Any]]:
+        """The outputs, in order. Tensors that are not among the inputs are ignored."""
+        # With a core short, two threads took two to three times as long as one.
+        session = self._wide if urgent and idle_cores() >= self._threads - 1 else self._narrow
+        results: list[NDArray[Any]] = session.run(self.outputs, {name: tensors[name] for name in self.inputs})
+        return results
+
+
+def idle_cores() -> int:
+    """How many cores have nothing to run at this instant. Only Linux says; elsewhere, assume half."""
+    cores = os.cpu_count() or 1
+    try:
+        with open("/proc/loadavg", "rb", buffering=0) as file:
+            return cores - int(file.read(128).split()[3].partition(b"/")[0])
+    except (OSError, ValueError, IndexError):
+        return cores // 2

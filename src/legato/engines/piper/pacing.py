@@ -1,0 +1,112 @@
+"""When to take the next step of a sentence, and how large. Pure: it is told the time and the reserve."""
+
+import math
+from dataclasses import dataclass
+
+import regex
+
+from legato.engines.piper.draft import ends_clause
+from legato.engines.piper.reading import Reading, Step
+from legato.engines.piper.track import Effort
+
+#: With more reserve than this, an unfinished sentence waits, so that its next words are said knowing more.
+LOW_RESERVE = 0.3
+#: With less, and no word to go on with, it says its last word and then comes to rest.
+LAST_RESERVE = 0.15
+#: Words too few to start on are said all the same once the text has stood still for this long.
+PATIENCE = 0.8
+#: The most characters that the encoder is shown beyond the committed words.
+HORIZON = 400
+
+# About 25 ms of one AVX2 core.
+_FLOPS_PER_STEP = 1.6e9
+_SMALLEST_STEP, _LARGEST_STEP = 8, 32
+# 46 ms of sound covers the second step if that starts at once. Otherwise it may wait behind several others.
+_FIRST_STEP, _FIRST_STEP_WHEN_BUSY = 4, 12
+_CHARACTERS_PER_SECOND = 15
+_HAN = regex.compile(r"\p{Han}")
+_WORD = regex.compile(r"\p{Han}|[^\s\p{Han}]*[\p{L}\p{N}][^\s\p{Han}]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """What a `Feed` says at one moment."""
+
+    text: str
+    closed: bool = True
+    hurried: bool = False
+    reserve: float | None = None
+    token_gap: float | None = None
+    #: Whether no other core is free.
+    busy: bool = False
+    now: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """For more text, or at most this long."""
+
+    timeout: float | None
+
+
+class Pacer:
+    def __init__(self, frames_per_second: float, flops_per_frame: int, speed: float, *, seeded: bool) -> None:
+        self._frames_per_second = frames_per_second
+        self._limit = min(max(int(_FLOPS_PER_STEP / flops_per_frame), _SMALLEST_STEP), _LARGEST_STEP)
+        self._speed = speed
+        self._seeded = seeded
+        self._text_length = 0
+        self._text_time = -math.inf
+
+    def decide(self, reading: Reading, at: Situation) -> Step | Wait:
+        if len(at.text) != self._text_length:
+            self._text_length, self._text_time = len(at.text), at.now
+        if at.closed:
+            return self._step(reading, at)
+        reserve = at.reserve or 0.0
+        if not at.hurried:
+            return Wait(None)
+        if reserve > LOW_RESERVE:
+            # A little past the mark, so that a held listener's reserve is not polled without end.
+            return Wait(reserve - LOW_RESERVE + 0.02)
+        if reading.resting:
+            return self._start(reading, at)
+        if not reading.starved(at.text):
+            return self._step(reading, at)
+        if reserve > LAST_RESERVE:
+            return Wait(reserve - LAST_RESERVE + 0.02)
+        return self._step(reading, at, last_resort=True)
+
+    def _start(self, reading: Reading, at: Situation) -> Step | Wait:
+        fresh = at.text[reading.committed : reading.committed + HORIZON]
+        words = len(_WORD.findall(fresh))
+        if not words:
+            return Wait(None)
+        # A Han character takes as long to say as three or four letters.
+        length = len(fresh) + 2 * len(_HAN.findall(fresh))
+        if ends_clause(fresh) or (words >= 2 and length >= self._enough_to_start(at.token_gap)):
+            return self._step(reading, at)
+        if (left := self._text_time + PATIENCE - at.now) > 0.001:
+            return Wait(left)
+        return self._step(reading, at, last_resort=True)
+
+    def _enough_to_start(self, token_gap: float | None) -> float:
+        """Characters whose sound outlasts the wait for two long words."""
+        # A heavy voice cannot afford to decode its first words twice.
+        least = 10 if self._limit > _SMALLEST_STEP else 24
+        return min(max(7 * (token_gap or 0) * _CHARACTERS_PER_SECOND * self._speed, least), 48)
+
+    def _step(self, reading: Reading, at: Situation, *, last_resort: bool = False) -> Step:
+        # Rounding may differ with a step's size and threads, so for a seed neither depends on timing.
+        repeatable = self._seeded and not at.hurried
+        reserve = (reading.seconds or None) if repeatable else at.reserve
+        if reserve is None:
+            frames = _FIRST_STEP_WHEN_BUSY if at.busy or repeatable else _FIRST_STEP
+        else:
+            frames = max(int(reserve * self._frames_per_second), _SMALLEST_STEP)
+        reserve = reserve or 0.0
+        urgent = reserve < 0.1 and not repeatable
+        effort = Effort(min(frames, self._limit), self._limit, urgent, ahead=reserve >= LAST_RESERVE)
+        # The encoder's time must fit into the reserve: about 0.2 ms for each character.
+        horizon = min(int(40 + 800 * max(reserve, 0)), HORIZON) if at.hurried else HORIZON
+        return Step(at.text, at.closed, effort, horizon, last_resort)

@@ -1,0 +1,88 @@
+"""A converted voice: its speakers and their loudness, and the loops that drive a sentence."""
+
+import asyncio
+import functools
+from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
+
+import numpy as np
+from piper import PiperConfig
+
+from legato.engines.base import Output, Phrase, Sound
+from legato.engines.live import Feed, Rest
+from legato.engines.piper.decoder import Decoder
+from legato.engines.piper.encoder import Encoder, speaker_vectors
+from legato.engines.piper.graph import Tensors, idle_cores
+from legato.engines.piper.library import language_of
+from legato.engines.piper.pacing import Pacer, Situation, Wait
+from legato.engines.piper.reading import Parts, Reading
+from legato.engines.piper.script import Scribe
+from legato.scheduling.cpus import usable_cpus
+
+#: The level of speech, without its pauses: -18 dBFS. The loudest peaks then just reach the limiter.
+_LOUDNESS = 0.125
+_MOST_GAIN = 10.0
+#: Well under the limiter, which would hide the voice's own level.
+_MEASURING_GAIN = 0.5
+_SAMPLE_TEXTS = {"en": "We should be ready to start, if you are.", "zh": "我们现在可以开始了，你说呢？"}
+#: Every phonemizer reads numbers in its own language.
+_SAMPLE_NUMBERS = "12, 345, 67."
+
+
+class StreamingVoice:
+    def __init__(self, folder: Path, config: PiperConfig, scribe: Scribe, device: str) -> None:
+        self.config = config
+        self._folder = folder
+        threads = 2 if usable_cpus() >= 2 else 1
+        self._parts = Parts(
+            config, scribe, Encoder(folder, device, threads), Decoder(folder, device, threads)
+        )
+        self._speakers: dict[int, tuple[Tensors, float]] = {}
+
+    def warm(self, speaker: int) -> None:
+        """Say a sample, and set the speaker's gain by it. A stream cannot be scaled by its own peak."""
+        if speaker in self._speakers:
+            return
+        vectors = speaker_vectors(self._folder, speaker)
+        sample = Phrase(_SAMPLE_TEXTS.get(language_of(self.config), _SAMPLE_NUMBERS), "", seed=0)
+        outputs = self._read(sample, vectors, _MEASURING_GAIN)
+        sound = np.concatenate([output.samples for output in outputs if isinstance(output, Sound)])
+        powers = np.square(np.resize(sound, (len(sound) // 512 + 1, 512))).mean(axis=1)
+        level = float(np.sqrt(powers[powers >= powers.mean() / 30].mean())) / _MEASURING_GAIN
+        self._speakers[speaker] = vectors, _LOUDNESS / max(level, _LOUDNESS / _MOST_GAIN)
+        # The sample had a seed, so it did not use the sessions that first steps do.
+        next(self.synthesize(Phrase(sample.text, ""), speaker))
+
+    def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[Output]:
+        return self._read(phrase, *self._speakers[speaker])
+
+    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[Output | Rest, None]:
+        reading, pacer = self._begin(feed.phrase, *self._speakers[speaker])
+        loop = asyncio.get_running_loop()
+        while not reading.finished:
+            reserve = feed.reserve()
+            busy = reserve is None and idle_cores() < 1
+            situation = Situation(
+                feed.phrase.text, feed.closed, feed.hurried, reserve, feed.token_gap(), busy, loop.time()
+            )
+            step = pacer.decide(reading, situation)
+            if isinstance(step, Wait):
+                await feed.changed(step.timeout)
+                continue
+            for output in await feed.run(functools.partial(reading.advance, step)):
+                yield output
+
+    def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[Output]:
+        reading, pacer = self._begin(phrase, vectors, gain)
+        while not reading.finished:
+            step = pacer.decide(reading, Situation(phrase.text, reserve=reading.seconds or None))
+            assert not isinstance(step, Wait)
+            yield from (output for output in reading.advance(step) if not isinstance(output, Rest))
+
+    def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[Reading, Pacer]:
+        decoder = self._parts.decoder
+        frames_per_second = self.config.sample_rate / decoder.samples_per_frame
+        pacer = Pacer(
+            frames_per_second, decoder.flops_per_frame, phrase.speed, seeded=phrase.seed is not None
+        )
+        return Reading(self._parts, vectors, gain, phrase.speed, phrase.seed), pacer

@@ -1,3 +1,4 @@
+from contextlib import aclosing
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +11,18 @@ from tests.support.providers.base import Behaviour, pitch_of, speech_for
 from tests.support.providers.catalog import engine_for, hear
 from tests.support.providers.over_http import OpenAISpeech
 from tests.support.providers.over_sockets import OpenAIRealtime
+from tests.support.server import running_app
+from tests.support.tone import ToneEngine
 
 TEXT = "Twenty letters here."
 PHRASE = legato.Phrase(TEXT, "alloy")
 
 
-async def assert_hums(engine):
+async def assert_hums(engine, slack=0.1):
     """One second at the text's pitch, whatever the codec and rate."""
     sounds = [sound async for sound in engine.synthesize(PHRASE)]
     samples, rate = np.concatenate([sound.samples for sound in sounds]), sounds[0].sample_rate
-    assert len(samples) / rate == pytest.approx(1, abs=0.1)
+    assert len(samples) / rate == pytest.approx(1, abs=slack)
     assert np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples) == pytest.approx(pitch_of(TEXT), abs=2)
 
 
@@ -130,3 +133,13 @@ def test_a_mistyped_openai_voice_gets_the_nearest():
     engine = create_engine("openai", legato.Settings(engines={"openai": {"api_key": "k"}}))
     with pytest.raises(legato.UnknownVoice, match="Try shimmer"):
         engine.load("shimer")
+
+
+async def test_legatos_own_server_is_a_compatible_server():
+    served = legato.Settings(voice="tone:a", conversation={"enabled": False})
+    with running_app(
+        legato.create_app(served, engines={"tone": ToneEngine(frequency=pitch_of(TEXT))})
+    ) as url:
+        settings = legato.Settings(engines={"other": {"type": "openai", "base_url": f"{url}/v1"}})
+        async with aclosing(create_engine("other", settings)) as engine:
+            await assert_hums(engine, slack=0.3)

@@ -50,7 +50,8 @@ def _run(arguments: Sequence[str] | None) -> int:
         status = app(words or ["--help"], prog_name="legato", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "legato")
-        tell(f"{error.format_message()} See `{command} --help`.")
+        message = error.format_message()
+        tell(f"{message if message.endswith(('.', '?')) else message + '.'} See `{command} --help`.")
         return error.exit_code
     sys.stdout.flush()
     return status if isinstance(status, int) else 0

@@ -15,7 +15,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Words = Annotated[list[str] | None, Argument(metavar="[TEXT]", help="Without it or -f: standard input.")]
+Words = Annotated[list[str] | None, Argument(metavar="TEXT", help="Without it or -f: standard input.")]
 File = Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Read the text from a file.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, if not to be detected.")]
 Voice = Annotated[str | None, Option("--voice", "-v", metavar="VOICE", help="See `legato voices`.")]
@@ -74,7 +74,7 @@ def say(
     timeline: Annotated[Path | None, Option(metavar="FILE.json", help="Write word and lip times.")] = None,
     subtitles: Annotated[Path | None, Option(metavar="FILE.srt|.vtt", help="Write subtitles.")] = None,
 ) -> None:
-    """Speak text, a file or standard input as it flows, or save the speech."""
+    """Speak text, a file or a pipe, or save the speech."""
     from legato.cli import reading, say
 
     options = _given(language=language, speed=speed, instructions=instructions, format=format, seed=seed)
@@ -98,8 +98,10 @@ def split(
 
     from legato.cli.reading import read_text
     from legato.config import Settings
+    from legato.speech.options import Options
     from legato.text.sentences import split
 
+    Options(language=language)  # checks it
     table = Settings().pronunciations
     for sentence in split(
         read_text(words, file, encoding), language=language, markup=markup, pronunciations=table
@@ -110,7 +112,7 @@ def split(
 
 @app.command()
 def voices(
-    search: Annotated[str, Argument(metavar="[WORD]", help="Only voices with this in their name.")] = "",
+    search: Annotated[str, Argument(metavar="WORD", help="Only voices with this in their name.")] = "",
     language: Language = None,
     as_json: Json = False,
 ) -> None:
@@ -173,7 +175,7 @@ def bench(
     file: Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Replies, one a line.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure first audio, stalls and throughput, with listeners who play in real time."""
+    """Measure a server's first audio, stalls and throughput."""
     from legato.cli.bench import command
     from legato.cli.bench.listeners import Target
 

@@ -30,7 +30,7 @@ class CosyVoiceEngine(RemoteEngine):
         super().__init__(setup)
         self._sockets: Pool[None, Socket] = Pool(self._connect)
 
-    def prepare(self, phrase: Phrase) -> None:
+    def warm(self, phrase: Phrase) -> None:
         # Only the socket: a task that is started early fails after 23 s without text.
         self._sockets.warm(None)
 

@@ -59,7 +59,7 @@ class CosyVoiceServerEngine(RemoteEngine):
     def voices(self) -> list[VoiceInfo]:
         return [VoiceInfo(name) for name in self._files()]
 
-    def prepare(self, phrase: Phrase) -> None:
+    def warm(self, phrase: Phrase) -> None:
         self.http.warm()
 
     async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:

@@ -34,7 +34,7 @@ class MiniMaxEngine(RemoteEngine):
     }
     speeds = (0.5, 2.0)
 
-    def prepare(self, phrase: Phrase) -> None:
+    def warm(self, phrase: Phrase) -> None:
         self.http.warm()
 
     async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:

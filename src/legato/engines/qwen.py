@@ -38,7 +38,7 @@ class QwenEngine(RemoteEngine):
         self.speeds = (1.0, 1.0) if first_generation else (0.5, 2.0)
         self._sockets: Pool[_Session, Socket] = Pool(self._connect)
 
-    def prepare(self, phrase: Phrase) -> None:
+    def warm(self, phrase: Phrase) -> None:
         self._sockets.warm(self._session_for(phrase))
 
     async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:

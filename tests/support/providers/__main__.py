@@ -1,6 +1,7 @@
 """python -m tests.support.providers NAME ['{"latency": 0.2}']
 
-Prints the stand-in's settings as JSON, and serves until standard input closes.
+Prints the stand-in's settings as JSON, and serves until standard input closes. Answers each line of
+input with the seconds that it took from the last request to its first audio.
 """
 
 import json
@@ -12,4 +13,5 @@ from tests.support.providers.catalog import STAND_INS
 behaviour = Behaviour(**json.loads(sys.argv[2])) if len(sys.argv) > 2 else Behaviour()
 with STAND_INS[sys.argv[1]](behaviour) as stand_in:
     print(json.dumps(stand_in.settings()), flush=True)
-    sys.stdin.read()
+    for _ in sys.stdin:
+        print(stand_in.requests[-1].first_audio - stand_in.requests[-1].arrived, flush=True)

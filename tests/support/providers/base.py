@@ -57,6 +57,7 @@ class Request:
     path: str = ""
     arrived: float = field(default_factory=time.monotonic)
     first_audio: float | None = None
+    finished: float | None = None
 
 
 class Hangup(Exception):
@@ -144,6 +145,7 @@ class StandIn:
             yield behaviour(request.text) if callable(behaviour) else behaviour
         finally:
             self.active -= 1
+            request.finished = time.monotonic()
 
     async def think(self, behaviour, gone):
         """The time before the answer. `gone()` returns when the client has left."""

@@ -56,9 +56,21 @@ async def eventually(condition):
 
 
 @contextmanager
+def timed_provider_process(name, **behaviour):
+    """Gives the `engines.NAME` table, and a function for the provider's own time to its last first audio."""
+
+    def own_latency():
+        print(file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    command = [sys.executable, "-m", "tests.support.providers", name, json.dumps(behaviour)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=Path(__file__).parents[3], text=True, **pipes) as process:
+        yield json.loads(process.stdout.readline()), own_latency
+
+
+@contextmanager
 def provider_process(name="openai", **behaviour):
     """Run a stand-in apart, so that its CPU time is its own. Gives its `engines.NAME` table and a voice."""
-    command = [sys.executable, "-m", "tests.support.providers", name, json.dumps(behaviour)]
-    root = Path(__file__).parents[3]
-    with subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        yield json.loads(process.stdout.readline()), STAND_INS[name].voice
+    with timed_provider_process(name, **behaviour) as (table, _):
+        yield table, STAND_INS[name].voice

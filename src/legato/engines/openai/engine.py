@@ -52,7 +52,7 @@ class OpenAIEngine(RemoteEngine):
             return []
         return [VoiceInfo(name, (), not self.lacks_key) for name in VOICES if self._voice_for(name) == name]
 
-    def prepare(self, phrase: Phrase) -> None:
+    def warm(self, phrase: Phrase) -> None:
         if self._realtime:
             self._realtime.warm(replace(phrase, voice=self._voice_for(phrase.voice)))
         else:

@@ -5,6 +5,7 @@ import os
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -38,6 +39,14 @@ class RemoteEngine(Engine):
     @abstractmethod
     def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
         """One try at the phrase. Raises the provider's errors, also when the reply is cut short."""
+
+    @abstractmethod
+    def warm(self, phrase: Phrase) -> None:
+        """Start to open the connection that this phrase would use."""
+
+    def prepare(self, phrase: Phrase) -> None:
+        slowest, fastest = self.speeds
+        self.warm(replace(phrase, speed=min(max(phrase.speed, slowest), fastest)))
 
     async def synthesize(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
         async with aclosing(self.provider.stream(lambda: self._checked_request(phrase))) as outputs:

@@ -1,0 +1,152 @@
+"""`legato say`: play or save speech, with its timeline and subtitles."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from legato.audio.files import draft_of
+from legato.audio.formats import format_of
+from legato.cli import subtitles
+from legato.cli.messages import tell
+from legato.cli.progress import progress_bar
+from legato.cli.timeline import Timeline
+from legato.config import Settings
+from legato.errors import InvalidRequest
+from legato.events import Audio, Event, Skipped
+from legato.speech.options import Options
+from legato.speech.speaker import Observer, Speaker
+from legato.text.sentences import split
+
+_STANDARD_OUTPUT = "-"
+_SUBTITLE_WRITERS = {".srt": subtitles.as_srt, ".vtt": subtitles.as_vtt}
+
+
+@dataclass(frozen=True, slots=True)
+class Targets:
+    """Where the results go. Without `audio`, the speech is played."""
+
+    audio: str | None
+    timeline: Path | None
+    subtitles: Path | None
+
+    def check(self, source: Path | None) -> None:
+        """Find what would fail, or overwrite the wrong file, before any work is done."""
+        if self.audio == _STANDARD_OUTPUT and sys.stdout.isatty():
+            raise InvalidRequest("-o - would write audio to the terminal. Pipe it, or name a file.")
+        if self.subtitles and self.subtitles.suffix.lower() not in _SUBTITLE_WRITERS:
+            raise InvalidRequest(f"Cannot tell the format of {self.subtitles}. End its name in .srt or .vtt.")
+        audio = None if self.audio in (None, _STANDARD_OUTPUT) else Path(str(self.audio))
+        taken = {os.path.realpath(source)} if source else set()
+        for path in filter(None, (audio, self.timeline, self.subtitles)):
+            if path.is_dir() or not path.parent.is_dir():
+                cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+                raise InvalidRequest(f"Cannot write {path}: {cause}.")
+            if os.path.realpath(path) in taken:
+                raise InvalidRequest(f"{path} is named twice. Give each file a name of its own.")
+            taken.add(os.path.realpath(path))
+
+
+def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], targets: Targets) -> None:
+    if targets.audio is not None and "format" not in options:
+        options = {
+            **options,
+            "format": "wav" if targets.audio == _STANDARD_OUTPUT else format_of(targets.audio),
+        }
+    chosen = Options.from_arguments(options)
+    if isinstance(text, str) and not text.strip():
+        raise InvalidRequest("The text is empty. Give something to say.")
+    settings = Settings()
+    timeline = Timeline()
+    source: list[str] = []
+
+    with _terminating_cleanly(), ExitStack() as stack:
+        # Opened first and finished last: a bad name costs no work, and a failure leaves none of the files.
+        write_timeline = stack.enter_context(_text_file(targets.timeline)) if targets.timeline else None
+        write_subtitles = stack.enter_context(_text_file(targets.subtitles)) if targets.subtitles else None
+        speaker = stack.enter_context(Speaker(voice, settings=settings))
+        advance = stack.enter_context(progress_bar(text))
+
+        def observe(event: Event) -> None:
+            advance(event)
+            if isinstance(event, Skipped):
+                tell(f"Skipped {event.text!r:.60}: {event.reason}")
+            if write_timeline or write_subtitles or isinstance(event, Audio):
+                timeline.add(event)
+
+        _speak(speaker, _kept(text, source) if write_subtitles else text, options, targets.audio, observe)
+        if not timeline.duration:
+            raise InvalidRequest("The text has no words to say.")
+        if write_timeline:
+            write_timeline(timeline.as_json())
+        if write_subtitles and targets.subtitles:
+            cues = _cues("".join(source), timeline, chosen, settings)
+            write_subtitles(_SUBTITLE_WRITERS[targets.subtitles.suffix.lower()](cues))
+
+
+def _speak(
+    speaker: Speaker, text: str | Iterable[str], options: dict[str, Any], audio: str | None, observe: Observer
+) -> None:
+    if audio is None:
+        speaker._say(text, observe, **options)
+    elif audio != _STANDARD_OUTPUT:
+        speaker._save(text, audio, observe, **options)
+    else:
+        with speaker.stream(text, **options) as stream:
+            for event in stream:
+                observe(event)
+                if isinstance(event, Audio) and event.data:
+                    sys.stdout.buffer.write(event.data)
+                    sys.stdout.buffer.flush()
+
+
+def _cues(source: str, timeline: Timeline, options: Options, settings: Settings) -> list[subtitles.Cue]:
+    table = settings.pronunciations
+    sentences = split(source, language=options.language, markup=options.markup, pronunciations=table)
+    ends = [sentence.span[1] for sentence in sentences]
+    return subtitles.cues_of(source, timeline.words, ends, timeline.duration, options.markup)
+
+
+def _kept(text: str | Iterator[str], pieces: list[str]) -> str | Iterator[str]:
+    """The same text, also added to `pieces` as it is read."""
+
+    def passing() -> Iterator[str]:
+        for piece in text:
+            pieces.append(piece)
+            yield piece
+
+    if not isinstance(text, str):
+        return passing()
+    pieces.append(text)
+    return text
+
+
+@contextmanager
+def _text_file(path: Path) -> Iterator[Callable[[str], object]]:
+    """Gives the function that writes it. The file appears only if the block ends well."""
+    with ExitStack() as stack:
+        try:
+            draft = stack.enter_context(draft_of(path))
+        except OSError as error:
+            raise InvalidRequest(f"Cannot write {path}: {error.strerror}.") from None
+        yield lambda content: draft.write_bytes(content.encode())
+
+
+@contextmanager
+def _terminating_cleanly() -> Iterator[None]:
+    """Let `kill` and a closed terminal unwind as Ctrl-C does, so that drafts are removed."""
+
+    def stop(number: int, _: object) -> None:
+        sys.exit(128 + number)
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    restore.callback(signal.signal, number, signal.signal(number, stop))
+        yield

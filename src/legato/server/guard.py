@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from legato.config.server import LimitSettings
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.server.access import CALLER, Access
-from legato.server.refusals import Forbidden, error_response
+from legato.server.refusals import Forbidden, refuse
 
 _KEY_ONLY_PATHS = ("/v1/tokens", "/metrics")
 _TOKEN_SUBPROTOCOL = "token."
@@ -36,7 +36,7 @@ class Guard:
             except ClientDisconnect:
                 return
             except Error as error:
-                await _refuse(error, scope, receive, send)
+                await refuse(error, scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
@@ -90,11 +90,3 @@ def _replay(body: bytes, receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
-
-
-async def _refuse(error: Error, scope: Scope, receive: Receive, send: Send) -> None:
-    response = error_response(error)
-    if scope["type"] == "http" or "websocket.http.response" in scope.get("extensions", {}):
-        await response(scope, receive, send)
-    else:
-        await send({"type": "websocket.close", "code": 1008})

@@ -6,8 +6,8 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from legato.audio.formats import media_type
-from legato.errors import Error, InvalidRequest
-from legato.events import Audio, Skipped
+from legato.errors import Error
+from legato.events import Audio
 from legato.protocol.http_speech import SpeechRequest, audio_event, done_event
 from legato.server.logs import StreamLog
 from legato.server.refusals import ShuttingDown, error_response
@@ -47,20 +47,16 @@ class SpeechResponse(Response):
     async def _stream(self, send: Send) -> None:
         request = self._request
         utterance = self._utterance = await self._runtime.open(self._owner, request.options, request.text)
-        skipped: Skipped | None = None
         with StreamLog(utterance, "http") as record:
             async for event in utterance:
-                if isinstance(event, Skipped):
-                    skipped = event
-                elif isinstance(event, Audio) and event.data and (utterance.duration or not skipped):
-                    await self._write(
-                        send, utterance, audio_event(event.data) if request.events else event.data
-                    )
+                if isinstance(event, Audio) and event.data:
+                    data = audio_event(event.data) if request.events else event.data
+                    await self._write(send, utterance, data)
                     record.chunk(event)
             if utterance.cancelled:
                 raise ShuttingDown
-            if skipped and not self._started:
-                raise InvalidRequest(f"None of the text could be spoken: {skipped.reason}", param="input")
+            if utterance.broke_off:
+                raise utterance.broke_off
         # Its place is free before the body ends, so the client's next request never competes with it.
         await self._runtime.close(utterance)
         await self._write(send, utterance, done_event() if request.events else b"", more=False)

@@ -45,15 +45,20 @@ def _quoted(value: str) -> str:
 
 def configure_logging(settings: ServerSettings) -> None:
     """Libraries stay at `warning`: below it they log frames, URLs and headers, so text and keys."""
+    logging.basicConfig(handlers=[configure_legato_logging(settings)], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("uvicorn.error").addFilter(_worth_logging)
+
+
+def configure_legato_logging(settings: ServerSettings) -> logging.Handler:
+    """Only our own loggers, for a process that is not ours."""
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter(settings.log_format == "json"))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.captureWarnings(True)
     ours = logging.getLogger("legato")
-    ours.handlers.clear()
-    ours.propagate = True
+    ours.handlers = [handler]
+    ours.propagate = False
     ours.setLevel(settings.log_level.upper())
-    logging.getLogger("uvicorn.error").addFilter(_worth_logging)
+    return handler
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:

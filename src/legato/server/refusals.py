@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from legato import metrics
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge, Unauthorized
@@ -59,6 +60,15 @@ def error_response(error: Error, status: int | None = None) -> Response:
     if error.retry_after is not None:
         headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
     return Response(encode(error_body(error, status)), status, headers, "application/json")
+
+
+async def refuse(error: Error, scope: Scope, receive: Receive, send: Send) -> None:
+    """Answer a request, or a socket that has not been accepted."""
+    response = error_response(error)
+    if scope["type"] == "http" or "websocket.http.response" in scope.get("extensions", {}):
+        await response(scope, receive, send)
+    else:
+        await send({"type": "websocket.close", "code": 1008})
 
 
 def handle_errors(app: FastAPI) -> None:

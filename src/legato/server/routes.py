@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from legato import metrics
 from legato.protocol.http_speech import parse_speech_request
 from legato.server.http_speech import SpeechResponse
+from legato.server.refusals import ShuttingDown, refuse
 from legato.server.runtime import Runtime
 from legato.server.speak import speak
 
@@ -28,7 +29,11 @@ def speech_routes(runtime: Runtime) -> APIRouter:
 
     @router.websocket("/speak")
     async def speak_live(websocket: WebSocket) -> None:
-        await speak(runtime, websocket)
+        # Refused at the handshake, a proxy can still take the socket to another replica.
+        if runtime.draining:
+            await refuse(ShuttingDown(), websocket.scope, websocket.receive, websocket.send)
+        else:
+            await speak(runtime, websocket)
 
     @router.get("/audio/voices")
     async def list_voices() -> Response:

@@ -1,7 +1,6 @@
 """`legato serve`: listen, warm up, serve, and drain on a signal."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
@@ -14,8 +13,9 @@ from legato.server.access import check_exposure
 from legato.server.app import build_app
 from legato.server.listener import Listener, bind
 from legato.server.logs import configure_logging
-from legato.server.runtime import Runtime
+from legato.server.runtime import Runtime, shorten_collections
 from legato.server.tasks import until_first
+from legato.server.wyoming import serving_wyoming
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,6 @@ async def _run(
         serving = asyncio.create_task(listener.serve([web]))
         running.push_async_callback(_stop, listener, serving)
         if wyoming:
-            from legato.server.wyoming import serving_wyoming
-
             await running.enter_async_context(serving_wyoming(runtime, wyoming))
             log.info("listening for Wyoming", extra={"url": _url("tcp", wyoming)})
         log.info("loading models", extra={"url": _url("http", web)})
@@ -62,7 +60,7 @@ async def _run(
         running.enter_context(
             _signals(lambda number, _: loop.call_soon_threadsafe(signals.put_nowait, number))
         )
-        _shorten_collections()
+        shorten_collections()
         log.info("ready", extra={"url": _url("http", web), "voice": runtime.service.default_voice})
 
         # Ctrl-C, or a second signal, does not wait for utterances to finish.
@@ -90,12 +88,6 @@ def _signals(handler: Callable[[int, object], object] | signal.Handlers) -> Iter
             for number in (signal.SIGINT, signal.SIGTERM):
                 restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
-
-
-def _shorten_collections() -> None:
-    """A full collection stops every stream while it walks the heap. Most of the heap is imports."""
-    gc.collect()
-    gc.freeze()
 
 
 def _allow_open_files() -> None:

@@ -1,6 +1,7 @@
 """What the routes share, from start through drain to close."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -118,3 +119,9 @@ async def _wait_for(start: asyncio.Task[None]) -> None:
         raise Overloaded("The server is still loading its models. Try again soon.", retry_after=5)
     if error := start.exception():
         raise EngineFailed(f"The server could not start: {error}")
+
+
+def shorten_collections() -> None:
+    """A full collection stops every stream while it walks the heap. Most of the heap is imports."""
+    gc.collect()
+    gc.freeze()

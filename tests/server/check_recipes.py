@@ -1,0 +1,36 @@
+"""The Pipecat and LiveKit recipes, run against a real server and voice.
+
+Each installs its framework in an environment of its own, so this is not part of the usual tests:
+pytest tests/server/check_recipes.py
+"""
+
+import subprocess
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.programs import require_program
+from tests.support.server import running_process
+from tests.support.speech_client import SPEECH_ONLY
+from tests.support.whisper import transcribe, word_error_rate
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_process(env=SPEECH_ONLY) as server:
+        yield server
+
+
+@pytest.mark.parametrize("script", ["pipecat_voice.py", "livekit_voice.py"])
+def test_the_recipe_speaks(server, script, tmp_path):
+    path = tmp_path / "out.wav"
+    subprocess.run(
+        [require_program("uv"), "run", "--script", EXAMPLES / script, f"{server}/v1", path], check=True
+    )
+    with wave.open(str(path)) as file:
+        heard = transcribe(np.frombuffer(file.readframes(file.getnframes()), "<i2"), file.getframerate())
+    assert word_error_rate("Good morning. How can I help you today?", heard) < 0.2

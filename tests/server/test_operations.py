@@ -1,0 +1,135 @@
+"""`legato serve` as a process: start, readiness, logs, metrics and shutdown."""
+
+import json
+import logging
+import signal
+import socket
+import threading
+
+import httpx
+import pytest
+from websockets.exceptions import ConnectionClosed
+
+import legato
+from legato.server.app import build_app
+from legato.server.logs import LogFormatter
+from legato.server.run import serve
+from legato.server.runtime import Runtime
+from tests.support.providers.over_http import OpenAISpeech
+from tests.support.server import running_process, status_of, wait_until
+from tests.support.speech_client import SENTENCE, metric, provider_variables, speak_client, tone_server
+from tests.support.tone import ToneEngine
+
+ROUTE = "/v1/audio/speech"
+
+
+@pytest.fixture(scope="module")
+def variables():
+    with OpenAISpeech() as provider:
+        yield provider_variables(provider.settings())
+
+
+def pause_in_mid_utterance(client):
+    client.send("start")
+    client.send("played", seconds=0)
+    client.send("text", text=SENTENCE * 3)
+    client.send("end")
+    return client.until(lambda reply: reply.seconds > 1.7)
+
+
+def test_sigterm_fails_readiness_lets_utterances_finish_and_logs_no_text_or_key(variables):
+    key = {"Authorization": "Bearer secret-key"}
+    logging = {"LEGATO_SERVER__LOG_LEVEL": "debug", "LEGATO_SERVER__LOG_FORMAT": "json"}
+    with (
+        running_process(env={**variables, **logging, "LEGATO_API_KEYS": "secret-key"}) as server,
+        speak_client(server, additional_headers=key) as client,
+        speak_client(server, additional_headers=key) as idle,
+    ):
+        reply = pause_in_mid_utterance(client)
+        server.process.terminate()
+        wait_until(lambda: status_of(f"{server}/readyz") == 503)
+        assert status_of(f"{server}/healthz") == 200
+        refused = httpx.post(server + ROUTE, json={"input": "A private remark."}, headers=key)
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert idle.say("A private remark.").of("error")[0]["code"] == "overloaded"
+
+        while not reply.of("done"):
+            if reply.seconds < 5:
+                client.send("played", seconds=reply.seconds)
+            reply.frames.append(client.receive())
+        assert reply.done["reason"] == "complete"
+        with pytest.raises(ConnectionClosed, match="1012"):
+            idle.receive()
+        assert server.process.wait(60) == 0
+        log = server.log()
+
+    lines = [json.loads(line) for line in log.splitlines()]
+    [ended] = [line for line in lines if line["event"] == "stream ended"]
+    chunks = [line for line in lines if line["event"] == "sent" and line["stream"] == ended["stream"]]
+    assert [line["chunk"] for line in chunks] == list(range(1, ended["chunks"] + 1))
+    assert sum(line["bytes"] for line in chunks) == len(reply.data)
+    assert not any(secret in log for secret in ("sentence lasts", "private", "secret-key", "sk-test"))
+
+
+def test_ctrl_c_ends_utterances_at_once(variables):
+    with running_process(env=variables) as server, speak_client(server) as client:
+        reply = pause_in_mid_utterance(client)
+        server.process.send_signal(signal.SIGINT)
+        assert client.until_done(reply).done["reason"] == "cancelled"
+        assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log()
+
+
+def test_a_drain_is_bounded_and_a_body_that_it_cuts_is_not_whole():
+    request = {"input": SENTENCE + "Hold the second sentence.", "voice": "gated:a"}
+    with tone_server() as server, server.http.stream("POST", ROUTE, json=request) as reply:
+        server.call(lambda: server.runtime.drain(0.05))
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
+
+
+def test_a_start_that_fails_is_one_line_after_the_log(variables):
+    with running_process(env={**variables, "LEGATO_VOICE": "opnai:alloy"}, wait=False) as server:
+        assert server.process.wait(120) != 0
+        [line] = server.log().splitlines()
+    assert "opnai" in line and "openai" in line
+
+
+def test_a_port_that_is_taken_names_the_flag():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(legato.Error, match="another --port"):
+        serve(legato.Settings(server={"port": taken.getsockname()[1]}))
+
+
+async def test_it_is_alive_at_once_and_ready_only_when_the_voice_is_warm():
+    warm = threading.Event()
+    engine = ToneEngine()
+    engine.load = lambda voice: warm.wait(60)
+    runtime = Runtime(
+        legato.Settings(voice="tone:a", conversation={"enabled": False}), engines={"tone": engine}
+    )
+    async with httpx.AsyncClient(
+        transport=httpx.ASGITransport(build_app(runtime)), base_url="http://a"
+    ) as http:
+        assert [(await http.get(path)).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+        warm.set()
+        assert (await http.post(ROUTE, json={"input": "Hi."})).status_code == 200
+        await runtime.start()
+        assert (await http.get("/readyz")).status_code == 200
+    await runtime.aclose()
+
+
+def test_metrics_follow_the_streams():
+    with tone_server() as server, speak_client(server) as client:
+        before = server.http.get("/metrics").text
+        client.say(SENTENCE)
+        after = server.http.get("/metrics").text
+    for name in ("legato_first_audio_seconds_count", "legato_utterances_total"):
+        assert metric(after, name) == metric(before, name) + 1
+
+
+def test_text_is_logged_when_asked_and_cannot_forge_a_line(caplog):
+    caplog.set_level(logging.INFO, "legato")
+    with tone_server(server={"log_text": True}) as server:
+        server.http.post(ROUTE, json={"input": "One.\nerror forged \x1b[2J"})
+    [line] = [LogFormatter(as_json=False).format(record) for record in caplog.records if record.msg == "text"]
+    assert line.isprintable() and "forged" in line

@@ -1,0 +1,101 @@
+"""deploy/ray-serve.yaml on a real local Ray: two replicas that share a real PostgreSQL."""
+
+import re
+from contextlib import ExitStack
+
+import httpx
+import psutil
+import pytest
+import yaml
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+pytest.importorskip("ray.serve", reason="needs the cluster extra")
+
+from tests.support.chat_server import ChatServer
+from tests.support.postgres import running_postgres
+from tests.support.providers.base import Behaviour
+from tests.support.providers.over_http import OpenAISpeech
+from tests.support.ray_cluster import ROOT, running_ray
+from tests.support.server import wait_until
+from tests.support.speech_client import SENTENCE, provider_variables, speak_client
+
+ROUTE = "/v1/audio/speech"
+QUESTIONS = ["First question", "Second question", "Third question"]
+ANSWERS = ["One.", "The second.", "And here is the third."]
+KEY = {"Authorization": "Bearer key"}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    config = yaml.safe_load((ROOT / "deploy" / "ray-serve.yaml").read_text())
+    with (
+        running_postgres() as postgres,
+        OpenAISpeech(lambda text: Behaviour(fault="refuse" if "Break" in text else None)) as provider,
+        ChatServer(lambda messages: ANSWERS[len(messages) // 2 - 1]) as chat,
+    ):
+        # Turns are typed, so the recogniser is never asked.
+        models = {"chat": chat.settings(), "recognizer": {"type": "openai", "base_url": chat.base_url}}
+        config["applications"][0]["args"] |= models
+        variables = provider_variables(provider.settings()) | {
+            "LEGATO_CONVERSATION__ENABLED": "true",
+            "LEGATO_DATABASE_URL": postgres.new_database(),
+            "LEGATO_DATA_DIR": str(tmp_path_factory.mktemp("data")),
+            "LEGATO_API_KEYS": "key",
+        }
+        with (
+            running_ray(config, variables) as url,
+            httpx.Client(base_url=url, headers=KEY, timeout=60) as http,
+        ):
+            url.http = http
+            yield url
+
+
+def test_streams_spread_over_both_replicas_and_one_token_opens_both(cluster):
+    token = cluster.http.post("/v1/tokens").json()["token"]
+
+    def both_have_spoken():
+        with ExitStack() as stack:
+            # More than the five that Ray would give a replica by default.
+            for _ in range(12):
+                client = stack.enter_context(speak_client(cluster, subprotocols=["legato", f"token.{token}"]))
+                reply = client.say(SENTENCE)
+                assert (reply.done["reason"], reply.seconds > 1.9) == ("complete", True)
+        # Ray puts the process id before each line of a replica's log.
+        return len(set(re.findall(r"pid=(\d+)\).*stream ended", cluster.log()))) == 2
+
+    wait_until(both_have_spoken, 120)
+
+
+def test_speech_errors_and_guards_are_the_same_through_ray(cluster):
+    assert len(cluster.http.post(ROUTE, json={"input": SENTENCE, "format": "pcm"}).content) > 1.9 * 48000
+    assert cluster.http.post(ROUTE, json={"input": ""}).json()["error"]["param"] == "input"
+    with pytest.raises(httpx.RemoteProtocolError):
+        cluster.http.post(ROUTE, json={"input": SENTENCE + "Break in the second sentence."})
+    assert httpx.post(cluster + ROUTE, json={"input": "Hi."}).status_code == 401
+    with pytest.raises(InvalidStatus, match="401"), speak_client(cluster):
+        pass
+
+
+def take_turn(cluster, client, text):
+    """Gives the replica that answered. Its log line is told from the others by the reply's length."""
+    client.send("say", text=text)
+    seconds = client.until_done().done["duration"]
+    client.send("played", seconds=seconds)
+    while (message := client.receive()).get("state") != "listening":
+        assert message["type"] != "error"
+    line = rf"pid=(\d+)\).*stream ended.* seconds={round(seconds, 3)} "
+    return int(wait_until(lambda: re.search(line, cluster.log()))[1])
+
+
+def test_a_conversation_outlives_its_replica_with_every_finished_turn(cluster):
+    path = "/v1/conversations/" + cluster.http.post("/v1/conversations", json={"greeting": ""}).json()["id"]
+    with speak_client(cluster, f"{path}/live", additional_headers=KEY) as client:
+        take_turn(cluster, client, QUESTIONS[0])
+        first = take_turn(cluster, client, QUESTIONS[1])
+        psutil.Process(first).kill()
+        with pytest.raises(ConnectionClosed):
+            client.until_done()
+    with speak_client(cluster, f"{path}/live", additional_headers=KEY) as client:
+        assert take_turn(cluster, client, QUESTIONS[2]) != first
+    history = [message["content"] for message in cluster.http.get(path).json()["messages"]]
+    assert (history[::2], history[1::2]) == (QUESTIONS, ANSWERS)

@@ -1,0 +1,124 @@
+"""The Kokoro engine: which voices are loaded, and a phrase's way from text to sound."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from legato.audio.pcm import soft_limit
+from legato.engines.base import Engine, Output, Phrase, VoiceInfo
+from legato.engines.catalog import EngineSetup
+from legato.engines.kokoro import chinese
+from legato.engines.kokoro.files import Files
+from legato.engines.kokoro.model import SAMPLE_RATE, Model
+from legato.engines.kokoro.phonemes import IDS, Token, pieces, read_english
+from legato.engines.kokoro.timing import Timeline
+from legato.events import Samples
+
+#: Said once when a voice loads, to warm the model and to measure the voice's level.
+_WARM_UP = {"en": "Ready when you are.", "zh": "我准备好了。"}
+#: -18 dBFS over the frames that hold speech, as for Piper's voices.
+_SPEECH_LEVEL = 0.125
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Voice:
+    model: Model
+    styles: Samples
+    british: bool
+    chinese: chinese.ChineseReader | None
+    gain: float = 1.0
+
+    def speak(self, phrase: Phrase) -> Iterator[Output]:
+        timeline = Timeline()
+        for tokens in pieces(self._read(phrase)):
+            ids = [IDS[token.symbol] for token in tokens]
+            speech = yield from self.model.speak(ids, self.styles, phrase.speed)
+            words, samples = timeline.add(tokens, speech)
+            yield words
+            yield soft_limit(samples * np.float32(self.gain))
+
+    def _read(self, phrase: Phrase) -> list[Token]:
+        if self.chinese:
+            return self.chinese.read(phrase.text, phrase.language.partition("-")[0])
+        return read_english(phrase.text, british=self.british)
+
+
+class KokoroEngine(Engine):
+    sample_rate = SAMPLE_RATE
+    #: No sound is shorter than a frame, so the model falls behind any faster speed.
+    speeds = (0.5, 1.5)
+    max_characters = 300
+
+    def __init__(self, setup: EngineSetup) -> None:
+        self._setup = setup
+        self._files = Files(setup.settings)
+        self._loading = threading.Lock()
+        self._model: Model | None = None
+        self._model_digest = ""
+        self._chinese: chinese.ChineseReader | None = None
+        self._loaded: dict[str, _Voice] = {}
+
+    def load(self, voice: str) -> None:
+        self._voice(voice)
+
+    def unload(self, voice: str) -> None:
+        self._loaded.pop(voice, None)
+        if not self._loaded:
+            self._model = None
+
+    def installed(self, voice: str) -> bool:
+        return self._files.installed(voice) and (self.language_of(voice) == "en" or chinese.is_available())
+
+    def voices(self) -> list[VoiceInfo]:
+        return [VoiceInfo(name, self._languages(name), self.installed(name)) for name in self._files.names()]
+
+    def language_of(self, voice: str) -> str:
+        return "zh" if voice.startswith(("zf_", "zm_")) else "en"
+
+    def can_say(self, voice: str, language: str) -> bool:
+        return language.partition("-")[0] in self._languages(voice)
+
+    def synthesize(self, phrase: Phrase) -> Iterator[Output]:
+        yield from self._voice(phrase.voice).speak(phrase)
+
+    async def aclose(self) -> None:
+        self._loaded.clear()
+        self._model = self._chinese = None
+
+    def _languages(self, voice: str) -> tuple[str, ...]:
+        return ("zh", "en") if self.language_of(voice) == "zh" else ("en",)
+
+    def _voice(self, name: str) -> _Voice:
+        if voice := self._loaded.get(name):
+            return voice
+        with self._loading:
+            voice = self._loaded[name] = self._loaded.get(name) or self._load(name)
+            return voice
+
+    def _load(self, name: str) -> _Voice:
+        """What is cheap to check comes before the large download."""
+        self._files.check(name)
+        setup, language = self._setup, self.language_of(name)
+        reader = None
+        if language == "zh":
+            reader = self._chinese = self._chinese or chinese.ChineseReader(setup.data_dir)
+        styles = self._files.styles(name)
+        model = self._model
+        if model is None:
+            source, self._model_digest = self._files.model()
+            model = self._model = Model(source, self._model_digest, setup.data_dir, setup.settings.device)
+        self.fingerprint = hashlib.sha256(f"{self._model_digest} {self._files.stamp()}".encode()).hexdigest()
+        voice = _Voice(model, styles, name.startswith(("bf_", "bm_")), reader)
+        *_, sound = voice.speak(Phrase(_WARM_UP[language], name, language))
+        return replace(voice, gain=_gain_for(np.asarray(sound)))
+
+
+def _gain_for(samples: Samples) -> float:
+    """One gain for all that a voice says, so that its own stress and emphasis are kept."""
+    frame = SAMPLE_RATE // 50
+    power = np.square(samples[: len(samples) // frame * frame]).reshape(-1, frame).mean(axis=1)
+    level = np.sqrt(power[power >= power.max() / 1000].mean())
+    return float(np.clip(_SPEECH_LEVEL / (level + 1e-9), 0.25, 4))

@@ -1,0 +1,100 @@
+"""Where Kokoro's model and voices come from: the folders in the settings, or else the hub."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from legato import models
+from legato.config.engines import EngineSettings
+from legato.engines.local import files_by_name, stamp, unknown_voice
+from legato.errors import EngineFailed
+from legato.events import Samples
+
+_REPO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+_MODEL = "onnx/model.onnx"
+_MODEL_SHA256 = "8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb"
+_STYLE_SIZE = 256
+
+#: The first letter is American, British or Mandarin; the second, female or male.
+_HUB_VOICES = tuple(
+    f"{prefix}_{name}"
+    for prefix, names in {
+        "af": "heart alloy aoede bella jessica kore nicole nova river sarah sky",
+        "am": "adam echo eric fenrir liam michael onyx puck santa",
+        "bf": "alice emma isabella lily",
+        "bm": "daniel fable george lewis",
+        "zf": "xiaobei xiaoni xiaoxiao xiaoyi",
+        "zm": "yunjian yunxi yunxia yunyang",
+    }.items()
+    for name in names.split()
+)
+#: Kokoro's voices for the languages that Legato has no phonemes for.
+_OTHER_LANGUAGE = re.compile(r"[efhijp][fm]_")
+
+
+class Files:
+    def __init__(self, settings: EngineSettings) -> None:
+        self._model_dir = settings.model_dir
+        self._voices_dir = settings.voices_dir
+
+    def names(self) -> list[str]:
+        own = self._own_voices()
+        return [*own] if self._voices_dir else [*dict.fromkeys([*_HUB_VOICES, *own])]
+
+    def installed(self, voice: str) -> bool:
+        model = self._own_model() if self._model_dir else models.cached(_REPO, _MODEL)
+        return bool(model and (voice in self._own_voices() or self._cached_voice(voice)))
+
+    def model(self) -> tuple[Path, str]:
+        """The file and its SHA-256."""
+        if not self._model_dir:
+            return models.fetch(_REPO, _MODEL, sha256=_MODEL_SHA256), _MODEL_SHA256
+        if path := self._own_model():
+            return path, models.digest(path)
+        raise EngineFailed(
+            f"There is no model.onnx in {self._model_dir}. Put {_MODEL} of {_REPO} there, or unset model_dir."
+        )
+
+    def stamp(self) -> str:
+        """Changes when one of the user's own voice files does."""
+        return stamp(self._own_voices().values())
+
+    def check(self, voice: str) -> None:
+        names = self.names()
+        if not names:
+            raise EngineFailed(
+                f"There are no voice files (NAME.bin) in {self._voices_dir}. Add some, or unset voices_dir."
+            )
+        if voice not in names:
+            raise unknown_voice("Kokoro", voice, names)
+
+    def styles(self, voice: str) -> Samples:
+        """One row for each length of phrase."""
+        path = self._own_voices().get(voice) or self._fetch_voice(voice)
+        data = path.read_bytes()
+        if data and len(data) % (4 * _STYLE_SIZE) == 0:
+            styles = np.frombuffer(data, "<f4").astype(np.float32).reshape(-1, _STYLE_SIZE)
+            if np.isfinite(styles).all():
+                return styles
+        raise EngineFailed(f"{path} is not a Kokoro voice file. Delete it and get it again.")
+
+    def _fetch_voice(self, voice: str) -> Path:
+        try:
+            return models.fetch(_REPO, f"voices/{voice}.bin")
+        except EngineFailed as error:
+            raise EngineFailed(
+                f"{error.message} A folder of voice files can be named in voices_dir."
+            ) from error
+
+    def _cached_voice(self, voice: str) -> Path | None:
+        return models.cached(_REPO, f"voices/{voice}.bin") if voice in self.names() else None
+
+    def _own_model(self) -> Path | None:
+        paths = [self._model_dir / name for name in (_MODEL, "model.onnx")] if self._model_dir else []
+        return next((path for path in paths if path.is_file()), None)
+
+    def _own_voices(self) -> dict[str, Path]:
+        folder = self._voices_dir or (self._model_dir and self._model_dir / "voices")
+        files = files_by_name(folder, ".bin") if folder else {}
+        return {name: path for name, path in files.items() if not _OTHER_LANGUAGE.match(name)}

@@ -69,7 +69,7 @@ def _vocabulary(path: Path, size: int) -> list[str]:
     tokenizer = Tokenizer.from_file(str(path))
     known = tokenizer.get_vocab_size()
     # One token is the empty string, by which CTranslate2 knows a multilingual Whisper.
-    tokens = [tokenizer.id_to_token(index) for index in range(min(known, size))]
+    tokens = [tokenizer.id_to_token(index) or "" for index in range(min(known, size))]
     # Older Whisper tokenizers leave out the timestamps, which come last.
     return tokens + [f"<|{index * 0.02:.2f}|>" for index in range(size - known)]
 

@@ -22,7 +22,7 @@ WHEN_IDLE = 15
 def job_shape() -> tuple[int, int]:
     """How many jobs a model runs at once, and on how many threads each."""
     # The threads of one job wait for each other at every step, so they pay only where cores are to spare.
-    cpus = usable_cpus()
+    cpus = max(1, int(usable_cpus()))
     threads = min(4, max(1, cpus // 2))
     return min(4, cpus // threads), threads
 

@@ -7,6 +7,9 @@ from legato.events import Pcm
 
 #: All audio in this package is mono at this rate.
 SAMPLE_RATE = 16000
+#: Seconds of silence before a remote service is asked for a result. A shorter gap is usually just between two
+#: words: the call is cancelled before it has cost anything or cut a sentence in two.
+REMOTE_PAUSE = 0.16
 
 
 class Recognition(ABC):

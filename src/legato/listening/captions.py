@@ -30,8 +30,12 @@ class ClipReader(Protocol):
 
 
 class ClipRecognition(Recognition):
-    def __init__(self, reader: ClipReader, on_partial: Callable[[str], None] | None) -> None:
+    def __init__(
+        self, reader: ClipReader, on_partial: Callable[[str], None] | None, pause: float = 0.0
+    ) -> None:
+        """A result is worked on only after `pause` seconds of silence."""
         self._reader = reader
+        self._pause = pause
         self._audio = TurnAudio()
         # Each is a frame and the words up to it.
         self._settled = (0, "")
@@ -45,9 +49,11 @@ class ClipRecognition(Recognition):
         self._grown.set()
 
     async def transcribe(self) -> str:
-        end = self._audio.frames
         if self._audio.speech_end <= self._result[0]:
             return self._result[1]
+        if self._audio.silence < self._pause:
+            await asyncio.sleep(self._pause - self._audio.silence)
+        end = self._audio.frames
         start, text = self._settled
         self._finals_running += 1
         try:

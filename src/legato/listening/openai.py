@@ -9,7 +9,7 @@ from legato.audio.pcm import pcm_to_bytes
 from legato.config import Settings
 from legato.config.talk import OPENAI_URL, find_key
 from legato.listening.activity import VoiceDetector
-from legato.listening.base import SAMPLE_RATE, Recognition, Recognizer, primary_language
+from legato.listening.base import REMOTE_PAUSE, SAMPLE_RATE, Recognition, Recognizer, primary_language
 from legato.listening.captions import ClipRecognition
 from legato.listening.turn import Clip
 from legato.listening.wording import spoken_words
@@ -45,7 +45,7 @@ class OpenAIRecognizer(Recognizer):
     ) -> Recognition:
         self._http.warm()
         reader = _Reader(self, primary_language(language or self._settings.language), on_reconnecting)
-        return ClipRecognition(reader, on_partial if self._settings.partials else None)
+        return ClipRecognition(reader, on_partial if self._settings.partials else None, REMOTE_PAUSE)
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -56,11 +56,13 @@ class OpenAIRecognizer(Recognizer):
         """The clip's words. A request that fails on the way is sent again, whole."""
 
         async def attempt() -> str:
+            nonlocal on_reconnecting
             try:
                 return await self._request(clip, language, before)
             except Dropped as error:
                 if on_reconnecting and not isinstance(error, Stale):
                     on_reconnecting()
+                    on_reconnecting = None
                 raise
 
         try:

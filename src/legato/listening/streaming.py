@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from legato.config import Settings
 from legato.events import Pcm
 from legato.listening.activity import VoiceDetector
-from legato.listening.base import Recognition, Recognizer, primary_language
+from legato.listening.base import REMOTE_PAUSE, Recognition, Recognizer, primary_language
 from legato.listening.turn import TurnAudio
 from legato.listening.wording import joined
 from legato.net.pool import Pool
@@ -110,6 +110,7 @@ class _Turn(Recognition):
             self._segments.append(_Segment(self, (last.end or 0) if last else 0))
 
     async def transcribe(self) -> str:
+        await asyncio.sleep(REMOTE_PAUSE - self.audio.silence)
         segments, timeout = list(self._segments), self.recognizer.settings.timeout
         if segments and segments[-1].end is None:
             segments[-1].close()

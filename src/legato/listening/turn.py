@@ -51,6 +51,11 @@ class TurnAudio:
         """Just after the last frame that may be speech. Silence does not move it."""
         return self._speech_end
 
+    @property
+    def silence(self) -> float:
+        """Seconds since the last frame that may be speech."""
+        return (self.frames - self._speech_end) * FRAME / SAMPLE_RATE
+
     def has_speech(self, start: int) -> bool:
         """Whether anything has been said from this frame on."""
         scores = self._scores[start : self._speech_end]

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 import regex
 
 # Whisper describes sounds as [coughs], (wind blowing), *sighs* or notes.
-_SOUND = regex.compile(r"\[[^\]]*(\]|$)|\([^)]*(\)|$)|（[^）]*(）|$)|【[^】]*】|\*[^*]+\*|[♪♫\ufffd]|>>")
+_SOUND = regex.compile(r"[\[(（【][^\d\])）】]*([\])）】]|$)|\*\p{L}[\p{L} ]*\*|[♪♫\ufffd]|>>")
 # What it learned from the credits of subtitled videos. Matched against all the letters of a transcript.
 _CREDITS = regex.compile(
-    r"(thanks|thankyou)(somuch|verymuch)?forwatching.{0,40}|(please)?(likeand)?subscribe(to(my|our|the)channel)?"
-    r"|(subtitles|captions|transcribed|transcription)by.{0,40}|.*amaraorg.*|seeyouinthenextvideo"
-    r"|(中文)?字幕(由|by|制作|製作|提供|志愿者).*|[请請]不吝[点點][赞贊讚].*|([谢謝]{2}|感[谢謝])(大家)?(的)?([观觀]看|收看)"
+    r"(thanks|thankyou)(somuch|verymuch)?forwatching((and)?(ill)?seeyou.*|pleasesubscribe.*)?"
+    r"|(please)?(likeandsubscribe|subscribeto(my|our)channel)|seeyouinthenextvideo"
+    r"|(subtitles|captions|transcribed|transcription)by.{0,40}|.*amaraorg.*"
+    r"|(中文)?字幕(由|by|制作|製作|提供|志愿者).*|[请請]不吝[点點][赞贊讚].*"
+    r"|([谢謝]{2}|感[谢謝])(大家)?的?([观觀]看|收看)"
 )
 # It says these over noise too, but so do people. Each has the least voiced time that saying it takes.
 _STOCK_SECONDS = {

@@ -8,12 +8,16 @@ from legato.listening.wording import letters
 # Brisk English has about 5 tokens in each voiced second, Chinese about 8, and some scripts 15 or more.
 _MOST_TOKENS_A_SECOND = 20
 _FEWEST_TOKENS_A_SECOND = 1.2
+# Words are mostly dropped from the end, which then lacks its full stop.
+_FEWEST_IF_UNFINISHED = 2.2
 # Letters in a voiced second: English has about 14, and fast speech under 22.
 _MOST_LETTERS_A_SECOND = 26
 _LOOP_REPEATS = 5
-# Whisper's own limits for a failed decoding and for silence.
+# Whisper's own limit for a failed decoding.
 _LEAST_LOG_PROBABILITY = -1.0
-_MOST_NO_SPEECH = 0.6
+# Noise is above the first of a pair and below the second. Whisper's own pair comes first; coughs that pass
+# it scored over 0.5 and under -1.9, and single words that were misheard about 0.4 and -1.3.
+_NOISE = ((0.6, -1.0), (0.45, -1.6), (0.0, -3.0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +38,7 @@ def token_limit(seconds: float) -> int:
 
 
 def is_noise(decoding: Decoding) -> bool:
-    return decoding.no_speech > _MOST_NO_SPEECH and decoding.log_probability < _LEAST_LOG_PROBABILITY
+    return any(decoding.no_speech > doubt and decoding.log_probability < score for doubt, score in _NOISE)
 
 
 def is_doubtful(decoding: Decoding, voiced_seconds: float) -> bool:
@@ -45,10 +49,10 @@ def is_doubtful(decoding: Decoding, voiced_seconds: float) -> bool:
         return True
     if len(letters(decoding.text)) > 6 + voiced_seconds * _MOST_LETTERS_A_SECOND:
         return True
+    fewest = _FEWEST_IF_UNFINISHED if decoding.text[-1:].isalnum() else _FEWEST_TOKENS_A_SECOND
     # A single word often scores low even when it is right, and may be an interruption that cannot wait.
     return voiced_seconds > 1 and (
-        len(decoding.tokens) < voiced_seconds * _FEWEST_TOKENS_A_SECOND
-        or decoding.log_probability < _LEAST_LOG_PROBABILITY
+        len(decoding.tokens) < voiced_seconds * fewest or decoding.log_probability < _LEAST_LOG_PROBABILITY
     )
 
 

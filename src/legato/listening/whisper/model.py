@@ -170,7 +170,7 @@ class WhisperModel:
     def _prompt(self, language: str, before: str) -> list[int]:
         task = [f"<|{language}|>", "<|transcribe|>"] if self._model.is_multilingual else []
         markers = ["<|startofprev|>", "<|startoftranscript|>", *task, "<|notimestamps|>"]
-        previous, *start = map(self._tokenizer.token_to_id, markers)
+        previous, *start = self._tokenizer.encode("".join(markers), add_special_tokens=False).ids
         if not before:
             return start
         context = self._tokenizer.encode(f" {before}", add_special_tokens=False).ids

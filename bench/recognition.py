@@ -1,0 +1,95 @@
+"""Time and accuracy of local recognition, for each size of Whisper and each way to fill its window.
+
+    python -m bench.recognition [SIZE ...]        # tiny base small, or any value of recognizer.model
+
+Questions are spoken by a Piper voice and given to the model as turns, with the language detected and the
+threads that the server would use. Synthetic speech is cleaner than real speech, so compare the error rates
+with each other only. `full` is Whisper as trained, on one question in four because it is slow. `short` encodes
+the speech and a second more. `short + silence` also fills the window with encoded silence, and is what
+Legato runs. Both go back to the full window when the result is doubtful, and that time is counted.
+
+A turn has 0.4 s of silence in which to be recognised, and the time after that delays the reply. One after
+another, the models take about 1.6 s from the end of speech to first audio. With 0.15 s to the first token and
+0.15 s more to first audio, being 1.5 times sooner leaves recognition 0.65 s, and 2.5 times sooner 0.22 s,
+when it starts after 0.12 s of silence.
+"""
+
+import statistics
+import sys
+import time
+
+from legato import Settings
+from legato.ctranslate.threads import job_shape
+from legato.listening.turn import TurnAudio
+from legato.listening.whisper.files import model_folder
+from legato.listening.whisper.model import FULL_WINDOW, WhisperModel, Window
+from tests.support.heard import spoken
+from tests.support.whisper import word_error_rate
+
+TARGET_SECONDS, AIM_SECONDS = 0.65, 0.22
+WINDOWS = {
+    "full": Window(shortest=FULL_WINDOW),
+    "short": Window(silence_step=0),
+    "short + silence": Window(),
+}
+QUESTIONS = (
+    "What is the capital of France?",
+    "Yes.",
+    "Wait a moment.",
+    "Can you tell me how a rainbow forms?",
+    "I would like to book a table for tomorrow evening.",
+    "Thank you.",
+    "Could you say that again, a little more slowly?",
+    "No, no, that is not what I meant.",
+    "My last job was at a small company that made medical software.",
+    "Why is the sky blue?",
+    "The parcel never arrived, and nobody answers the phone when I call.",
+    "What time is it?",
+)
+
+
+def clip_of(pcm):
+    turn = TurnAudio()
+    turn.feed(pcm)
+    return turn.clip(0, turn.frames)
+
+
+def measure(model, clips):
+    """The median and the longest wall time, the mean CPU time, and the word error rate."""
+    times, heard, cpu = [], [], time.process_time()
+    for clip in clips.values():
+        began = time.perf_counter()
+        heard.append(model.transcribe(clip))
+        times.append(time.perf_counter() - began)
+    cpu = (time.process_time() - cpu) / len(clips)
+    return statistics.median(times), max(times), cpu, word_error_rate(" ".join(clips), " ".join(heard))
+
+
+def main(sizes):
+    clips = {text: clip_of(pcm) for text, pcm in spoken(QUESTIONS).items()}
+    threads = job_shape()[1]
+    print(f"{len(clips)} questions, {threads} thread(s)\n")
+    print(
+        "| Model | Window | Median | Longest | CPU | Word errors "
+        f"| Target, {TARGET_SECONDS} s | Aim, {AIM_SECONDS} s |\n|---|---|---|---|---|---|---|---|"
+    )
+    for size in sizes:
+        folder, silence = model_folder(size, Settings().data_dir), None
+        for name, window in WINDOWS.items():
+            model = WhisperModel(folder, threads=threads, window=window)
+            model.silence = silence
+            model.warm()
+            silence = model.silence
+            median, longest, cpu, errors = measure(
+                model, dict([*clips.items()][:: 4 if name == "full" else 1])
+            )
+            cells = [f"{seconds * 1000:.0f} ms" for seconds in (median, longest, cpu)]
+            cells += [
+                f"{errors:.1%}",
+                *("met" if median <= most else "missed" for most in (TARGET_SECONDS, AIM_SECONDS)),
+            ]
+            print(f"| {size} | {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["tiny", "base", "small"])

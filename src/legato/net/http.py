@@ -1,7 +1,7 @@
 """Streamed HTTP/1.1 requests on warm connections.
 
-httpx builds the requests and h11 speaks the protocol. httpx's own pool is not used: it cannot open a
-connection ahead of a request, and it visits every connection whenever a request starts or ends.
+httpx builds the requests and httptools reads the replies. httpx's own client is not used: it cannot open a
+connection ahead of a request, and with 300 replies under way it takes several times the CPU.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
-import h11
+import httptools
 import httpx
 
 from legato.net import routes
@@ -23,33 +23,77 @@ _ERROR_BYTES = 64 * 1024
 _LONGEST_MESSAGE = 32 * 1024 * 1024
 #: How long the end of a body is awaited after its last event, to keep the connection.
 _TAIL_SECONDS = 0.1
+_BROKEN = (OSError, EOFError, httptools.HttpParserError, httptools.HttpParserUpgrade)
+
+
+class _Response:
+    """What the parser has read so far."""
+
+    def __init__(self) -> None:
+        self.parser = httptools.HttpResponseParser(self)
+        #: 0 until the head is whole.
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self.body: list[bytes] = []
+        self.complete = False
+        self.keep_alive = False
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+
+    def on_headers_complete(self) -> None:
+        # An interim reply, such as 100 Continue, is followed by the real one.
+        if not self.status and (status := self.parser.get_status_code()) >= 200:
+            self.status = status
+
+    def on_body(self, data: bytes) -> None:
+        if not self.complete:
+            self.body.append(data)
+
+    def on_message_complete(self) -> None:
+        self.keep_alive = not self.complete and self.parser.should_keep_alive()
+        self.complete = bool(self.status)
+
+    def on_close(self) -> None:
+        """Only a body that states no length may end this way."""
+        if not self.status or self.headers.keys() & {"content-length", "transfer-encoding"}:
+            raise EOFError
+        self.complete = True
 
 
 class _Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.reader = reader
         self.writer = writer
-        self.protocol = h11.Connection(h11.CLIENT)
         self.answered = False
+        self._reader = reader
+        self._busy = False
 
     @property
     def reusable(self) -> bool:
-        return self.protocol.our_state is h11.IDLE and not (self.reader.at_eof() or self.writer.is_closing())
+        return not (self._busy or self._reader.at_eof() or self.writer.is_closing())
 
-    def send(self, head: h11.Request, body: bytes = b"") -> None:
-        events = (head, h11.Data(body), h11.EndOfMessage())
-        self.writer.write(b"".join(self.protocol.send(event) or b"" for event in events))
+    async def ask(self, line: str, headers: httpx.Headers, body: bytes = b"") -> _Response:
+        """Send a request, and wait for the head of its response."""
+        if not self.reusable:
+            raise EOFError
+        self._busy = True
+        head = b"".join(b"%b: %b\r\n" % header for header in headers.raw)
+        self.writer.write(b"%b HTTP/1.1\r\n%b\r\n%b" % (line.encode(), head, body))
+        response, size = _Response(), 0
+        while not response.status:
+            if size > _READ_BYTES:
+                raise EOFError
+            size += await self.receive(response)
+        return response
 
-    async def receive(self) -> None:
-        data = await self.reader.read(_READ_BYTES)
-        self.answered |= bool(data)
-        self.protocol.receive_data(data)
-
-    async def head(self) -> h11.Response:
-        while not isinstance(event := self.protocol.next_event(), h11.Response):
-            if event is h11.NEED_DATA:
-                await self.receive()
-        return event
+    async def receive(self, response: _Response) -> int:
+        if data := await self._reader.read(_READ_BYTES):
+            self.answered = True
+            response.parser.feed_data(data)
+        else:
+            response.on_close()
+        self._busy = not (response.complete and response.keep_alive)
+        return len(data)
 
     async def aclose(self) -> None:
         self.writer.transport.abort()
@@ -60,32 +104,24 @@ class _Connection:
 class Reply:
     """A response whose body is still arriving. Reading raises EngineFailed if it is cut short."""
 
-    def __init__(self, provider: Provider, connection: _Connection, head: h11.Response) -> None:
+    def __init__(self, provider: Provider, connection: _Connection, response: _Response) -> None:
         self._provider = provider
         self._connection = connection
-        self._ended = False
-        self.headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        self._response = response
+        self.headers = response.headers
         self.content_type = self.headers.get("content-type", "").lower()
 
     async def receive(self) -> bytes:
         """All of the body that has arrived, as one piece however it was framed. Empty at the end."""
-        protocol = self._connection.protocol
-        parts: list[bytes] = []
+        response = self._response
         try:
-            while not self._ended:
-                event = protocol.next_event()
-                if isinstance(event, h11.Data):
-                    parts.append(event.data)
-                elif event is not h11.NEED_DATA:
-                    self._end()
-                elif parts:
-                    break
-                else:
-                    await self._connection.receive()
-        except (OSError, h11.ProtocolError):
-            if not parts:
-                raise self._provider.failure("the reply was cut short.", Dropped) from None
-        return b"".join(parts)
+            while not (response.body or response.complete):
+                await self._connection.receive(response)
+        except _BROKEN:
+            raise self._provider.failure("the reply was cut short.", Dropped) from None
+        data = b"".join(response.body)
+        response.body.clear()
+        return data
 
     async def read(self, limit: int = _LONGEST_MESSAGE) -> bytes:
         """The body, or the first `limit` bytes or so of it."""
@@ -129,12 +165,6 @@ class Reply:
                 raise self._provider.failure("the reply has a line that never ends.")
         yield bytes(unfinished)
 
-    def _end(self) -> None:
-        self._ended = True
-        protocol = self._connection.protocol
-        if protocol.our_state is protocol.their_state is h11.DONE:
-            protocol.start_next_cycle()
-
 
 class HttpClient:
     """Requests under one base URL. Raises only EngineFailed; `Provider.stream` and `call` add the retries."""
@@ -149,6 +179,7 @@ class HttpClient:
         self._forwarded = self._proxy is not None and not routes.is_secure(url)
         if self._proxy and self._forwarded:
             self._headers |= _basic_login("Proxy-Authorization", self._proxy)
+        self._urls: dict[str, httpx.URL] = {}
         self._pool: Pool[None, _Connection] = Pool(self._connect)
 
     def warm(self) -> None:
@@ -158,24 +189,23 @@ class HttpClient:
     @asynccontextmanager
     async def post(self, path: str, **body: Any) -> AsyncIterator[Reply]:
         """Send httpx's `json`, or `data` and `files`. Any status but 2xx raises the provider's reason."""
-        url = self._url.copy_with(path=self._url.path.rstrip("/") + path)
-        request = httpx.Request("POST", url, headers=self._headers, **body)
-        target = str(url).encode() if self._forwarded else url.raw_path
-        message = h11.Request(method="POST", target=target, headers=request.headers.raw)
+        if path not in self._urls:
+            self._urls[path] = self._url.copy_with(path=self._url.path.rstrip("/") + path, fragment=None)
+        request = httpx.Request("POST", self._urls[path], headers=self._headers, **body)
+        target = request.url if self._forwarded else request.url.raw_path.decode()
         async with self._pool.lease(None) as connection:
             try:
-                connection.send(message, request.read())
-                head = await connection.head()
-            except (OSError, h11.ProtocolError):
+                response = await connection.ask(f"POST {target}", request.headers, request.read())
+            except _BROKEN:
                 raise self._provider.failure("the connection ended without a reply.", Dropped) from None
-            reply = Reply(self._provider, connection, head)
-            if head.status_code < 300:
+            reply = Reply(self._provider, connection, response)
+            if response.status < 300:
                 yield reply
                 return
             explanation = b""
             with suppress(Dropped):
                 explanation = await reply.read(_ERROR_BYTES)
-        raise self._provider.rejection(head.status_code, reply.headers, explanation)
+        raise self._provider.rejection(response.status, reply.headers, explanation)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -189,7 +219,7 @@ class HttpClient:
                 streams = await asyncio.open_connection(first.host, routes.port_of(first), ssl=tls)
                 if self._proxy and not self._forwarded:
                     await self._tunnel(_Connection(*streams), self._proxy)
-        except (OSError, h11.ProtocolError, UnicodeError) as error:
+        except (*_BROKEN, UnicodeError) as error:
             raise routes.unreachable(self._provider, first, error) from None
         return _Connection(*streams)
 
@@ -197,8 +227,7 @@ class HttpClient:
         place = self._url.netloc.decode() + ("" if self._url.port else ":443")
         headers = {"Host": place} | _basic_login("Proxy-Authorization", proxy)
         try:
-            connection.send(h11.Request(method="CONNECT", target=place, headers=list(headers.items())))
-            if (status := (await connection.head()).status_code) != 200:
+            if (status := (await connection.ask(f"CONNECT {place}", httpx.Headers(headers))).status) != 200:
                 raise Refused(f"{self._provider.name}: the proxy answered HTTP {status}. Check HTTPS_PROXY.")
             tls = await asyncio.to_thread(routes.tls_context)
             await connection.writer.start_tls(tls, server_hostname=self._url.host)

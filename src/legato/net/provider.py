@@ -30,7 +30,7 @@ class Refused(EngineFailed):
 
 
 class Transient(Refused):
-    delays = (0.05, 0.2)
+    delays: ClassVar[tuple[float, ...]] = (0.05, 0.2)
 
 
 class RateLimited(Transient):

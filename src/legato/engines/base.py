@@ -94,6 +94,10 @@ class Engine(ABC):
         """The loaded voice's own language, if it has one: the default for the text that it reads."""
         return None
 
+    def fingerprint_of(self, voice: str) -> str | None:
+        """Override this if a loaded voice's sound also depends on something of its own, such as a file."""
+        return self.fingerprint
+
     def prepare(self, phrase: Phrase) -> None:  # noqa: B027
         """A phrase with these options is likely soon: start to connect. Runs on the loop; must not block."""
 

@@ -50,7 +50,7 @@ class Stage:
 
     def cache_keys(self, passage: Passage, voice: Voice) -> list[str]:
         """The keys that would serve for this passage. New sound is stored under the last."""
-        fingerprint = voice.engine.fingerprint
+        fingerprint = voice.engine.fingerprint_of(voice.id.name)
         if fingerprint is None or not self.resources.cache.enabled:
             return []
         phrase = phrase_for(passage, voice, self.audience.options)

@@ -1,6 +1,7 @@
 """Word and lip times for one passage: the engine's where it gives them, else estimates."""
 
 import bisect
+import itertools
 from dataclasses import dataclass, replace
 
 from legato.engines.base import WordTime
@@ -64,24 +65,28 @@ class Timeline:
         if (engine_time, word_limit) != (self._end, self._word_limit):
             self._end, self._word_limit, self._stale = engine_time, word_limit, True
 
-    def news(self) -> Timing | None:
-        """Whatever has changed since the last call, from the first word that it touches."""
+    def news(self) -> list[Timing]:
+        """Whatever has changed since the last call, with exact words and estimates in separate events."""
         if not self._stale or not self._anchors:
-            return None
+            return []
         self._stale = False
         slots = self._slots()
         words = self._words(slots)
         first = self._first_change(words)
         if first is None:
-            return None
+            return []
         self._told[first:] = words[first:]
-        fresh = [word for word, _ in words[first:]]
-        shapes = self._visemes(fresh, slots[first:], first)
-        if self._passage.closed and len(words) == len(self._passage.words):
-            last = shapes.pop()
-            closing = max(last.end - _CLOSING_SECONDS, (last.start + last.end) / 2)
-            shapes += [replace(last, end=closing), Viseme(visemes.SILENCE, closing, last.end)]
-        return Timing(tuple(fresh), tuple(shapes), not all(exact for _, exact in words[first:]))
+        timings = []
+        for exact, run in itertools.groupby(words[first:], key=lambda told: told[1]):
+            fresh = [word for word, _ in run]
+            shapes = self._visemes(fresh, slots[first : first + len(fresh)], first)
+            first += len(fresh)
+            if self._passage.closed and first == len(self._passage.words):
+                last = shapes.pop()
+                closing = max(last.end - _CLOSING_SECONDS, (last.start + last.end) / 2)
+                shapes += [replace(last, end=closing), Viseme(visemes.SILENCE, closing, last.end)]
+            timings.append(Timing(tuple(fresh), tuple(shapes), not exact))
+        return timings
 
     def _first_change(self, words: list[tuple[Word, bool]]) -> int | None:
         told = self._told

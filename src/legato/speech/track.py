@@ -124,8 +124,8 @@ class Track:
             self._anchored, self.silence = True, None
             if self._after_sentence and not self._trimmer_from:
                 self._pauses.observe(self._previous_trail + lead, passage.words[0].language)
-        if self._anchored and (timing := timeline.news()):
-            self.ready.append(timing)
+        if self._anchored:
+            self.ready += timeline.news()
         self._add(samples, "speech")
 
     def _add(self, samples: Samples, kind: Literal["speech", "pause"]) -> None:

@@ -16,12 +16,12 @@ TEXTS = [
     for line in (Path(__file__).parent / "cases.jsonl").read_text("utf-8").splitlines()
 ]
 FRAGMENTS = [
-    *r"""the The a A I x we It Smith Henry King VIII II Dr. St. Mr U.S. e.g. etc. No. p.m. am Inc. Jan May Mon w/ SQL
-    code call 0 1 2 3 5 12 05 007 30 1990 2024 555 0142 1,000 3.14 1/2 9:30 2024-01-05 13800138000 ½ ² ① ٣ Ⅳ st s k M
-    km km/h in ft million USD US$ $ € ¥ % °C ° + - – — ~ = < > * ** *** _ __ ` ``` ~~ # ## | \ \( \frac { } [ ] ]( ( )
-    ![ [1] [^a] & &amp; &#10; @ / ^ × . ... … ! ? , ; : " ' ’ “ ” <b> </b> <br> <think> </think> <!-- --> <a href=
-    http:// www. .com a@b.org 你 好的 第 个 年 元 万 度 拨打 。 ， ！ ？ 、 《 》 （ ） ： １ ％ の ア да г. und ist é π 😀 •
-    -> :) 1. 2. a) ﷺ İ""".split(),  # noqa: SIM905
+    *r"""the The a A I x we It Smith Henry King VIII II Dr. St. Mr U.S. e.g. etc. No. p.m. am Inc. Jan May Mon
+    w/ SQL code call 0 1 2 3 5 12 05 007 30 1990 2024 555 0142 1,000 3.14 1/2 9:30 2024-01-05 13800138000 ½ ²
+    ① ٣ Ⅳ st s k M km km/h in ft million USD US$ $ € ¥ % °C ° + - – — ~ = < > * ** *** _ __ ` ``` ~~ # ## | \
+    \( \frac { } [ ] ]( ( ) ![ [1] [^a] & &amp; &#10; @ / ^ × . ... … ! ? , ; : " ' ’ “ ” <b> </b> <br>
+    <think> </think> <!-- --> <a href= http:// www. .com a@b.org 你 好的 第 个 年 元 万 度 拨打 。 ， ！ ？ 、
+    《 》 （ ） ： １ ％ の ア да г. und ist é π 😀 • -> :) 1. 2. a) ﷺ İ""".split(),  # noqa: SIM905
     *[" "] * 40,
     *["\n"] * 8,
     *(

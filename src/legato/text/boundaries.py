@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from legato.text.context import Context
 from legato.text.tape import CELL, LINE, PARAGRAPH, Tape, is_han, is_latin, is_wide
 from legato.text.units import Strength
-from legato.text.vocabulary import CLOSERS, COMMON, LABELS, LEADING, OPENERS, TERMINALS, words
+from legato.text.vocabulary import CLOSERS, COMMON, OPENERS, TERMINALS, words
 
 _TERMINALS = re.compile(f"[{TERMINALS}]{{0,40}}")
 _CLOSERS = re.compile(f"[{re.escape(CLOSERS)}]{{0,8}}")
 _QUOTES = re.compile("[\"'“‘(\\[«¿¡]{0,4}")
 _WORD = re.compile(r"[^\W\d_\u2e80-\uffff]{0,24}")
 _LAST_WORD = re.compile(r"[^\W\d_]*$")
-_DIGITS = re.compile(r"[0-9]{0,4}")
 _VOWEL = re.compile("[aeiouy]", re.IGNORECASE)
 _BREAKS = ("", LINE, PARAGRAPH)
+_SPEECH_VERBS = words("said asked replied shouted whispered cried exclaimed answered called yelled added")
 _EXCLAIMED_NAMES = words("Yahoo Jeopardy Wham Panic Mia Yum Joomla")
 
 
@@ -38,9 +38,13 @@ def word_before(prose: Tape, index: int) -> str:
     return found[0] if found else ""
 
 
+def past_closers(prose: Tape, index: int) -> int:
+    return index + len(prose.run(_CLOSERS, index))
+
+
 def next_start(prose: Tape, index: int) -> int:
     """Where the next word would start, past closing marks, a space and opening marks."""
-    index = prose.after_space(index + len(prose.run(_CLOSERS, index)))
+    index = prose.after_space(past_closers(prose, index))
     return index + len(prose.run(_QUOTES, index))
 
 
@@ -110,7 +114,8 @@ def _ends_sentence(
     if following == CELL:
         return prose.at(prose.after_space(end) + 1) in _BREAKS
     if not following.islower():
-        return not (closed and following in ("—", "–"))
+        exclaimed = closed and prose.text[index] != "."
+        return not (closed and following in ("—", "–")) and not (exclaimed and _names_speaker(prose, end))
     if closed:
         return False
     word = word_before(prose, index)
@@ -122,6 +127,15 @@ def _ends_sentence(
         return False
     # Before a small letter, a short word that is no ordinary one is an abbreviation that is not listed.
     return word in COMMON or (len(word) > 3 and bool(_VOWEL.search(word)))
+
+
+def _names_speaker(prose: Tape, index: int) -> bool:
+    """Whether the words after a quotation are its tag, as in `"Why?" Mary asked`."""
+    start = prose.after_space(index)
+    name = word_at(prose, start)
+    if not name.istitle() or (name != "I" and name.lower() in OPENERS):
+        return False
+    return word_at(prose, prose.after_space(start + len(name))) in _SPEECH_VERBS
 
 
 def joins_name(prose: Tape, index: int) -> bool:
@@ -138,52 +152,3 @@ def joins_name(prose: Tape, index: int) -> bool:
     if not word.istitle() or prose.is_in("(_", index + 1 + len(word)):
         return True
     return word.lower() not in OPENERS and (len(word) == 1 or word_before(prose, index)[:1].isupper())
-
-
-class Lists:
-    """Finds the numbers and letters of list items, also where a list runs on within a line."""
-
-    def __init__(self) -> None:
-        #: The label that would go on with a list on this line.
-        self._next = ""
-        self._inline = False
-
-    def end_line(self) -> None:
-        self._inline = False
-
-    def item_at(self, prose: Tape, index: int, sentence_is_empty: bool) -> tuple[str, int] | None:
-        """The label at `index` and the end of its punctuation, if it starts an item. Changes no state."""
-        label = prose.run(_DIGITS, index) or prose.text[index]
-        end = index + len(label)
-        if len(label) > 3 or not prose.is_in(".)、）", end):
-            return None
-        behind = prose.before(index, 3).rstrip(" (（")
-        line_start = not behind or behind[-1] in LINE + PARAGRAPH + "•⁃◦‣"
-        first = label in ("1", "a") and (sentence_is_empty or behind[-1:] in (":", "："))
-        if not (
-            line_start or first or (label == self._next and self._goes_on(prose, index, sentence_is_empty))
-        ):
-            return None
-        mark = prose.text[end]
-        end += 1 + (mark == "." and prose.at(end + 1) == ")")
-        if prose.is_digit(end) or (mark == "." and not (prose.at(end) == " " or is_wide(prose.at(end)))):
-            return None
-        following = prose.after_space(end)
-        if prose.at(following) in _BREAKS or (label.isalpha() and mark == "." and prose.is_digit(following)):
-            return None
-        return (label, end) if label.isdigit() or label <= "h" or label == self._next else None
-
-    def saw(self, label: str) -> None:
-        # A list that gives its second item a line of its own does not run on.
-        self._inline = self._inline or label != self._next
-        self._next = str(int(label) + 1) if label.isdigit() else chr(ord(label) + 1)
-
-    def _goes_on(self, prose: Tape, index: int, sentence_is_empty: bool) -> bool:
-        previous = word_before(prose, index).lower()
-        if sentence_is_empty or not self._inline:
-            return sentence_is_empty
-        return (
-            prose.before(index, 1) in " ；;"
-            and previous not in LABELS
-            and previous not in LEADING - {"and", "or"}
-        )

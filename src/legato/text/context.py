@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from legato.text.tape import CELL, Tape, is_han, is_wide
-from legato.text.vocabulary import COMMON, table, words
+from legato.text.vocabulary import COMMON, WITH_READINGS, table, words
 
 #: The languages of each script but Latin, the most common first.
 _SCRIPTS = {
@@ -12,14 +12,15 @@ _SCRIPTS = {
     for script, languages in table("""CYRILLIC=ru uk bg sr mk be kk ky mn tg; GREEK=el; ARABIC=ar fa ur ps
     HEBREW=he yi; DEVANAGARI=hi mr ne sa; BENGALI=bn as; GURMUKHI=pa; GUJARATI=gu; ORIYA=or; TAMIL=ta
     TELUGU=te; KANNADA=kn; MALAYALAM=ml; SINHALA=si; THAI=th; LAO=lo; TIBETAN=bo; MYANMAR=my; KHMER=km
-    GEORGIAN=ka; ARMENIAN=hy; ETHIOPIC=am ti; HANGUL=ko; HIRAGANA KATAKANA HALFWIDTH=ja; BOPOMOFO=zh""").items()
+    GEORGIAN=ka; ARMENIAN=hy; ETHIOPIC=am ti; HANGUL=ko; HIRAGANA KATAKANA HALFWIDTH=ja
+    BOPOMOFO=zh""").items()
 }
 _NOT_LATIN = {code for codes in _SCRIPTS.values() for code in codes} - {"sr"}
 
 #: One of these shows that Latin text is not English. It takes two of the doubtful ones, or of accented words.
 _FOREIGN = words("""ist und ich nicht sind eine einen wir wurde habe kostet gibt beträgt für sie je est nous
-    vous une sont avec il coûte ai está tiene tengo cuesta hay una por unos sono costa è não você uma tem tenho
-    custa het een zijn och är jest się""")
+    vous une sont avec il coûte ai está tiene tengo cuesta hay una por unos sono costa è não você uma tem
+    tenho custa het een zijn och är jest się""")
 _DOUBTFUL = words("""der die das den dem ein es mit von zu um am im hat le la les de des du et en un au el los
     las del y que con para son di che per da em os van""")
 _ENGLISH = COMMON - words("a i in an so no me do on as was also will her")
@@ -31,7 +32,7 @@ _NAME = re.compile(r"[A-Za-z0-9+.%/°:,~-]{0,24}")
 
 
 class Context:
-    """Follows the words as they are read. A few words of one language do not outweigh a sentence in another."""
+    """Follows the words as they are read. A few foreign words do not outweigh the sentence around them."""
 
     def __init__(self, language: str | None) -> None:
         code = re.split("[-_]", language.strip().lower())[0] if language else ""
@@ -45,6 +46,10 @@ class Context:
         self.starts_in_lower_case = False
         self._run = self._foreign = 0
         self._in_han = self._has_han = self._has_english = self._has_kana = False
+
+    @property
+    def has_readings(self) -> bool:
+        return not self.language or self.language in WITH_READINGS
 
     def end_sentence(self) -> None:
         self.words = self._run = 0
@@ -92,25 +97,30 @@ class Context:
 
     def language_at(self, prose: Tape, index: int) -> str:
         """The language for a number or a sign. If the sentence has not shown it yet, what follows does."""
-        if (self._has_han and not self._has_english) or self.language not in ("", "en", "zh"):
+        if (self._has_han and not self._has_english) or not self.has_readings:
             return self.language
-        index += len(prose.run(_NAME, index + 1)) + 1
+        end = index + 1 + len(prose.run(_NAME, index + 1))
         if self._has_english:
-            return "zh" if is_han(prose.at(index)) else self.language
-        for _ in range(4):  # Look past a product's name, as in "iPhone 15 Pro Max 的价格".
-            for skipped in (")）、" + CELL, " "):
-                index += prose.is_in(skipped, index)
+            return "zh" if is_han(prose.at(end)) else self.language
+        return self._language_ahead(prose, end) or self.language or "en"
+
+    def _language_ahead(self, prose: Tape, index: int) -> str:
+        """Look past a few names and figures, as in "iPhone 15 Pro Max 的价格"."""
+        small_words = 0
+        for _ in range(4):
+            index = prose.after_space(index + prose.is_in(")）、" + CELL, index))
             character = prose.at(index)
             if is_wide(character):
                 return "ja" if "\u3041" <= character <= "\u30ff" else "zh"
             if character.isalpha() and character > "\u0400":
                 return OTHER
-            if not (character.isupper() or character.isdigit() or prose.is_in("+-×÷=", index)):
+            if character.islower() and self.language != "zh":
+                break
+            if not (character.isalnum() or prose.is_in("+-×÷=", index)):
                 break
             name = character + prose.run(_NAME, index + 1)
-            if name.lower() in _ENGLISH:
+            small_words += character.islower()
+            if name.lower() in _ENGLISH or small_words > 1:
                 return "en"
             index += len(name)
-        if character.islower() and self.language == "zh" and self._named != "zh" and self._run:
-            return "en"
-        return self.language or "en"
+        return ""

@@ -28,8 +28,8 @@ _TAGS = (
     | dict.fromkeys(words("td th break"), CELL)
     | dict.fromkeys(words("br li tr dt dd div summary caption figcaption option title"), LINE)
     | dict.fromkeys(
-        words("""p h1 h2 h3 h4 h5 h6 hr ul ol dl table thead tbody tfoot blockquote pre details section article
-        header footer nav main aside figure form center html head body"""),
+        words("""p h1 h2 h3 h4 h5 h6 hr ul ol dl table thead tbody tfoot blockquote pre details section
+    article header footer nav main aside figure form center html head body"""),
         PARAGRAPH,
     )
 )
@@ -55,7 +55,7 @@ _ASIDE = 2000
 
 def tag(source: Tape, index: int, mid_sentence: bool) -> Markup | None:
     if source.has("<!--", index):
-        return _hidden(source, index + 4, "-->", doubtful=True)
+        return _hidden(source, index + 4, "-->", doubtful=True) or Markup(index + 4, " ")
     if source.has("<|", index):
         end = index + 2 + len(source.run(_NAME, index + 2))
         return Markup(end + 2, " ") if source.has("|>", end) else None
@@ -91,11 +91,11 @@ def _tag_end(source: Tape, index: int) -> int | None:
     return end + 1 if source.at(end) == ">" else None
 
 
-def _hidden(source: Tape, index: int, closer: str, doubtful: bool) -> Markup:
+def _hidden(source: Tape, index: int, closer: str, doubtful: bool) -> Markup | None:
     """A block that is not spoken. If it may be a mere mention of the tag, it must close soon."""
     if doubtful and source.text.find(closer, index, index + _ASIDE) < 0:
-        source.at(index + _ASIDE)
-        return Markup(index, " ")
+        source.at(index + _ASIDE)  # Wait until it is too late for the closing tag.
+        return None
     return Markup(index, " ", closer)
 
 
@@ -177,7 +177,10 @@ def backslash(source: Tape, index: int) -> Markup:
 
 
 def opens_formula(source: Tape, index: int) -> bool:
-    """Whether the dollar sign before a number starts LaTeX, as in `$2x + 1$`, and not a price."""
+    """Whether a dollar sign starts LaTeX, as in `$x$` or `$2x + 1$`, and not a price."""
+    if not source.is_digit(index + 1):
+        following = source.at(index + 1)
+        return not source.before(index, 1).isdigit() and (following.isalpha() or following in ("\\", "("))
     end = index + 1 + len(source.run(_DIGITS, index + 1))
     if source.is_in("$^\\=", end) or (source.is_in("xynia", end) and not is_latin(source.at(end + 1))):
         return True

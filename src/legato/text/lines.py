@@ -125,13 +125,13 @@ class Wrapping:
             self._width = max(self._width, width)
         return wrapped
 
-    def is_full(self, line: Line) -> bool:
-        """Whether `line` stops in mid-sentence at the margin, so that a dash below it is no bullet."""
-        return (
-            line.block is Block.TEXT
-            and 0 < self._width <= line.length + 2
-            and line.text.rstrip()[-1:].isalnum()
-        )
+    def only_looks_like_item(self, above: Line, label: str | None) -> bool:
+        """Whether a dash, or a number and a dot, starts a line only because the sentence wrapped there."""
+        if above.block is not Block.TEXT or not above.text.rstrip()[-1:].isalnum():
+            return False
+        if label and label.isdigit() and int(label) > 9 and above.length > 30:
+            return True
+        return 0 < self._width <= above.length + len(label or "") + 2
 
     def end_paragraph(self) -> None:
         self._listing = False
@@ -142,7 +142,7 @@ class Wrapping:
         if width > _WIDEST or (line.block is Block.ITEM and not indented):
             return False
         if self._width:
-            return width >= self._width - 8
+            return width * 5 >= self._width * 3
         if any(mark in text for mark in "，。！？"):
             return width >= 20
         return width >= 30 and text[-1] != "：" and not _FIELD.match(text)
@@ -169,7 +169,7 @@ class Wrapping:
 
 
 def _starts_afresh(text: str, word: str) -> bool:
-    """Whether a line that ends on a bare word is a title or a field, or the next clearly starts a sentence."""
+    """Whether a line that ends on a bare word is a title or a field, or the next one starts a sentence."""
     letters = _LETTERS.match(word)
     if letters and letters[0] != "I" and letters[0].istitle() and letters[0].lower() in OPENERS:
         return letters[0] not in ("Mr", "Mrs", "Ms", "Dr")

@@ -4,7 +4,7 @@ import re
 
 from legato.text import inline
 from legato.text.inline import Markup
-from legato.text.lines import NEWLINES, Block, Line, Wrapping, item_label, markdown_block
+from legato.text.lines import NEWLINES, Block, Line, Wrapping, ends_line, item_label, markdown_block
 from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, NeedMore, Prose, Tape, is_han, is_wide
 from legato.text.vocabulary import CLOSERS, TERMINALS
 
@@ -45,7 +45,7 @@ class MarkupStripper:
         self._above: Line | None = None
         self._fence = ""
         self._hidden_until = ""
-        self._in_code = self._in_emphasis = False
+        self._in_code = self._in_emphasis = self._in_formula = False
         #: Where the source of the last thing written ends, with the markup that closes it.
         self.end = 0
 
@@ -126,15 +126,12 @@ class MarkupStripper:
     def _start_block(self, index: int, indented: bool) -> None:
         source, above = self._source, self._above
         block, start = markdown_block(source, index) if self._markup else (Block.TEXT, index)
-        mid_sentence = above is not None and self._wrapping.is_full(above)
-        if block is Block.ITEM and mid_sentence:
-            block, start = Block.TEXT, index
-        elif block is Block.TEXT and not mid_sentence and item_label(source, index) is not None:
-            block = Block.ITEM
+        label = item_label(source, index) if block is Block.TEXT else None
+        if block is Block.ITEM or label is not None:
+            wrapped = above is not None and self._wrapping.only_looks_like_item(above, label)
+            block, start = (Block.TEXT, index) if wrapped else (Block.ITEM, start)
         if above and block is Block.TEXT and self._wrapping.continues(above, source, index, indented):
             self._line.block = above.block
-            if is_wide(above.text[-1]) and not is_wide(source.at(index)) and above.text[-1] in TERMINALS:
-                self._write_space()
         else:
             self._write_break(PARAGRAPH if block in (Block.HEADING, Block.FENCE) else LINE)
             self._line.block = block
@@ -203,7 +200,10 @@ class MarkupStripper:
             case "`":
                 return self._backticks(index)
             case "[":
-                return inline.opening_bracket(source, index, not written.strip())
+                found = inline.opening_bracket(source, index, not written.strip())
+                if found.end > index + 1:
+                    self._close(found.end)
+                return found
             case "]":
                 return inline.closing_bracket(source, index)
             case "【":
@@ -215,19 +215,32 @@ class MarkupStripper:
             case "\\":
                 return inline.backslash(source, index)
             case "|":
+                last = ends_line(source, index + 1)
                 self._line.block = Block.ROW
-                return Markup(index + 1, CELL)
+                return Markup(index + 1, "" if last else CELL)
             case "}" if source.at(index + 1) == "{":
                 return Markup(index + 2, "⁄")
             case "{" | "}":
                 return Markup(index + 1)
-            case "$" if source.is_digit(index + 1) and inline.opens_formula(source, index):
-                return Markup(index + 1)
+            case "$":
+                return self._dollar(index)
             case "!" if (
                 not (written[-1:].isascii() and written[-1:].isalnum()) and source.at(index + 1) == "["
             ):
                 return Markup(index + 1)
         return None
+
+    def _dollar(self, index: int) -> Markup | None:
+        """Tell the dollar signs around LaTeX from those of prices."""
+        source = self._source
+        if source.at(index + 1) == "$":
+            self._in_formula = False
+            return Markup(index + 2, " ")
+        if self._in_formula and not source.is_digit(index + 1):
+            self._in_formula = False
+            return Markup(index + 1)
+        self._in_formula = inline.opens_formula(source, index)
+        return Markup(index + 1) if self._in_formula else None
 
     def _tag(self, index: int) -> Markup | None:
         last = self._line.text.rstrip()[-1:]
@@ -306,7 +319,7 @@ class MarkupStripper:
         if self._prose.text[-1:] not in ("", mark, PARAGRAPH):
             self._prose.substitute(mark, self.end, self.end)
         if mark != CELL:
-            self._in_code = self._in_emphasis = False
+            self._in_code = self._in_emphasis = self._in_formula = False
             self._line.text = ""
         if mark == PARAGRAPH:
             self._wrapping.end_paragraph()

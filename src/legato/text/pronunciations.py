@@ -5,11 +5,14 @@ from collections.abc import Mapping
 
 from legato.errors import InvalidRequest
 from legato.text.readings.base import Reading
-from legato.text.tape import Tape, is_wide
+from legato.text.tape import Choices, Tape, is_wide
+from legato.text.vocabulary import CLOSERS, TERMINALS
+
+_POSSESSIVES = Choices(["'s", "’s"])
 
 
 class Pronunciations:
-    """An entry in small letters matches in any case; one with a capital, only as written. The longest wins."""
+    """An entry in small letters matches in any case, and one with a capital as written. The longest wins."""
 
     def __init__(self, entries: tuple[tuple[str, str], ...]) -> None:
         self._spoken = {" ".join(written.split()): " ".join(spoken.split()) for written, spoken in entries}
@@ -32,9 +35,13 @@ class Pronunciations:
             if seen.lower() not in self._unfinished or not prose.at(end):
                 break
             seen += prose.at(end)
-        if found and found.spoken and _joins(prose.text[found.end - 1]) and prose.is_in("'’", found.end):
-            if prose.at(found.end + 1) == "s" and not _joins(prose.at(found.end + 2)):
-                return Reading(found.end + 2, found.spoken + "'s")
+        if found is None:
+            return None
+        last = prose.text[found.end - 1]
+        if last in TERMINALS + CLOSERS:
+            prose.at(found.end)  # Markup that closes after it must be known before the word is released.
+        if found.spoken and _joins(last) and prose.longest(_POSSESSIVES, found.end):
+            return Reading(found.end + 2, found.spoken + "'s")
         return found
 
 

@@ -11,6 +11,9 @@ def table(text: str) -> dict[str, str]:
     return {key: value.strip() for keys, _, value in entries for key in keys.split()}
 
 
+#: The languages in which numbers and signs are spelled out.
+WITH_READINGS = ("en", "zh")
+
 #: Words that need another after them, so that a line or a list item does not end on one.
 LEADING = words("""a an the of to in on at by for from with into onto about as and or but nor than that if
     because between is are was were has have had its their his her our your my""")
@@ -22,9 +25,9 @@ COMMON = (
     LEADING
     | CONJUNCTIONS
     | words("""i you he she it we they this these those there here what who whom whose why how be been do does
-    did can could will would shall should may might must not no yes all any some many most much more each every
-    both few other another such one also just only even still now yet since during without within over under
-    through up out us me them please let""")
+    did can could will would shall should may might must not no yes all any some many most much more each
+    every both few other another such one also just only even still now yet since during without within over
+    under through up out us me them please let""")
 )
 
 #: With a capital, these begin sentences far more often than they go on a name.

@@ -4,6 +4,7 @@ import re
 
 from legato.text.boundaries import next_start, opens_sentence, word_at, word_before
 from legato.text.context import Context
+from legato.text.readings import foreign
 from legato.text.readings.base import Reading
 from legato.text.readings.numerals import cardinal, ordinal, roman
 from legato.text.tape import Choices, Tape, is_han, is_latin
@@ -18,17 +19,19 @@ def _with_capitals(entries: dict[str, str]) -> dict[str, str]:
     return {key.capitalize(): value for key, value in entries.items()} | entries
 
 
+_CALENDAR = {short: name for short, name in (MONTH_NAMES | DAY_NAMES).items() if short != name}
 #: A name follows these.
 _TITLES = _kept("Mx Messrs Mme Mlle Sra Srta Dra") | table("""Mr=Mister; Mrs=Missus; Ms=Miz; Dr=Doctor
-    Drs=Doctors; Prof=Professor; St=Saint; Mt=Mount; Ft=Fort; Rev=Reverend; Fr=Father; Gen=General; Col=Colonel
-    Lt=Lieutenant; Sgt=Sergeant; Capt=Captain; Cpl=Corporal; Pvt=Private; Maj=Major; Adm=Admiral; Cmdr=Commander
-    Gov=Governor; Sen=Senator; Rep=Representative; Pres=President; Hon=Honorable; Supt=Superintendent
-    Det=Detective; Insp=Inspector; Amb=Ambassador""")
+    Drs=Doctors; Prof=Professor; St=Saint; Mt=Mount; Ft=Fort; Rev=Reverend; Fr=Father; Gen=General
+    Col=Colonel; Lt=Lieutenant; Sgt=Sergeant; Capt=Captain; Cpl=Corporal; Pvt=Private; Maj=Major; Adm=Admiral
+    Cmdr=Commander; Gov=Governor; Sen=Senator; Rep=Representative; Pres=President; Hon=Honorable
+    Supt=Superintendent; Det=Detective; Insp=Inspector; Amb=Ambassador""")
 _STREETS = table("St st=Street; Dr=Drive")
 #: The sentence always goes on after these.
 _LEADING = _with_capitals(
     table("""e.g eg=for example; i.e ie=that is; vs=versus; cf=compare; viz=namely; approx=approximately
-    incl=including; excl=excluding; esp=especially; a.k.a=also known as; w.r.t=with respect to; attn=attention""")
+    incl=including; excl=excluding; esp=especially; a.k.a=also known as; w.r.t=with respect to
+    attn=attention""")
 ) | table("v=versus; P.S=P.S; N.B=N.B")
 #: These are abbreviations only before a number.
 _NUMBERED = _with_capitals(
@@ -40,20 +43,16 @@ _NUMBERED = _with_capitals(
 _TRAILING = (
     _kept("Inc inc Co co Corp corp Esq ed eds ibid Ibid min max Calif Fla Mass Penn Conn Ariz Tex")
     | table("""Jr=Junior; Sr=Senior; Ltd ltd=Limited; Bros=Brothers; Ave ave=Avenue; Blvd=Boulevard; Rd=Road
-    Ln=Lane; Hwy=Highway; Univ=University; Assn=Association; Ph.D=PhD; B.Sc=BSc; M.Sc=MSc; al=al; st=street""")
+    Ln=Lane; Hwy=Highway; Univ=University; Assn=Association; Ph.D=PhD; B.Sc=BSc; M.Sc=MSc; al=al
+    st=street""")
     | _with_capitals(
         table("""dept=department; govt=government; misc=miscellaneous; avg=average; est=estimated
     asst=assistant; appt=appointment; intl=international; qty=quantity; temp=temp; pkg=package""")
     )
-    | {short: name for short, name in (MONTH_NAMES | DAY_NAMES).items() if short != name}
+    | _CALENDAR
 )
 #: Without a dot and a number, these are names or words.
 _ALSO_WORDS = words("Jan Mar Apr Jun Sat Sun Wed Mon")
-#: Other languages' abbreviations, which are left for the engine to read.
-_FOREIGN = words("""bzw ca evtl ggf inkl Nr Str vgl sog Hr Fr Dr Prof St Abs Mio Mrd bspw zzgl Mme Mlle MM Sr
-    Sra Srta Dra Ud Uds pág núm av Av Sig Dott dott ing Ing dhr mevr bijv blz np ul tzw ex env cf ул им стр рис см
-    тыс млн млрд проф напр""")
-_FOREIGN_TRAILING = words("usw etc ecc enz itd руб др гг")
 
 _UNDOTTED = table("Mr=Mister; Mrs=Missus; Ms=Miz; Dr=Doctor; vs=versus; etc=et cetera")
 _SLASHED = table("""w/o=without; w/=with; N/A n/a=N.A; I/O=I.O; A/B=A.B; A/C=A.C; c/o=care of; b/c=because
@@ -63,13 +62,16 @@ _DOTTED = re.compile(r"[A-Za-z.]{0,16}")
 _INITIALISM = re.compile(r"(?:Ph\.D|[BM]\.Sc|[A-Za-z](?:\.[A-Za-z])+)(?![A-Za-z])")
 _STREET_BEFORE = re.compile(r"(?:\d(?:st|nd|rd|th)|(?<=[a-z\d,] )[A-Z][a-z]+) $")
 _NUMBERED_STREET = re.compile(r"\d(?:st|nd|rd|th| (?:[A-Z][a-z.]* ){0,2}[A-Z][a-z]+) $")
+_RANGE_BEFORE = re.compile(rf"\b(?:{'|'.join(_CALENDAR)})\.? ?[-–] ?$")
 _ROYAL = re.compile(r"\b(?:King|Queen|Pope|Emperor|Tsar|Czar|Pharaoh)(?: [A-Z][a-z]+)+ $")
+#: After these, `X` is a letter.
+_LETTERED = words("model plan series option vitamin point question answer")
 _RULERS = words("""Henry Edward George William Richard Charles James Elizabeth Mary Louis Philip Napoleon
-    Alexander Nicholas Peter Catherine Frederick Wilhelm Ferdinand Paul John Benedict Pius Leo Gregory Ramesses
-    Ramses Ivan Carlos Felipe Francis Constantine Darius Cleopatra Mehmed""")
+    Alexander Nicholas Peter Catherine Frederick Wilhelm Ferdinand Paul John Benedict Pius Leo Gregory
+    Ramesses Ramses Ivan Carlos Felipe Francis Constantine Darius Cleopatra Mehmed""")
 
 #: Every word that may be more than an ordinary one even with only a space after it.
-SPECIAL = frozenset(_UNDOTTED) | {short for short, name in MONTH_NAMES.items() if short != name} | {"St"}
+SPECIAL = frozenset([*_UNDOTTED, *_CALENDAR, "St"])
 
 
 def read_abbreviation(prose: Tape, index: int, word: str, context: Context) -> Reading | None:
@@ -83,8 +85,8 @@ def read_abbreviation(prose: Tape, index: int, word: str, context: Context) -> R
             return Reading(end, _LEADING.get(word, word))
     elif prose.at(end + 1) == "." or prose.at(end + 1).islower():
         return None
-    if context.language not in ("en", "zh", "") or not word.isascii():
-        return _foreign(prose, index, word)
+    if not context.has_readings or not word.isascii():
+        return foreign.copy_abbreviation(prose, index, word)
     return _dotted(prose, index, word, context)
 
 
@@ -93,8 +95,7 @@ def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | N
     if word in _LEADING and not (word == "v" and prose.is_digit(end)):
         return Reading(end, _LEADING[word])
     if word in _NUMBERED and prose.is_digit(prose.after_space(end)):
-        if word != "no" or word_before(prose, index) not in ("is", "was", "said", "or", "say"):
-            return None if word == "No" and _counts(prose, end, context) else Reading(end, _NUMBERED[word])
+        return None if _is_answer(prose, index, word, context) else Reading(end, _NUMBERED[word])
     if not (word in _TITLES or word in _TRAILING or word == "etc" or len(word) == 1 or "." in word):
         return None
     start = next_start(prose, end)
@@ -108,7 +109,7 @@ def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | N
         return Reading(
             end, "et cetera", stops or (word_at(prose, start).istitle() and prose.text[start - 1] != "(")
         )
-    if word in _ALSO_WORDS and not _in_date(prose, index, start):
+    if word in _ALSO_WORDS and not _in_date(prose, index, word, start):
         return None
     if len(word) == 1:
         return _initial(prose, index, start, stops, context)
@@ -119,16 +120,26 @@ def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | N
     )
 
 
-def _counts(prose: Tape, index: int, context: Context) -> bool:
-    """Whether "No. 5 is too many" begins with an answer."""
-    start = prose.after_space(index)
-    return not context.words and prose.is_in(".,%", start + 1) and prose.is_digit(start + 2)
+def _is_answer(prose: Tape, index: int, word: str, context: Context) -> bool:
+    """Whether `no.` before a number is the word: "The answer is no. 20 is too many", "No. 3.5 is right"."""
+    if word == "no":
+        return word_before(prose, index) in ("is", "was", "said", "or", "say")
+    start = prose.after_space(index + len(word) + 1)
+    return word == "No" and not context.words and prose.is_in(".,", start + 1) and prose.is_digit(start + 2)
 
 
-def _in_date(prose: Tape, index: int, start: int) -> bool:
-    if prose.is_digit(start) or prose.is_in("-–", start) or prose.before(index, 2)[:1].isdigit():
+def _in_date(prose: Tape, index: int, word: str, start: int) -> bool:
+    """Whether a short month or day is part of a date or a range, and so not a name or a word."""
+    behind = prose.before(index, 12)
+    if (
+        prose.is_digit(start)
+        or _RANGE_BEFORE.search(behind)
+        or (word in MONTH_NAMES and behind[-2:-1].isdigit())
+    ):
         return True
-    return word_at(prose, start + 2 * prose.has(", ", start)) in MONTH_NAMES
+    start = prose.after_space(start + prose.is_in("-–,", start))
+    following = word_at(prose, start) if prose.at(start).isupper() else ""
+    return following in MONTH_NAMES or following in DAY_NAMES
 
 
 def _is_street(prose: Tape, index: int, start: int, stops: bool) -> bool:
@@ -146,35 +157,20 @@ def _initial(prose: Tape, index: int, start: int, stops: bool, context: Context)
         return None
     if not prose.at(start).isalpha() or (is_han(prose.at(start)) and context.words):
         return None
-    return Reading(
-        index + 2, letter if stops and context.words else letter + ".", stops and context.words > 0
-    )
-
-
-def _foreign(prose: Tape, index: int, word: str) -> Reading | None:
-    end = index + len(word) + 1
-    if word in _FOREIGN or (len(word) == 1 and word not in "яàéèyоa"):
-        start = next_start(prose, end)
-        stops = not prose.at(start).isprintable() or (word in "гд" and prose.at(start).isupper())
-    elif word in _FOREIGN_TRAILING or "." in word:
-        start = next_start(prose, end)
-        stops = opens_sentence(prose, start) or ("." not in word and prose.at(start).isupper())
-    else:
-        return None
-    return Reading(end, word if stops or not prose.at(start) else word + ".", stops or not prose.at(start))
+    return Reading(index + 2, letter, stops and context.words > 0)
 
 
 def _undotted(prose: Tape, index: int, word: str) -> Reading | None:
     end = index + len(word)
     if prose.at(end) == "/" and (written := prose.longest(_SLASHED_CHOICES, index)):
         return Reading(index + len(written), _SLASHED[written])
-    if word not in SPECIAL or prose.is_in("-'’_", end) or prose.is_digit(end):
+    if word not in SPECIAL or prose.is_in("'’_" if word in _CALENDAR else "-'’_", end) or prose.is_digit(end):
         return None
     if word in ("vs", "etc"):
         return None if prose.before(index, 1) == "/" else Reading(end, _UNDOTTED[word])
     start = prose.after_space(end)
-    if word in MONTH_NAMES:
-        return Reading(end, MONTH_NAMES[word]) if _in_date(prose, index, start) else None
+    if word in _CALENDAR:
+        return Reading(end, _CALENDAR[word]) if _in_date(prose, index, word, start) else None
     if word == "St" and _is_street(prose, index, start, stops=False):
         return Reading(end, "Street")
     return Reading(end, _TITLES[word]) if word in _TITLES and prose.at(start).isupper() else None
@@ -188,11 +184,10 @@ def read_roman(prose: Tape, index: int, word: str) -> Reading | None:
     previous = word_before(prose, index)
     if prose.is_in("-'’", end) and not (prose.at(end + 1) == "s" and not is_latin(prose.at(end + 2))):
         return None
-    if previous.lower() in LABELS and word not in ("L", "XL") and (len(word) > 1 or previous.istitle()):
-        if len(word) > 1 or previous.lower() not in words(
-            "model plan series option vitamin point question answer"
-        ):
-            return Reading(end, cardinal(value))
+    sized = word in ("L", "XL")
+    lettered = len(word) == 1 and (not previous.istitle() or previous.lower() in _LETTERED)
+    if previous.lower() in LABELS and not sized and not lettered:
+        return Reading(end, cardinal(value))
     if not previous.istitle() or previous.lower() in COMMON or value > 23:
         return None
     if _ROYAL.search(prose.before(index)) or (
@@ -208,7 +203,10 @@ def read_roman(prose: Tape, index: int, word: str) -> Reading | None:
 def is_unfinished(word: str) -> bool:
     """Whether a sentence is likely to go on after this word and a dot."""
     listed = (
-        word in _TITLES or word in _LEADING or word in _FOREIGN or (word in MONTH_NAMES and word in _TRAILING)
+        word in _TITLES
+        or word in _LEADING
+        or word in foreign.LEADING
+        or (word in MONTH_NAMES and word in _TRAILING)
     )
     return (
         listed

@@ -39,6 +39,11 @@ class Amount:
         return not (self.decimals or self.fraction)
 
     @property
+    def is_part(self) -> bool:
+        """A fraction below one, with no whole number before it."""
+        return self.fraction is not None and not self.whole and self.fraction[0] < self.fraction[1]
+
+    @property
     def is_bare(self) -> bool:
         """Digits alone, which may be a year, a day or a code as well as a count."""
         marked = (
@@ -90,8 +95,9 @@ def _fraction(prose: Tape, amount: Amount, index: int, mixed: bool) -> bool:
         top, _, bottom = unicodedata.normalize("NFKC", prose.text[index]).partition("⁄")
         amount.fraction, amount.end = (int(top), int(bottom)), index + 1
     elif prose.is_digit(index) and (found := _FRACTION.match(prose.run(_FIGURES, index))):
-        if not mixed or int(found[1]) < int(found[2]) <= 16:
-            amount.fraction, amount.end = (int(found[1]), int(found[2])), index + found.end()
+        top, bottom = found.groups()
+        if not mixed or int(top) < int(bottom) <= 16:
+            amount.fraction, amount.end = (int(top), int(bottom)), index + found.end()
     return amount.fraction is not None
 
 
@@ -147,6 +153,7 @@ def _is_unit(prose: Tape, amount: Amount, symbol: str, start: int, end: int) -> 
 
 
 def _per(prose: Tape, amount: Amount) -> None:
-    if (amount.unit or amount.currency) and prose.at(amount.end) == "/":
-        if symbol := prose.longest(measures.PER_CHOICES, amount.end + 1):
-            amount.per, amount.end = PER[symbol], amount.end + 1 + len(symbol)
+    if not (amount.unit or amount.currency) or prose.at(amount.end) != "/":
+        return
+    if symbol := prose.longest(measures.PER_CHOICES, amount.end + 1):
+        amount.per, amount.end = PER[symbol], amount.end + 1 + len(symbol)

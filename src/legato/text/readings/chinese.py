@@ -1,39 +1,39 @@
-"""Chinese words for a number, given what stands around it."""
+"""Chinese words for a han_number, given what stands around it."""
 
 import re
 from dataclasses import replace
 
 from legato.text.readings.amounts import Amount
 from legato.text.readings.base import Reading
-from legato.text.readings.numerals import MOST_DIGITS, han_cardinal, han_digits
+from legato.text.readings.numerals import han_cardinal, han_digits, han_number
 from legato.text.tape import Choices, Tape, is_han
 from legato.text.vocabulary import table, words
 
 #: Measure words, before which 2 is 两 and digits are a count.
 _MEASURES = frozenset(
-    "个個只隻条條张張本件位名人次天周週年岁歲点點分秒元块塊毛角斤米里克吨噸升杯瓶碗盘盤份双雙对對套台臺辆輛架"
-    "艘间間家所座栋棟层層种種类類项項门門节節篇首部集场場遍趟回倍片颗顆粒根支把朵棵头頭匹封包盒箱袋页頁行句段"
-    "步轮輪组組批道口勺滴晚夜声聲下款笔筆枚例处處户戶站局圈成亩畝寸尺餐顿頓字票度"
-) | words(
-    "小时 小時 星期 公里 公斤 公顷 千米 千克 厘米 毫米 毫升 毫克 平方 立方 英里 英寸 美元 欧元 英镑 日元 港元 汤匙 茶匙"
-)
-#: These start like a measure word, but the number before them names a place in an order.
+    "个個只隻条條张張本件位名人次天周週年岁歲点點分秒元块塊毛角斤米里克吨噸升杯瓶碗盘盤份双雙对對"
+    "套台臺辆輛架艘间間家所座栋棟层層种種类類项項门門节節篇首部集场場遍趟回倍片颗顆粒根支把朵棵头"
+    "頭匹封包盒箱袋页頁行句段步轮輪组組批道口勺滴晚夜声聲下款笔筆枚例处處户戶站局圈成亩畝寸尺餐顿"
+    "頓字票度"
+) | words("""小时 小時 星期 公里 公斤 公顷 千米 千克 厘米 毫米 毫升 毫克 平方 立方 英里 英寸 美元 欧元 英镑
+    日元 港元 汤匙 茶匙""")
+#: The number before these names a place in an order.
 _ORDERED = words("年级 年級 月 日 号 號 楼 樓 班 级 級 路 线 線 期 季度 单元 單元 分之")
+_SPANS_OF_YEARS = words("年前 年来 年间 年历史 年的历史 年多")
+_AFTER_YEARS = words("年 年代 年度 学年 财年 届 级 赛季")
+_AFTER_CODES = words("报警 急救 热线 火警 房间 室")
 _FOLLOWERS = Choices(
-    _MEASURES
-    | _ORDERED
-    | words(
-        "年代 年前 年来 年间 年历史 年的历史 年多 年度 学年 财年 届 赛季 后 後 多 余 报警 急救 热线 火警 高校 大学 房间 室"
-    )
+    _MEASURES | _ORDERED | _SPANS_OF_YEARS | _AFTER_YEARS | _AFTER_CODES | words("后 後 多 余")
 )
 _MONEY = Choices(words("元 块 塊 美元 欧元 英镑 日元 港元 人民币"))
 _SCALES = table("hundred=百; thousand=千; million=百万; billion=十亿; trillion=万亿; lakh=十万; crore=千万")
+_POLES = words("北纬 南纬 东经 西经")
 _POWERS = {"thousand": 3, "million": 6, "billion": 9}
 
-_PHONE = re.compile(
-    r"(?:[拨撥]打?|致[电電]|[电電][话話]|[热熱][线線]|手[机機]号|传真|分[机機]|客服|呼叫|[报報]警)[号號码碼是为為：: ]*$"
+_CODE = re.compile(
+    "(?:[拨撥]打?|致[电電]|[电電][话話]|[热熱][线線]|传真|分[机機]|客服|呼叫|[报報]警|[号號码碼]|房[间間]"
+    "|[邮郵][编編]|航班|[车車]次|端口|错误|ID)[是为為：:# ]*$"
 )
-_CODE = re.compile(r"(?:[号號码碼]|房[间間]|[邮郵][编編]|航班|[车車]次|端口|错误|ID)[是为為：:# ]*$")
 _ORDER = re.compile(r"(?:第|周|週|星期|[初高大]|[图圖表]|No\.) ?$")
 _SCORE = re.compile(r"比分|[赢贏输輸胜勝负負]|战成|领先|落后|以 ?$")
 _RATIO = re.compile(r"比[例分率值]|配比|按照? ?$|以 ?$")
@@ -42,21 +42,15 @@ _NAMED_NUMBERS = words("985 211 996 618 520 315 12306 12315 12345 10086 10010")
 _EMERGENCY = words("110 119 120 122 911")
 
 
-def number(whole: str, decimals: str = "") -> str:
-    unspeakable = len(whole) > MOST_DIGITS or (len(whole) > 1 and whole[0] == "0")
-    said = han_digits(whole) if unspeakable else han_cardinal(int(whole or "0"))
-    return f"{said}点{han_digits(decimals)}" if decimals else said
-
-
 def _count(amount: Amount, counts: bool) -> str:
     whole, decimals = amount.whole, amount.decimals.rstrip("0") if amount.currency else amount.decimals
     scale = _SCALES.get(amount.scale, amount.scale)
     if amount.scale in _POWERS and len(decimals) <= (power := _POWERS[amount.scale]) and not amount.fraction:
         whole, decimals, scale = str(int(whole + decimals.ljust(power, "0"))), "", ""
-    said = "两" if whole == "2" and not decimals and (counts or scale) else number(whole, decimals)
+    said = "两" if whole == "2" and not decimals and (counts or scale) else han_number(whole, decimals)
     if amount.fraction:
         top, bottom = amount.fraction
-        said = f"{number(whole)}又" * bool(whole) + f"{han_cardinal(bottom)}分之{han_cardinal(top)}"
+        said = f"{han_number(whole)}又" * bool(whole) + f"{han_cardinal(bottom)}分之{han_cardinal(top)}"
     return said + scale + "多" * amount.plus
 
 
@@ -84,7 +78,7 @@ class Chinese:
             if follower not in _MEASURES and (
                 int(first.whole) >= int(second.whole) or _SCORE.search(self._behind)
             ):
-                return Reading(end, f"{number(first.whole)}比{number(second.whole)}")
+                return Reading(end, f"{han_number(first.whole)}比{han_number(second.whole)}")
         if second.unit and second.unit.chinese.endswith("分之"):
             first = replace(first, unit=second.unit)
             return Reading(end, f"{self._measured(first, '')}到{self._measured(second, '')}")
@@ -121,16 +115,16 @@ class Chinese:
         return "加" * international + "，".join(han_digits(group, "幺") for group in groups)
 
     def dotted(self, parts: list[str]) -> str:
-        return "点".join(han_digits(part) if len(parts) == 4 else number(part) for part in parts)
+        return "点".join(han_digits(part) if len(parts) == 4 else han_number(part) for part in parts)
 
     def ratio(self, parts: list[str]) -> str:
-        return "比".join(number(*part.split(".")) for part in parts)
+        return "比".join(han_number(*part.split(".")) for part in parts)
 
     def series(self, parts: list[str]) -> str:
         return (
-            "".join(map(number, parts))
+            "".join(map(han_number, parts))
             if all(len(part) == 1 for part in parts)
-            else "、".join(map(number, parts))
+            else "、".join(map(han_number, parts))
         )
 
     def slashed(self, parts: list[str], end: int) -> str:
@@ -140,14 +134,14 @@ class Chinese:
         if _NAMED_NUMBERS.issuperset(parts):
             return "、".join(han_digits(part, "幺") for part in parts)
         if len(parts) > 2 or (len(parts[0]) > 1 and int(parts[0]) > int(parts[1])):
-            return "、".join(map(number, parts))
+            return "、".join(map(han_number, parts))
         return ""
 
     def label(self, figures: str) -> str:
-        return number(figures) if len(figures) < 3 or figures[1:] == "00" else han_digits(figures)
+        return han_number(figures) if len(figures) < 3 or figures[1:] == "00" else han_digits(figures)
 
     def expects_phone(self) -> bool:
-        return bool(_PHONE.search(self._behind) or _CODE.search(self._behind))
+        return bool(_CODE.search(self._behind) and not re.search(r"\d ?[号號]$", self._behind))
 
     def expects_ratio(self, end: int) -> bool:
         start = self._prose.after_space(end)
@@ -166,45 +160,40 @@ class Chinese:
         ):
             return han_digits(figures)
         if len(figures) == 2 and figures[0] == "0" and follower[:1] in ("月", "日", "号", "號", "点", "时"):
-            return number(figures[1])
+            return han_number(figures[1])
         if figures == "2" and self._behind.endswith(("点", "點")):
             return "二"
         if len(figures) < 3 or follower in _MEASURES or follower in ("多", "余"):
             return ""
-        dialled = figures in _EMERGENCY and (
-            follower in ("报警", "急救", "热线", "火警") or "打" in self._behind[-12:]
-        )
-        if dialled or self.expects_phone() or figures in _NAMED_NUMBERS or follower in ("房间", "室"):
+        dialled = figures in _EMERGENCY and "打" in self._behind[-12:]
+        if dialled or self.expects_phone() or figures in _NAMED_NUMBERS or follower in _AFTER_CODES:
             return han_digits(figures, "幺")
-        if (len(figures) > 8 and not figures.endswith("000")) or (
-            re.search("[A-Z]{2} $", self._behind) and len(figures) == 4
-        ):
-            return han_digits(figures)
-        return (
-            han_digits(figures)
-            if "1900" < figures < "2100" and len(figures) == 4 and figures != "2000"
-            else ""
-        )
+        serial = len(figures) > 8 and not figures.endswith("000")
+        model = len(figures) == 4 and re.search("[A-Z]{2} $", self._behind)
+        year = len(figures) == 4 and "1900" < figures < "2100" and figures != "2000"
+        return han_digits(figures) if serial or model or year else ""
 
     def _measured(self, amount: Amount, follower: str) -> str:
         measure = amount.currency or amount.unit
         name = measure.chinese if measure else ""
-        ordered = bool(_ORDER.search(self._behind))
-        counts = not ordered and (
-            follower in _MEASURES or (follower[:1] == "年" and follower not in _ORDERED) or bool(name)
-        )
-        cold = name in ("摄氏度", "华氏度") or (
-            "度" in (name, follower) and bool(_COLD.search(self._behind) or not name)
+        counted = name or follower in _MEASURES or follower in _SPANS_OF_YEARS
+        counts = bool(counted) and not _ORDER.search(self._behind)
+        cold = (
+            name.endswith("氏度") or follower == "度" or (name == "度" and bool(_COLD.search(self._behind)))
         )
         sign = {"": "", "+": "正", "±": "正负"}.get(amount.sign, "零下" if cold else "负")
         if sign == "零下" and self._behind.endswith("零下"):
             sign = ""
-        if name.endswith("分之"):
+        if name in _POLES:
+            said = f"{name}{_count(amount, counts=False)}度"
+        elif name.endswith("分之"):
             said = sign + name + _count(amount, counts=False)
         elif amount.currency and self._prose.longest(_MONEY, self._prose.after_space(amount.end)):
             said = sign + _count(amount, counts=True)
         else:
-            said = sign + _count(amount, counts and not cold) + name
+            said = (
+                sign + _count(amount, counts and not cold) + (f" {name}" if name.isascii() and name else name)
+            )
         return f"{said}每{amount.per.chinese}" if amount.per else said
 
     def _follower(self, end: int) -> str:
@@ -214,6 +203,6 @@ class Chinese:
 def _is_year(figures: str, follower: str) -> bool:
     if len(figures) != 4 or not "1000" <= figures < "2200":
         return False
-    if follower in ("年前", "年来", "年间", "年历史", "年的历史", "年多"):
+    if follower in _SPANS_OF_YEARS:
         return not figures.endswith("00")
-    return follower in ("年", "年代", "年度", "学年", "财年", "届", "级", "赛季") and figures != "1000"
+    return follower in _AFTER_YEARS and figures != "1000"

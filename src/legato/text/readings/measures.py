@@ -32,18 +32,20 @@ CURRENCIES = _measures("""
     S$ SGD=Singapore dollar~,新加坡元,cent; NT$ TWD=Taiwan dollar~,新台币; R$ BRL=real/reais,雷亚尔
     MX$ MXN=Mexican peso~,墨西哥比索; CHF=Swiss franc~,瑞士法郎; ₺=lira,里拉; ₪ ILS=shekel~,谢克尔
     ₫ VND=dong,越南盾; ฿ THB=baht,泰铢; ₱=peso~,比索; ₴ UAH=hryvnia~,格里夫纳; ₦ NGN=naira,奈拉
-    ₿ BTC=bitcoin,比特币; SEK=Swedish krona/Swedish kronor,瑞典克朗; NOK=Norwegian krone/Norwegian kroner,挪威克朗
+    ₿ BTC=bitcoin,比特币; SEK=Swedish krona/Swedish kronor,瑞典克朗
+    NOK=Norwegian krone/Norwegian kroner,挪威克朗
     DKK=Danish krone/Danish kroner,丹麦克朗; PLN=zloty,兹罗提; ZAR=rand,兰特; AED=dirham~,迪拉姆
 """)
 
 UNITS = _measures("""
     %=percent,百分之; ‰=per mille,千分之; ¢=cent~,美分; °=degree~,度
     °C ℃ ºC=degree~ Celsius,摄氏度; °F ℉ ºF=degree~ Fahrenheit,华氏度
-    °N=degree~ north,度N; °S=degree~ south,度S; °E=degree~ east,度E; °W=degree~ west,度W
+    °N=degree~ north,北纬; °S=degree~ south,南纬; °E=degree~ east,东经; °W=degree~ west,西经
     km KM Km=kilometer~,公里; m=meter~,米; cm CM=centimeter~,厘米; mm=millimeter~,毫米; μm=micrometer~,微米
     nm=nanometer~,纳米; mi=mile~,英里; yd yds=yard~,码; ft ′=foot/feet,英尺; in ″=inch/inches,英寸
     km² km2 km^2=square kilometer~,平方公里; m² m2 m^2 ㎡ sqm=square meter~,平方米; ha=hectare~,公顷
-    cm² cm2 cm^2=square centimeter~,平方厘米; ft² sqft=square foot/square feet,平方英尺; mi²=square mile~,平方英里
+    cm² cm2 cm^2=square centimeter~,平方厘米; ft² sqft=square foot/square feet,平方英尺
+    mi²=square mile~,平方英里
     m³ m3 m^3=cubic meter~,立方米; cm³ cm3 cm^3=cubic centimeter~,立方厘米
     kg KG Kg kgs ㎏=kilogram~,千克; g=gram~,克; mg=milligram~,毫克; μg mcg=microgram~,微克; t=ton~,吨
     lb lbs=pound~,磅; oz=ounce~,盎司; L l=liter~,升; mL ml ML=milliliter~,毫升; dL dl=deciliter~,分升
@@ -51,7 +53,8 @@ UNITS = _measures("""
     h hr hrs=hour~,小时; min mins=minute~,分钟; s sec secs=second~,秒; ms=millisecond~,毫秒
     μs=microsecond~,微秒; ns=nanosecond~,纳秒; yr yrs=year~,年; mo mos=month~,个月; wk wks=week~,周
     s² s^2=second~ squared,二次方秒; mph MPH=mile~ per hour,英里每小时; kph kmh=kilometer~ per hour,公里每小时
-    mpg=mile~ per gallon,英里每加仑; rpm RPM=revolution~ per minute,转每分钟; bpm BPM=beat~ per minute,次每分钟
+    mpg=mile~ per gallon,英里每加仑; rpm RPM=revolution~ per minute,转每分钟
+    bpm BPM=beat~ per minute,次每分钟
     fps FPS=frame~ per second,帧每秒; ppm=part~ per million,ppm; px=pixel~,像素; pts=point~,分
     KB kB kb=kilobyte~,KB; MB mb=megabyte~,MB; GB gb=gigabyte~,GB; TB tb=terabyte~,TB; PB=petabyte~,PB
     KiB=kibibyte~,KiB; MiB=mebibyte~,MiB; GiB=gibibyte~,GiB; Mb=megabit~,兆比特; Gb=gigabit~,吉比特
@@ -74,10 +77,9 @@ PER = UNITS | _measures("""
     second=second,秒; night=night,晚; person=person,人; user=user,用户
 """)
 
-SCALES = {name: name for name in words("hundred thousand million billion trillion")} | table("""
-    k K=thousand; m M MM mn mil Million=million; b B bn Bn Billion=billion; T tn Trillion=trillion
-    lakh=lakh; crore=crore; 千=千; 万 萬=万; 十万=十万; 百万=百万; 千万=千万; 亿 億=亿; 万亿=万亿; 多万=多万; 多亿=多亿
-""")
+SCALES = {name: name for name in words("hundred thousand million billion trillion")} | table("""k K=thousand
+    m M MM mn mil Million=million; b B bn Bn Billion=billion; T tn Trillion=trillion; lakh=lakh; crore=crore
+    千=千; 万 萬=万; 十万=十万; 百万=百万; 千万=千万; 亿 億=亿; 万亿=万亿; 多万=多万; 多亿=多亿""")
 
 CURRENCY_CHOICES = Choices(CURRENCIES)
 #: After a number, `Rs` and the like are not used.

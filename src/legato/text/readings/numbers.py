@@ -8,8 +8,9 @@ from legato.text.readings.amounts import Amount, parse_amount
 from legato.text.readings.base import Reading
 from legato.text.readings.chinese import Chinese
 from legato.text.readings.english import English
-from legato.text.readings.measures import CURRENCIES
-from legato.text.tape import Choices, Tape, is_latin, is_wide
+from legato.text.readings.numerals import han_number, number
+from legato.text.readings.signs import power
+from legato.text.tape import Choices, Tape, is_latin
 from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, words
 
 Wording = English | Chinese
@@ -30,9 +31,12 @@ _PHONE = re.compile(r"(?:1[-.])?\d{3}[-. ]\d{3}[-. ]\d{4}|1[3-9]\d(?:[- ]?\d{4})
 _CARD = re.compile(r"\d{4}(?: \d{4}){3}")
 _NAMED = re.compile(r"[A-Za-z]$|[A-Z][A-Za-z]*-$|\b(?:gpt|utf|sha)-$")
 _VERSIONED = re.compile(
-    r"(?:\bv|\b(?:version|release|python|ios|macos|android|ubuntu|node|php|ruby|section|chapter)|版本[号是为]*) ?$",
-    re.IGNORECASE,
+    r"(?:\b(?:v|version|release|python|ios|macos|android|ubuntu|node|php|ruby|section|chapter)"
+    r"|版本[号是为]*) ?$",
+    re.IGNORECASE | re.ASCII,
 )
+_EXPONENT = re.compile(r"[-+0-9]{0,5}")
+_SCIENTIFIC = re.compile(r"([1-9])(?:\.(\d+))?")
 _MATHS = re.compile(r"[=+×÷^√] ?[(\w.]*$")
 _HALF_DAYS = Choices(["am", "pm", "AM", "PM", "a.m.", "p.m.", "A.M.", "P.M.", "a.m", "p.m"])
 _ZONES = words("Eastern Central Mountain Pacific Greenwich Beijing London Tokyo")
@@ -53,6 +57,7 @@ def read_number(prose: Tape, index: int, context: Context, language: str) -> Rea
             or _spaced_phone(prose, index, wording)
             or _compound(prose, index, figures, wording)
             or _name(prose, index, figures, wording)
+            or _scientific(prose, index, figures, language)
         )
         if reading:
             return reading
@@ -171,22 +176,26 @@ def _is_code(first: str, second: str, expected: bool) -> bool:
 def _name(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
     """The number in a name such as `A320`, `GPT-4` or `Python 3.12`, which takes no unit."""
     behind = prose.before(index, 16)
-    parts = (
-        figures.partition("-")[0]
-        .partition("/")[0]
-        .replace("：", ":")
-        .partition(":")[0]
-        .rstrip(".")
-        .split(".")
-    )
-    if not all(parts):
-        return None
-    end = index + len(".".join(parts))
+    written = re.split("[-/:：]", figures)[0].partition("..")[0].rstrip(".")
+    parts, end = written.split("."), index + len(written)
     if len(parts) == 2 and _VERSIONED.search(behind):
         return Reading(end, wording.dotted(parts))
     if len(parts) > 1 or not _NAMED.search(behind) or (behind[-2:-1].isdigit() and behind[-1] in "xhm"):
         return None
     return None if prose.at(end) == "%" else Reading(end, wording.label(parts[0]))
+
+
+def _scientific(prose: Tape, index: int, figures: str, language: str) -> Reading | None:
+    found, end = _SCIENTIFIC.fullmatch(figures), index + len(figures)
+    if found is None or prose.at(end) != "e":
+        return None
+    exponent = prose.run(_EXPONENT, end + 1)
+    end += 1 + len(exponent)
+    if not re.fullmatch(r"[-+]?\d{1,3}", exponent) or is_latin(prose.at(end)):
+        return None
+    base = (number if language == "en" else han_number)(found[1], found[2] or "")
+    times = " times ten " if language == "en" else "乘十"
+    return Reading(end, base + times + power(int(exponent), language))
 
 
 def _is_sum(prose: Tape, start: int, end: int) -> bool:
@@ -211,34 +220,3 @@ def _pair(prose: Tape, first: Amount, wording: Wording) -> Reading | None:
     if first.currency and not second.currency and not second.unit:
         second.currency = first.currency
     return wording.range(first, second)
-
-
-def copy_number(prose: Tape, index: int, language: str) -> Reading:
-    """A number in a language that has no readings here, as it is written."""
-    end = index + 1
-    while end - index < 40 and (
-        prose.at(end).isdecimal() or (prose.is_in(".,:/-–'’", end) and prose.at(end + 1).isdecimal())
-    ):
-        end += 1
-    if prose.at(end) == "." and prose.at(end + 1) == " " and _is_ordinal(prose, index, end, language):
-        end += 1
-    while end - index < 44 and (
-        prose.is_in("%°ºª", end) or is_latin(prose.at(end)) or prose.at(end) in CURRENCIES
-    ):
-        end += 1
-    return Reading(end, prose.text[index:end])
-
-
-_FOREIGN_MONTHS = words("Jan Jän Feb Mär Apr Mai Jun Jul Aug Sep Okt Nov Dez")
-_ARTICLES = words("am im vom zum zur beim der die das dem den des ihr sein ihren seinen")
-
-
-def _is_ordinal(prose: Tape, start: int, dot: int, language: str) -> bool:
-    """Whether a dot makes an ordinal, as in `am 3. Oktober`."""
-    if dot - start > 3 or is_wide(prose.at(dot + 2)):
-        return False
-    word = word_at(prose, dot + 2)
-    previous = prose.before(start, 8).rstrip().rpartition(" ")[2].lower()
-    return word[:1].islower() or (
-        language in ("de", "und") and (word[:3] in _FOREIGN_MONTHS or previous in _ARTICLES)
-    )

@@ -43,6 +43,11 @@ def digits(text: str) -> str:
     return " ".join(_ONES[int(digit)] for digit in text)
 
 
+def number(whole: str, decimals: str = "") -> str:
+    said = "" if not whole else digits(whole) if _is_no_quantity(whole) else cardinal(int(whole))
+    return f"{said} point {digits(decimals)}".lstrip() if decimals else said
+
+
 def pairs(text: str) -> str:
     """As years, rooms and models are said: "nineteen oh five", "seven forty-seven"."""
     if len(text) > 4 or text[0] == "0":
@@ -75,3 +80,16 @@ def _han(number: int) -> str:
 
 def han_digits(text: str, one: str = "一") -> str:
     return "".join(one if digit == "1" else _HAN[int(digit)] for digit in text)
+
+
+def han_number(whole: str, decimals: str = "") -> str:
+    said = han_digits(whole) if _is_no_quantity(whole) else han_cardinal(int(whole or "0"))
+    return f"{said}点{han_digits(decimals)}" if decimals else said
+
+
+def plain_number(figures: str, language: str) -> str:
+    return number(figures) if language == "en" else han_number(figures) if language == "zh" else figures
+
+
+def _is_no_quantity(figures: str) -> bool:
+    return len(figures) > MOST_DIGITS or (len(figures) > 1 and figures[0] == "0")

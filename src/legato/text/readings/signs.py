@@ -17,12 +17,13 @@ def _bilingual(entries: dict[str, str]) -> dict[str, dict[str, str]]:
 
 #: Said wherever they stand.
 _ALWAYS = _bilingual(
-    table("""×=times,乘; ÷=divided by,除以; ±=plus or minus,正负; ≈=approximately,约等于; ≠=does not equal,不等于
-    ≤=less than or equal to,小于等于; ≥=greater than or equal to,大于等于; √=the square root of,根号
-    ∞=infinity,无穷大; ∑=the sum of,求和; ∫=the integral of,积分; −=minus,减; ⁄=over,除以; §=section,第
-    №=number,第; ℃ °C=degrees Celsius,摄氏度; ℉ °F=degrees Fahrenheit,华氏度; ㎡=square meters,平方米
-    π=pi,派; α=alpha,阿尔法; β=beta,贝塔; γ=gamma,伽马; δ Δ=delta,德尔塔; ε=epsilon,艾普西隆; θ=theta,西塔
-    λ=lambda,兰姆达; μ=mu,缪; σ Σ=sigma,西格玛; φ=phi,斐; ω Ω=omega,欧米伽; ρ=rho,柔; τ=tau,陶""")
+    table("""×=times,乘; ÷=divided by,除以; ±=plus or minus,正负; ≈=approximately,约等于
+    ≠=does not equal,不等于; ≤=less than or equal to,小于等于; ≥=greater than or equal to,大于等于
+    √=the square root of,根号; ∞=infinity,无穷大; ∑=the sum of,求和; ∫=the integral of,积分; −=minus,减
+    ⁄=over,除以; §=section,第; №=number,第; ℃ °C=degrees Celsius,摄氏度; ℉ °F=degrees Fahrenheit,华氏度
+    ㎡=square meters,平方米; π=pi,派; α=alpha,阿尔法; β=beta,贝塔; γ=gamma,伽马; δ Δ=delta,德尔塔
+    ε=epsilon,艾普西隆; θ=theta,西塔; λ=lambda,兰姆达; μ=mu,缪; σ Σ=sigma,西格玛; φ=phi,斐; ω Ω=omega,欧米伽
+    ρ=rho,柔; τ=tau,陶""")
 )
 #: Said between two things.
 _BETWEEN = _bilingual(
@@ -31,8 +32,8 @@ _BETWEEN = _bilingual(
         "==": "equals,等于",
         "===": "equals,等于",
         "!=": "does not equal,不等于",
-        "<=": "less than or equal to,小于等于",
-        ">=": "greater than or equal to,大于等于",
+        "<=": "is less than or equal to,小于等于",
+        ">=": "is greater than or equal to,大于等于",
         "&": "and,和",
         "&&": "and,和",
         "+": "plus,加",
@@ -41,16 +42,17 @@ _BETWEEN = _bilingual(
     }
 )
 _WORDS = _bilingual(
-    table("""to=to,到; minus=minus,减; <=less than,小于; >=greater than,大于; about=about,约; number=number,第
-    sharp=sharp,sharp; plus=plus,加; over=divided by,除以; per=per,每; slash=slash,斜杠; degrees=degrees,度
-    times=times,乘; by=by,乘; 2=squared,的平方; 3=cubed,的立方; ^=to the power of,的; dot=dot,点; of=out of,比""")
+    table("""to=to,到; minus=minus,减; plus=plus,加; times=times,乘; by=by,乘; over=divided by,除以
+    <=less than,小于; >=greater than,大于; is<=is less than,小于; is>=is greater than,大于; of=out of,比
+    about=about,约; number=number,第; sharp=sharp,sharp; per=per,每; slash=slash,斜杠; dot=dot,点
+    degrees=degrees,度; 2=squared,的平方; 3=cubed,的立方; ^=to the power of,的""")
 )
 ARROWS = Choices(["->", "-->", "=>", "→", "⇒", "➔", "➜", "⟶"])
 _SIGNS = Choices([*_ALWAYS, *_BETWEEN, *ARROWS.strings, "++"])
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _POWER = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]{0,4}")
 _EXPONENT = re.compile("[0-9]{0,4}")
-_OPERAND = re.compile(r"(?:[\d)%²³]|(?<![A-Za-z'’])[b-zB-HJ-Z]|[=+] ?a) ?$")
+_OPERAND = re.compile(r"(?:[\d)%²³πθ]|(?<![A-Za-z'’])[b-zB-HJ-Z]|[=+] ?a) ?$")
 _RATE = re.compile(r"\d ?(?:[^\W\d]{1,3}|[a-z]{4,10})$")
 _PATH = re.compile(r"(?:^|[\s(~.])/[\w./-]*$")
 
@@ -77,7 +79,8 @@ def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Rea
     end = index + len(sign)
     behind = prose.before(index, 24)
     if sign in _ALWAYS:
-        return Reading(end, _ALWAYS[sign][language])
+        stated = sign in "≤≥≈" and language == "en" and _OPERAND.search(behind)
+        return Reading(end, "is " * bool(stated) + _ALWAYS[sign][language])
     if sign in ARROWS.strings:
         return Reading(end, word_for("to", language)) if after_number else None
     if sign == "++":
@@ -92,6 +95,8 @@ def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Rea
         return _power(prose, index, language) if _OPERAND.search(behind[-4:]) else None
     if sign in CURRENCIES and sign != "$":
         return Reading(end, CURRENCIES[sign].chinese if language == "zh" else CURRENCIES[sign].many)
+    if sign == "<" and not after_number and _is_heart(prose, index):
+        return Reading(index + 2, "")
     name = _name(prose, sign, index, behind, after_number)
     return Reading(end, word_for(name, language)) if name else None
 
@@ -105,36 +110,33 @@ def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -
         case "-" | "–" | "—" | "~":
             return _dash(prose, sign, index, behind, after_number, numeric)
         case "<" | ">":
-            spaced = behind.endswith(" ") == (start > index + 1)
-            if numeric:
-                return (
-                    ""
-                    if sign == "<"
-                    and prose.at(index + 1) == "3"
-                    and not after_number
-                    and _is_heart(prose, index)
-                    else sign
-                )
-            return (
-                sign
-                if spaced
-                and (_OPERAND.search(behind) or len(word_at(prose, start)) == 1 or behind.endswith(" a "))
-                else ""
-            )
+            even = behind.endswith(" ") == (start > index + 1)
+            operand = _OPERAND.search(behind) or behind.endswith(" a ")
+            if numeric and not operand:
+                return sign
+            return f"is{sign}" if numeric or (even and (operand or len(word_at(prose, start)) == 1)) else ""
         case "#":
             if behind[-1:] in tuple("ABCDFG") and not behind[-2:-1].isalpha():
                 return "sharp"
             return "number" if prose.is_digit(index + 1) and not behind.endswith(("号", "number ")) else ""
         case "/":
             return _slash(prose, index, behind, after_number, numeric)
-    return "degrees" if after_number else "" if not behind.endswith("N") else "number"
+    return "degrees" if after_number else ""
 
 
 def _is_heart(prose: Tape, index: int) -> bool:
-    following = prose.at(prose.after_space(index + 2))
-    return prose.before(index, 1) == " " and not (
-        following.islower() or following.isdigit() or prose.is_in("%.", index + 2)
+    if prose.before(index, 1) != " " or prose.at(index + 1) != "3" or prose.is_in("%.0123456789", index + 2):
+        return False
+    return not prose.at(prose.after_space(index + 2)).islower() and not _OPERAND.search(
+        prose.before(index, 4)
     )
+
+
+def name_of_x(prose: Tape, index: int) -> str:
+    """What an `x` after a number stands for, if another number follows."""
+    if not prose.is_digit(prose.after_space(index + 1)) or prose.before(index, 2).strip() == "0":
+        return ""
+    return "times" if prose.at(index + 1) == " " and len(prose.before(index, 4).split()[-1]) < 3 else "by"
 
 
 def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, numeric: bool) -> str:
@@ -143,7 +145,7 @@ def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, n
     if numeric and ((after_number and not behind.rstrip()[-4:].isdigit()) or follows_measure(prose, index)):
         return "to"
     if sign == "~":
-        return "about" if (numeric and not is_han(last)) or (numeric and behind[-1:] in "约是为了要") else ""
+        return "about" if numeric and (not is_han(last) or last in "是为了要") else ""
     previous = word_before(prose, index - behind.endswith("."))
     if previous in DAY_NAMES or previous in MONTH_NAMES or after_number:
         following = word_at(prose, start)
@@ -184,8 +186,13 @@ def _power(prose: Tape, index: int, language: str) -> Reading | None:
         if language == "zh" and len(letter := word_at(prose, index + 1)) == 1:
             return Reading(index + 2, f"的 {letter} 次方")
         return Reading(index + 1, word_for("^", language))
-    if figures in ("2", "3") and not negative:
-        return Reading(end, word_for(figures, language))
+    exponent = -int(figures) if negative else int(figures)
+    return Reading(
+        end, word_for(str(exponent), language) if exponent in (2, 3) else power(exponent, language)
+    )
+
+
+def power(exponent: int, language: str) -> str:
     if language == "zh":
-        return Reading(end, f"的{'负' * negative}{han_cardinal(int(figures))}次方")
-    return Reading(end, f"to the power of {'minus ' * negative}{cardinal(int(figures))}")
+        return f"的{'负' * (exponent < 0)}{han_cardinal(abs(exponent))}次方"
+    return f"to the power of {'minus ' * (exponent < 0)}{cardinal(abs(exponent))}"

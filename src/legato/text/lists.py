@@ -1,0 +1,55 @@
+"""The numbers and letters of list items, also where a list runs on within a line."""
+
+import re
+
+from legato.text.boundaries import word_before
+from legato.text.tape import LINE, PARAGRAPH, Tape, is_wide
+from legato.text.vocabulary import LABELS, LEADING, words
+
+_DIGITS = re.compile(r"[0-9]{0,4}")
+#: After these a number belongs to the sentence: "Go to step 2. Then ...".
+_TAKE_A_NUMBER = (LABELS | LEADING) - words("and or item point question answer option")
+
+
+class Lists:
+    def __init__(self) -> None:
+        #: The label of the item that would come next.
+        self._next = ""
+        #: Whether that item may come on this line.
+        self._runs_on = False
+
+    def item_at(self, prose: Tape, index: int, sentence_is_empty: bool) -> tuple[str, int] | None:
+        """The label at `index` and the end of its punctuation, if it starts an item."""
+        label = prose.run(_DIGITS, index) or prose.text[index]
+        end = index + len(label)
+        if len(label) > 3 or not prose.is_in(".)、）", end):
+            return None
+        if not self._may_start(prose, index, label, sentence_is_empty):
+            return None
+        mark = prose.text[end]
+        end += 1 + (mark == "." and prose.at(end + 1) == ")")
+        if prose.is_digit(end) or (mark == "." and prose.at(end) != " " and not is_wide(prose.at(end))):
+            return None
+        following = prose.after_space(end)
+        if prose.at(following) in ("", LINE, PARAGRAPH) or (label.isalpha() and prose.is_digit(following)):
+            return None
+        return (label, end) if label.isdigit() or label <= "h" or label == self._next else None
+
+    def saw(self, label: str) -> None:
+        # A list that gives its second item a line of its own does not run on.
+        self._runs_on = self._runs_on or label != self._next
+        self._next = str(int(label) + 1) if label.isdigit() else chr(ord(label) + 1)
+
+    def end_line(self) -> None:
+        self._runs_on = False
+
+    def _may_start(self, prose: Tape, index: int, label: str, sentence_is_empty: bool) -> bool:
+        behind = prose.before(index, 3).rstrip(" (（")[-1:]
+        if behind in LINE + PARAGRAPH + "•⁃◦‣":
+            return True
+        if label in ("1", "a"):
+            return sentence_is_empty or behind in ":："
+        if label != self._next or not (sentence_is_empty or self._runs_on):
+            return False
+        apart = prose.before(index, 1) in " ；;" and word_before(prose, index).lower() not in _TAKE_A_NUMBER
+        return sentence_is_empty or apart

@@ -1,0 +1,38 @@
+"""Whether text that has stopped coming has stopped at the end of a sentence."""
+
+import re
+
+from legato.text.readings.abbreviations import is_unfinished
+from legato.text.tape import Tape
+from legato.text.vocabulary import TERMINALS
+
+#: The last word, its punctuation, and any closing marks, spaces and emoji after that.
+_ENDING = re.compile(rf"([!#-'*-~\xc0-\u1fff]*?)([{TERMINALS}]+)([^\w{TERMINALS}]*)\Z")
+_ITEM = re.compile(r"(?:\A|[\n\f]|[:：] ?)\d{1,2}\. ?\Z")
+_YEAR = re.compile(r"(?:1[5-9]|20)\d\d")
+#: A whole number may get decimals, and a version or an address one more part.
+_OPEN_NUMBER = re.compile(r"(?:.*[^\d.,:/-])?(?:[\d,-]+|(?:\d+\.){2}\d+|(?<=v)\d+\.\d+)")
+_ADDRESS = re.compile(r"://|@|^www\.")
+_INITIALISM = re.compile(r"(?:[A-Z]\.)+[A-Z]")
+_HALF_OF_A_TIME = re.compile(r"[\d:]+[ap]")
+
+
+def looks_finished(prose: Tape, words: int, closed: bool) -> bool:
+    """`words` are in the sentence so far. `closed` says that markup has come after the prose's end."""
+    tail = prose.before(len(prose.text))
+    ending = _ENDING.search(tail)
+    if ending is None or prose.position == len(prose.text):
+        return False
+    word, marks, after = ending.groups()
+    # With nothing after it yet, a dot may be in the middle of something.
+    bare = not (after or closed)
+    if bare and _ADDRESS.search(word):
+        return marks != "?" and word.endswith((".com", ".org", ".net", ".html"))
+    if marks != ".":
+        return marks != ".."
+    if word[-1:].isdigit():
+        may_go_on = bare and _OPEN_NUMBER.fullmatch(word) and not _YEAR.fullmatch(word)
+        return not may_go_on and not _ITEM.search(tail)
+    if _INITIALISM.fullmatch(word):
+        return words > 3
+    return not is_unfinished(word) and not _HALF_OF_A_TIME.fullmatch(word)

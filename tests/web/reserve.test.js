@@ -50,11 +50,16 @@ test("a slow answer raises the reserve before any audio, within a bound", () => 
 
 function slow(levels, step = 0.1) {
   const watch = new LinkWatch();
-  return levels.some((level, at) => watch.observe(at * step, level));
+  let underruns = 0;
+  return levels.some((level, at) => {
+    if (level === 0 && levels[at - 1] > 0) underruns++;
+    return watch.observe(at * step, level, underruns);
+  });
 }
 
 test("a link is slow when the reserve keeps falling under 100 ms, or stays there", () => {
   assert.ok(slow([0.3, 0.05, 0.3, 0.05, 0.3, 0.05]));
+  assert.ok(slow([0.3, 0.05, 0, 0.8, 0.05]));
   assert.ok(slow(Array(35).fill(0.08)));
 });
 

@@ -17,6 +17,7 @@ import { SourceText } from "./timeline.js";
  * @property {string} [system]
  * @property {string} [greeting]
  * @property {string} [voice]
+ * @property {string} [language]
  *
  * @typedef {{role: string, content: string, interrupted: boolean}} StoredMessage
  * @typedef {{id: string, persona: string, demo: boolean, messages: StoredMessage[]}} Details
@@ -24,6 +25,8 @@ import { SourceText } from "./timeline.js";
 
 /** Milliseconds before each attempt to connect again; the last is repeated. */
 const BACK_OFF = [100, 500, 1000, 2000, 4000];
+/** The server ended the conversation, or refused something that it would refuse again. */
+const FINAL_CODES = [1000, 1008, 1009];
 const GIVE_UP_AFTER = 300_000;
 /** One second of the microphone is kept through a break in the link. */
 const KEPT_FRAMES = Math.floor(CAPTURE_RATE / FRAME);
@@ -44,9 +47,13 @@ export class Conversation {
   /** @type {Socket | undefined} */
   #socket;
   #format = "";
+  /** The last reply was cut short, so the user is probably speaking. */
+  #cutIn = false;
   /** Goes up at each stop, so that a step that was waiting can tell that it is no longer wanted. */
   #run = 0;
   #failures = 0;
+  /** Milliseconds that the server's last error asked us to wait. */
+  #retryAfter = 0;
   #closeMicrophone = () => {};
   /** @type {ArrayBuffer[]} */
   #keptFrames = [];
@@ -63,7 +70,11 @@ export class Conversation {
     this.#player = new Player(options, this.#events, {
       send: (message) => this.#socket?.send(message),
       abandon: () => this.interrupt(),
-      finished: (id, reason) => this.#events.emit("end", { id, reason }),
+      finished: (id, reason) => {
+        this.#events.emit("end", { id, reason });
+        this.#cutIn = reason === "cancelled";
+        void this.#followFormat();
+      },
     });
   }
 
@@ -105,10 +116,10 @@ export class Conversation {
     const run = this.#run;
     this.#player.output.want(true);
     try {
-      const { persona, system, greeting, voice } = this.#options;
+      const { persona, system, greeting, voice, language } = this.#options;
       const details = await (this.#id
         ? this.#server.request(this.#path)
-        : this.#server.request("v1/conversations", { persona, system, greeting, voice }));
+        : this.#server.request("v1/conversations", { persona, system, greeting, voice, language }));
       if (run === this.#run) this.#id = details.id;
       // The microphone comes first, so that the greeting is not spoken behind the browser's question.
       if (microphone && run === this.#run) await this.#listen(run);
@@ -213,7 +224,7 @@ export class Conversation {
     const socket = await this.#server.connect(`${this.#path}/live?${query}`, {
       message: (message) => this.#receive(message),
       audio: (bytes) => this.#player.audio(bytes),
-      lost: () => this.#reconnect(),
+      lost: (code) => (FINAL_CODES.includes(code) ? this.#stop("closed") : this.#reconnect()),
     });
     if (run !== this.#run) return socket.close();
     this.#socket = socket;
@@ -231,8 +242,8 @@ export class Conversation {
     this.#setState("reconnecting");
     while (run === this.#run && !this.#socket) {
       // The spread keeps all of a restarted server's clients from coming back at once.
-      const wait = BACK_OFF[Math.min(this.#failures++, BACK_OFF.length - 1)] * (1 + Math.random() / 2);
-      await new Promise((resolve) => setTimeout(resolve, wait));
+      const wait = Math.max(this.#retryAfter, BACK_OFF[Math.min(this.#failures++, BACK_OFF.length - 1)]);
+      await new Promise((resolve) => setTimeout(resolve, wait * (1 + Math.random() / 2)));
       try {
         // Unlike a socket, a request says why it was refused.
         if (run === this.#run) await this.#server.request(this.#path);
@@ -249,6 +260,7 @@ export class Conversation {
   /** @param {Message} message */
   #receive(message) {
     const { type, id, text } = message;
+    this.#retryAfter = 1000 * (message.retry_after ?? 0);
     if (type === "state") this.#enter(message.state);
     else if (type === "transcript") this.#events.emit("transcript", { text, final: message.final });
     else if (type === "error") this.#events.emit("error", errorOf(message));
@@ -277,8 +289,8 @@ export class Conversation {
       if (message.code === "taken_over") this.#stop("closed");
     } else {
       this.#player.receive(message);
-      if (type === "clear")
-        this.#events.emit("interrupted", { id, heard: this.#sourceOf(id).indexOf(message.heard) });
+      if (type !== "clear" || id !== this.#reply.id) return;
+      this.#events.emit("interrupted", { id, heard: this.#reply.source.indexOf(message.heard) });
     }
   }
 
@@ -292,14 +304,14 @@ export class Conversation {
   #enter(state) {
     if (state === "suspended") return this.#stop(state);
     this.#failures = 0;
-    const replied = this.#state === "speaking" && state === "listening";
     this.#setState(state);
-    if (replied && this.#player.idle) void this.#followFormat();
+    void this.#followFormat();
   }
 
   /** A socket's format is fixed, so a slow link or a broken codec takes a new socket, between turns. */
   async #followFormat() {
     const { format } = await this.#player.negotiate(this.#options.format);
-    if (format !== this.#format && this.#state === "listening") await this.#reconnect();
+    const quiet = this.#state === "listening" && this.#player.idle && !this.#cutIn;
+    if (quiet && format !== this.#format) await this.#reconnect();
   }
 }

@@ -49,7 +49,7 @@ export class Emitter {
   emit(type, event) {
     const listeners = this.#listeners.get(type);
     if (type === "error" && !listeners?.size) console.error("Legato:", event);
-    for (const listener of listeners ?? []) queueMicrotask(() => listener(event));
+    for (const listener of listeners ?? []) queueMicrotask(() => listeners?.has(listener) && listener(event));
   }
 }
 

@@ -190,6 +190,7 @@ export class Player {
     this.policy.restart();
     if (playback !== this.#queue[0]) return;
     playback.sink.hold(held);
+    this.#reportedAt = 0;
     this.#closeMouth(playback);
   }
 
@@ -267,7 +268,7 @@ export class Player {
   #watchLink({ format, sink, held }, now) {
     // The reserve also runs down when the text is late, but then the audio in hand ends in a pause.
     if (held || sink.endsInPause) this.#link.restart();
-    else if (format === "pcm" && this.#link.observe(now, sink.reserve)) this.#slowLink = true;
+    else if (format === "pcm" && this.#link.observe(now, sink.reserve, sink.underruns)) this.#slowLink = true;
   }
 
   /** @param {Playback} playback */

@@ -39,7 +39,7 @@ export class SpeakView {
     /** @type {{voices: {id: string, installed: boolean}[], default: string}} */
     const { voices, default: first } = await get("v1/audio/voices");
     const names = new Set([first, ...voices.filter((voice) => voice.installed).map((voice) => voice.id)]);
-    select.replaceChildren(...[...names].map((name) => new Option(name, name)));
+    select.replaceChildren(...[...names].map((name) => new Option(name.replace(/^piper:/, ""), name)));
     if (!this.#speaker) this.#makeSpeaker();
   }
 

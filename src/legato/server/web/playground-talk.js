@@ -152,6 +152,7 @@ export class TalkView {
     const { bubble } = this.#reply;
     bubble.textContent = bubble.textContent.slice(0, heard);
     bubble.classList.add("interrupted");
+    if (heard === 0) bubble.remove();
   }
 
   /** @param {Events["latency"]} latency */

@@ -73,7 +73,7 @@ export class ReservePolicy {
   }
 }
 
-/** Notices a reserve that keeps falling under 100 ms. Each second spent there counts as a further fall. */
+/** Notices a reserve that keeps falling under 100 ms. A second spent there, or running dry, is a further fall. */
 export class LinkWatch {
   /** @type {number[]} */
   #falls = [];
@@ -81,6 +81,7 @@ export class LinkWatch {
   #lowSince = null;
   /** A stream starts low by design, which is not a fall. */
   #recovered = false;
+  #underruns = 0;
 
   restart() {
     this.#lowSince = null;
@@ -90,17 +91,17 @@ export class LinkWatch {
   /**
    * @param {number} now
    * @param {number} reserve while more speech is awaited
+   * @param {number} underruns of the stream so far
    * @returns {boolean} whether the link is too slow
    */
-  observe(now, reserve) {
-    if (reserve >= LOW) {
-      this.#lowSince = null;
-      this.#recovered ||= reserve >= RECOVERED;
-      return false;
-    }
-    this.#lowSince ??= now;
-    if (this.#recovered || now - this.#lowSince >= LOW_FOR) {
-      this.#falls = [...this.#falls.filter((at) => now - at < FALLS_WITHIN), now];
+  observe(now, reserve, underruns) {
+    this.#falls = this.#falls.filter((at) => now - at < FALLS_WITHIN);
+    if (underruns > this.#underruns) this.#falls.push(now);
+    this.#underruns = underruns;
+    this.#lowSince = reserve < LOW ? (this.#lowSince ?? now) : null;
+    if (this.#lowSince === null) this.#recovered ||= reserve >= RECOVERED;
+    else if (this.#recovered || now - this.#lowSince >= LOW_FOR) {
+      this.#falls.push(now);
       this.#lowSince = now;
       this.#recovered = false;
     }

@@ -13,7 +13,7 @@ import { failure } from "./events.js";
  * @typedef {object} SocketListener
  * @property {(message: Message) => void} message
  * @property {(bytes: Uint8Array<ArrayBuffer>) => void} audio
- * @property {() => void} lost not called after `close`
+ * @property {(code: number) => void} lost with the close code; not called after `close`
  */
 
 const CONNECT_WITHIN = 10_000;
@@ -87,7 +87,7 @@ export class Socket {
   constructor(socket, listener) {
     this.#socket = socket;
     socket.binaryType = "arraybuffer";
-    socket.onclose = () => listener.lost();
+    socket.onclose = ({ code }) => listener.lost(code);
     socket.onmessage = ({ data }) =>
       typeof data === "string" ? listener.message(JSON.parse(data)) : listener.audio(new Uint8Array(data));
   }

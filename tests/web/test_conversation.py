@@ -1,0 +1,165 @@
+"""The Conversation class against the real server."""
+
+import httpx
+import numpy as np
+import pytest
+from playwright.sync_api import Error as PageError
+
+from tests.support.chirp import CLICK, count_breaks, largest_step
+
+LONG = "a reply that goes on and on for a good many words before it ends"
+#: Hands the page a message as if the server had sent it.
+INJECT = """(message) =>
+    recorder.sockets.at(-1).dispatchEvent(new MessageEvent("message", { data: JSON.stringify(message) }))"""
+
+
+def connect(tab, server, microphone=False, **options):
+    tab.make(server, "Conversation", reserve="steady", **options)
+    details = tab.run("(microphone) => client.start({ microphone })", microphone)
+    tab.wait_for("state", "event.state === 'listening'")
+    return details
+
+
+def take_turn(tab, text):
+    turns = len(tab.events("end"))
+    tab.run("(text) => client.say(text)", text)
+    tab.wait_for("end", count=turns + 1)
+    tab.wait("client.state === 'listening'")
+
+
+def history(tab, server):
+    return httpx.get(f"{server}/v1/conversations/{tab.run('client.id')}", trust_env=False).json()["messages"]
+
+
+def states(tab):
+    return [event["state"] for event in tab.events("state")]
+
+
+def test_a_typed_turn_is_answered_played_whole_and_timed(tab, server):
+    assert connect(tab, server)["demo"] is False
+    take_turn(tab, "🎉 hello")
+    reply = "".join(event["text"] for event in tab.events("reply"))
+    assert reply == "You said: 🎉 hello" == history(tab, server)[-1]["content"]
+    assert states(tab) == ["connecting", "listening", "thinking", "speaking", "listening"]
+    assert (
+        tab.run("([text, range]) => text.slice(...range)", [reply, tab.events("word")[-1]["range"]])
+        == "hello"
+    )
+    assert count_breaks(tab.pcm_of(tab.events("end")[0]["id"]), tab.rendered()) == 0
+    [latency] = tab.events("latency")
+    stages = [latency[name] for name in ("endOfTurn", "recognition", "firstToken", "firstAudio")]
+    assert sum(stages) == pytest.approx(latency["total"], abs=0.005)
+
+
+def test_an_interruption_leaves_the_words_that_were_heard(tab, server):
+    connect(tab, server)
+    tab.run("() => void client.on('word', ({ text }) => text === 'goes' && client.interrupt())")
+    tab.run("(text) => client.say(text)", LONG)
+    tab.wait_for("interrupted")
+    stored = history(tab, server)[-1]
+    assert stored["interrupted"] and stored["content"].startswith("You said: a reply that")
+    assert len(stored["content"].split()) <= len(tab.events("word"))
+    assert tab.events("interrupted")[0]["heard"] == len(stored["content"])
+    assert largest_step(tab.rendered()) < CLICK
+
+
+def test_hold_keeps_the_place_resume_goes_on_and_clear_drops_the_rest(tab, server):
+    connect(tab, server)
+    tab.run("client.say('short and sweet')")
+    tab.wait_for("start")
+    id = tab.events("start")[0]["id"]
+    tab.run(INJECT, {"type": "hold", "id": id})
+    tab.let_play(0.5)
+    assert not tab.rendered()[-6000:].any() and tab.events("end") == []
+    tab.run(INJECT, {"type": "resume", "id": id})
+    tab.wait_for("end")
+    assert count_breaks(tab.pcm_of(id), tab.rendered()) <= 1
+
+    tab.run("(text) => client.say(text)", LONG)
+    tab.wait_for("start", count=2)
+    # A typed turn makes the server clear the reply that is playing.
+    tab.run("client.say('no')")
+    tab.wait_for("end", count=3)
+    assert [event["reason"] for event in tab.events("end")] == ["complete", "cancelled", "complete"]
+    last = np.trim_zeros(tab.pcm_of(tab.events("end")[-1]["id"]))
+    np.testing.assert_array_equal(np.trim_zeros(tab.rendered())[-len(last) :], last)
+
+
+def test_it_connects_again_and_sends_what_was_typed_meanwhile(tab, server, link):
+    connect(tab, server, url=link.url)
+    take_turn(tab, "one")
+    link.refusing = True
+    link.drop()
+    tab.wait("client.state === 'reconnecting'")
+    tab.run("client.say('two')")
+    tab.let_play(0.3)
+    link.refusing = False
+    tab.wait_for("end", count=2)
+    assert [message["content"] for message in history(tab, server)][:3] == ["one", "You said: one", "two"]
+
+
+def test_it_does_not_take_a_conversation_back(open_tab, tab, site, server):
+    id = connect(tab, server)["id"]
+    take_turn(tab, "one")
+    other = open_tab(site)
+    assert len(connect(other, server, id=id)["messages"]) == 2
+    tab.wait_for("notice", "event.code === 'taken_over'")
+    take_turn(other, "two")
+    assert tab.run("[client.state, recorder.sockets.length]") == ["closed", 1]
+
+
+def test_a_deleted_conversation_is_not_retried(tab, server, link):
+    id = connect(tab, server, url=link.url)["id"]
+    link.refusing = True
+    link.drop()
+    tab.wait("client.state === 'reconnecting'")
+    httpx.delete(f"{server}/v1/conversations/{id}", trust_env=False)
+    link.refusing = False
+    tab.wait("client.state === 'closed'")
+    assert len(tab.events("error")) == 1
+    with pytest.raises(PageError, match="conversation"):
+        tab.run("client.start()")
+
+
+def test_an_idle_conversation_stays_paused_until_it_is_started_again(tab, serve):
+    connect(tab, serve(conversation={"idle_seconds": 1}))
+    tab.wait("client.state === 'suspended'")
+    tab.let_play(0.4)
+    assert tab.run("recorder.sockets.length") == 1 and tab.events("notice")[0]["code"] == "idle_warning"
+    tab.run("client.start({ microphone: false }).then(() => client.say('back'))")
+    tab.wait_for("reply")
+
+
+def test_a_slow_link_gets_opus_from_the_next_reply_on(tab, server, link):
+    connect(tab, server, url=link.url)
+    link.bytes_per_second = 24_000
+    tab.run("(text) => client.say(text)", LONG)
+    tab.wait("recorder.sockets.length === 2 && client.state === 'listening'")
+    take_turn(tab, "ok")
+    assert [event["format"] for event in tab.events("start")] == ["pcm", "opus"]
+
+
+def test_the_microphone_is_echo_cancelled_can_be_muted_and_is_let_go(open_tab, site, server):
+    spy = """{
+        const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+        navigator.mediaDevices.getUserMedia = async (wanted) => (globalThis.stream = await ask(wanted));
+    }"""
+    tab = open_tab(site, script=f"if (isSecureContext) {spy}")
+    connect(tab, server, microphone=True)
+    tab.wait_for("microphone", "event.level > 0")
+    assert tab.run("stream.getTracks()[0].getSettings().echoCancellation")
+    before = tab.run("() => ((client.muted = true), recorder.microphone.length)")
+    tab.wait(f"recorder.microphone.length > {before + 40}")
+    assert not any(tab.fetch("recorder.spoken()")[before * 1024 :])
+    assert tab.run("() => (client.close(), stream.getTracks()[0].readyState)") == "ended"
+
+
+def test_a_refused_microphone_is_explained_and_typing_still_works(open_tab, site, server):
+    refuse = (
+        "MediaDevices.prototype.getUserMedia = () => Promise.reject(new DOMException('', 'NotAllowedError'));"
+    )
+    tab = open_tab(site, script=f"if (isSecureContext) {refuse}")
+    connect(tab, server, microphone=True)
+    assert "Allow it in the browser's settings" in tab.events("error")[0]["message"]
+    take_turn(tab, "hi")
+    assert tab.events("end")[0]["reason"] == "complete"

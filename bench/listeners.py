@@ -9,7 +9,7 @@ bench`, from another process on the same cores: first audio is the arrival of th
 - The cancel closes the connection 0.2 s into one sentence of 5,000 characters. CPU has stopped at the start
   of the first 200 ms in which the server uses at most one clock tick (10 ms). The worst of 5.
 - Memory is the server's peak resident size: with 14 listeners, and then with 14 who each ask for 100,000
-  characters, half of them without any punctuation, for 8 s.
+  characters, half of them without any punctuation, for 10 s.
 """
 
 import asyncio
@@ -112,17 +112,21 @@ async def cancelling(server, client):
 
 
 async def long_listeners(client):
+    """Gives how many of them the server spoke to."""
+
     async def listen(number):
-        await asyncio.sleep(number * 0.1)
+        await asyncio.sleep(number * 0.25)
         async with speaking(client, (BOOK, ONE_SENTENCE)[number % 2]):
-            await asyncio.sleep(8)
+            await asyncio.sleep(10 - number * 0.25)
 
-    await asyncio.gather(*map(listen, range(14)))
+    outcomes = await asyncio.gather(*map(listen, range(14)), return_exceptions=True)
+    return outcomes.count(None)
 
 
-def memory_row(name, memory):
+def memory_row(name, memory, left_out=0):
     megabytes = memory.peak / 1e6
-    return name, f"{megabytes:.0f} MB", f"{MOST_MEGABYTES} MB", verdict(megabytes <= MOST_MEGABYTES)
+    figure = f"{megabytes:.0f} MB" + f", but {left_out} were refused or failed" * bool(left_out)
+    return name, figure, f"{MOST_MEGABYTES} MB", verdict(megabytes <= MOST_MEGABYTES and not left_out)
 
 
 async def rows(server, peer):
@@ -133,8 +137,8 @@ async def rows(server, peer):
         yield await short_behind_long(client)
         yield await cancelling(server, client)
         with watching_memory(server) as memory:
-            await long_listeners(client)
-        yield memory_row("Memory with 14 very long texts", memory)
+            served = await long_listeners(client)
+        yield memory_row("Memory with 14 very long texts", memory, 14 - served)
         await asyncio.sleep(1)
         yield await crowd(server, 24, peer)
 

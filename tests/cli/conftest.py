@@ -36,8 +36,9 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def legato(capfdbinary):
+def legato(capfdbinary, monkeypatch):
     """Runs the command in this process, which saves its start-up time."""
+    monkeypatch.setattr(os, "_exit", sys.exit)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stopped:

@@ -24,6 +24,7 @@ def test_version(legato):
     [
         (["sya"], "Did you mean 'say'?"),
         (["say", "--speed", "fast", "Hi"], "See `legato say --help`"),
+        (["say", "-5 degrees"], "Put -- before text"),
         (["say", "--voise", "x"], "--voice"),
         (["split", "-f", "missing.txt"], "Cannot read missing.txt: No such file"),
         (["split", "-f", "."], "Cannot read .: Is a directory"),
@@ -109,3 +110,7 @@ def test_serve_puts_flags_over_variables_and_keeps_the_rest(legato, monkeypatch)
 def test_serve_names_a_port_that_is_taken(legato):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in legato("serve", "--port", taken.getsockname()[1]).error
+
+
+def test_split_says_when_there_is_nothing_to_say(legato):
+    assert legato("split", "* * *") == (0, b"", "legato: The text has no words to say.\n")

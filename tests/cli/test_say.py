@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import sys
 import wave
@@ -71,6 +72,18 @@ def test_an_interruption_leaves_no_file_and_keeps_the_old_one(spawn, provider, f
     process.send_signal(stop)
     assert (process.wait(30), process.stderr.read()) == (128 + stop, b"")
     assert names_in(folder) == ["a.wav"] and (folder / "a.wav").read_bytes() == b"old"
+
+
+def test_ctrl_c_does_not_wait_for_a_download(spawn, folder, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as mute_hub:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{mute_hub.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(folder / "empty"))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        process = spawn("say", "Hi", "-o", "a.wav")
+        mute_hub.settimeout(120)
+        with mute_hub.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(30), process.stderr.read()) == (130, b"")
 
 
 def test_a_failure_gives_the_reason_and_leaves_no_file(legato, provider, folder):

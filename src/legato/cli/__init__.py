@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from legato.cli.messages import tell
+from legato.cli.signals import Terminated
 from legato.errors import Error, InvalidRequest, TooLarge, UnknownVoice
 
-_FAILED, _MISUSED, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
+_FAILED, _MISUSED, _SIGNALLED, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 128, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -17,9 +18,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _run(arguments)
     except KeyboardInterrupt:
         status = _INTERRUPTED
+    except Terminated as stop:
+        status = _SIGNALLED + stop.signal
     except BrokenPipeError:
-        # The reader has seen enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = _BROKEN_PIPE
     except Error as error:
         tell(error.message)
@@ -32,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             raise
         tell(f"{type(error).__name__}: {error}. Set PYTHONDEVMODE=1 to see where.")
         status = _FAILED
+    if status > _SIGNALLED:
+        # Drafts are gone by now. An orderly exit would wait for a download, which cannot be cancelled.
+        os._exit(status)
     sys.exit(status)
 
 
@@ -51,7 +55,10 @@ def _run(arguments: Sequence[str] | None) -> int:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "legato")
         message = error.format_message()
-        tell(f"{message if message.endswith(('.', '?')) else message + '.'} See `{command} --help`.")
+        message += "" if message.endswith((".", "?")) else "."
+        if any(word.startswith("-") and " " in word.partition("=")[0] for word in words):
+            message += " Put -- before text that starts with a dash."
+        tell(f"{message} See `{command} --help`.")
         return error.exit_code
     sys.stdout.flush()
     return status if isinstance(status, int) else 0

@@ -94,20 +94,9 @@ def split(
     as_json: Annotated[bool, Option("--json", help="One object a line, with text, spoken and span.")] = False,
 ) -> None:
     """Show each sentence as it would be spoken. Needs no model."""
-    import json
+    from legato.cli import reading, split
 
-    from legato.cli.reading import read_text
-    from legato.config import Settings
-    from legato.speech.options import Options
-    from legato.text.sentences import split
-
-    Options(language=language)  # checks it
-    table = Settings().pronunciations
-    for sentence in split(
-        read_text(words, file, encoding), language=language, markup=markup, pronunciations=table
-    ):
-        fields = {"text": sentence.text, "spoken": sentence.spoken, "span": sentence.span}
-        print(json.dumps(fields, ensure_ascii=False) if as_json else sentence.spoken, flush=True)
+    split.run(reading.read_text(words, file, encoding), language, markup, as_json)
 
 
 @app.command()

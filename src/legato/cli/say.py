@@ -1,9 +1,7 @@
 """`legato say`: play or save speech, with its timeline and subtitles."""
 
 import os
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,6 +13,7 @@ from legato.audio.formats import format_of
 from legato.cli import subtitles
 from legato.cli.messages import tell
 from legato.cli.progress import progress_bar
+from legato.cli.signals import terminating_cleanly
 from legato.cli.timeline import Timeline
 from legato.config import Settings
 from legato.errors import InvalidRequest
@@ -65,7 +64,7 @@ def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], t
     timeline = Timeline()
     source: list[str] = []
 
-    with _terminating_cleanly(), ExitStack() as stack:
+    with terminating_cleanly(), ExitStack() as stack:
         # Opened first and finished last: a bad name costs no work, and a failure leaves none of the files.
         write_timeline = stack.enter_context(_text_file(targets.timeline)) if targets.timeline else None
         write_subtitles = stack.enter_context(_text_file(targets.subtitles)) if targets.subtitles else None
@@ -135,18 +134,3 @@ def _text_file(path: Path) -> Iterator[Callable[[str], object]]:
         except OSError as error:
             raise InvalidRequest(f"Cannot write {path}: {error.strerror}.") from None
         yield lambda content: draft.write_bytes(content.encode())
-
-
-@contextmanager
-def _terminating_cleanly() -> Iterator[None]:
-    """Let `kill` and a closed terminal unwind as Ctrl-C does, so that drafts are removed."""
-
-    def stop(number: int, _: object) -> None:
-        sys.exit(128 + number)
-
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
-                if signal.getsignal(number) is signal.SIG_DFL:
-                    restore.callback(signal.signal, number, signal.signal(number, stop))
-        yield

@@ -1,0 +1,25 @@
+"""Lets `kill` and a closed terminal unwind a command as Ctrl-C does, so that its drafts are removed."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+
+class Terminated(BaseException):
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
+@contextmanager
+def terminating_cleanly() -> Iterator[None]:
+    def stop(number: int, _: object) -> None:
+        raise Terminated(number)
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+                # Under nohup, SIGHUP stays ignored.
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    restore.callback(signal.signal, number, signal.signal(number, stop))
+        yield

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib.util
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -47,8 +47,3 @@ def unknown_voice(engine: str, voice: str, known: Collection[str]) -> UnknownVoi
     close = [by_lower_case[name] for name in difflib.get_close_matches(voice.lower(), by_lower_case, 3, 0.5)]
     hint = f"Did you mean {' or '.join(close)}?" if close else f"Use one of {', '.join([*known][:10])}."
     return UnknownVoice(f"{engine} has no voice {voice!r:.80}. {hint}", param="voice")
-
-
-def stamp(paths: Iterable[Path]) -> str:
-    """Changes when one of these files does. For fingerprints."""
-    return ";".join(f"{path}:{path.stat().st_size}:{path.stat().st_mtime_ns}" for path in paths)

@@ -22,7 +22,7 @@ from legato.audio.pcm import soft_limit
 from legato.engines.base import Output, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.live import ClauseEngine
-from legato.engines.local import NO_SOUND, files_by_name, missing_extra, stamp, thread_count, unknown_voice
+from legato.engines.local import NO_SOUND, files_by_name, missing_extra, thread_count, unknown_voice
 from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Samples
 
@@ -166,7 +166,7 @@ class SupertonicEngine(ClauseEngine):
         model = self._model = self._model or _Model(folder, self._settings.device, self._settings.steps)
         list(model.speak(Phrase("Ready.", voice), style, self._language_tag("en")))
         self.sample_rate = model.sample_rate
-        files = stamp([*_graph_files(folder), *styles.values()])
+        files = [(str(path), path.stat().st_mtime_ns) for path in (*_graph_files(folder), *styles.values())]
         self.fingerprint = f"{self._model_name} {self._settings.steps} {files}"
         return model, style
 

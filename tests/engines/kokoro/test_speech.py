@@ -154,6 +154,12 @@ def test_the_stages_give_the_sound_of_the_whole_graph(settings):
     assert snr(whole, end.value.value.samples) > 20
 
 
+def test_each_voice_has_a_fingerprint_of_its_own(engine):
+    for voice in ("af_heart", "bm_george"):
+        engine.load(voice)
+    assert len({engine.fingerprint_of("af_heart"), engine.fingerprint_of("bm_george"), None}) == 3
+
+
 def test_a_stream_has_exact_times_and_visemes(engine, settings):
     text = "It costs $5."
     engine.aclose = legato.Engine.aclose.__get__(engine)  # the other tests still need its voices

@@ -29,6 +29,7 @@ class _Voice:
     styles: Samples
     british: bool
     chinese: chinese.ChineseReader | None
+    fingerprint: str
     gain: float = 1.0
 
     def speak(self, phrase: Phrase) -> Iterator[Output]:
@@ -57,7 +58,6 @@ class KokoroEngine(Engine):
         self._files = Files(setup.settings)
         self._loading = threading.Lock()
         self._model: Model | None = None
-        self._model_digest = ""
         self._chinese: chinese.ChineseReader | None = None
         self._loaded: dict[str, _Voice] = {}
 
@@ -80,6 +80,10 @@ class KokoroEngine(Engine):
 
     def can_say(self, voice: str, language: str) -> bool:
         return language.partition("-")[0] in self._languages(voice)
+
+    def fingerprint_of(self, voice: str) -> str | None:
+        loaded = self._loaded.get(voice)
+        return loaded.fingerprint if loaded else None
 
     def synthesize(self, phrase: Phrase) -> Iterator[Output]:
         yield from self._voice(phrase.voice).speak(phrase)
@@ -108,10 +112,10 @@ class KokoroEngine(Engine):
         styles = self._files.styles(name)
         model = self._model
         if model is None:
-            source, self._model_digest = self._files.model()
-            model = self._model = Model(source, self._model_digest, setup.data_dir, setup.settings.device)
-        self.fingerprint = hashlib.sha256(f"{self._model_digest} {self._files.stamp()}".encode()).hexdigest()
-        voice = _Voice(model, styles, name.startswith(("bf_", "bm_")), reader)
+            source, digest = self._files.model()
+            model = self._model = Model(source, digest, setup.data_dir, setup.settings.device)
+        fingerprint = f"{model.digest} {hashlib.sha256(styles.tobytes()).hexdigest()}"
+        voice = _Voice(model, styles, name.startswith(("bf_", "bm_")), reader, fingerprint)
         *_, sound = voice.speak(Phrase(_WARM_UP[language], name, language))
         return replace(voice, gain=_gain_for(np.asarray(sound)))
 

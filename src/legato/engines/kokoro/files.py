@@ -7,7 +7,7 @@ import numpy as np
 
 from legato import models
 from legato.config.engines import EngineSettings
-from legato.engines.local import files_by_name, stamp, unknown_voice
+from legato.engines.local import files_by_name, unknown_voice
 from legato.errors import EngineFailed
 from legato.events import Samples
 
@@ -55,10 +55,6 @@ class Files:
         raise EngineFailed(
             f"There is no model.onnx in {self._model_dir}. Put {_MODEL} of {_REPO} there, or unset model_dir."
         )
-
-    def stamp(self) -> str:
-        """Changes when one of the user's own voice files does."""
-        return stamp(self._own_voices().values())
 
     def check(self, voice: str) -> None:
         names = self.names()

@@ -3,15 +3,16 @@
     python -m bench.recognition [SIZE ...]        # tiny base small, or any value of recognizer.model
 
 Questions are spoken by a Piper voice and given to the model as turns, with the language detected and the
-threads that the server would use. Synthetic speech is cleaner than real speech, so compare the error rates
-with each other only. `full` is Whisper as trained, on one question in four because it is slow. `short` encodes
-the speech and a second more. `short + silence` also fills the window with encoded silence, and is what
-Legato runs. Both go back to the full window when the result is doubtful, and that time is counted.
+threads that the server would use. Such speech is cleaner than a person's, so compare the error rates only
+with each other. The last question lasts about 7 s, as much as a long turn usually leaves for its end.
 
-A turn has 0.4 s of silence in which to be recognised, and the time after that delays the reply. One after
-another, the models take about 1.6 s from the end of speech to first audio. With 0.15 s to the first token and
-0.15 s more to first audio, being 1.5 times sooner leaves recognition 0.65 s, and 2.5 times sooner 0.22 s,
-when it starts after 0.12 s of silence.
+`full` is Whisper as it was trained, on one question in six because it is slow. `short` encodes the speech and
+a second more. `short + silence` also fills the window with encoded silence, and is what Legato runs. Both go
+back to the full window when the result is doubtful, and that time is counted.
+
+One after another, the models take about 1.6 s from the end of speech to first audio. Recognition starts after
+0.12 s of silence, and 0.3 s go to the first token and the first audio. So being 1.5 times sooner leaves it
+0.65 s, the target for the longest question, and 2.5 times sooner 0.22 s, the aim for the median.
 """
 
 import statistics
@@ -45,6 +46,7 @@ QUESTIONS = (
     "Why is the sky blue?",
     "The parcel never arrived, and nobody answers the phone when I call.",
     "What time is it?",
+    "When I was a student I spent a summer on a farm in the north, and I have never slept so well since.",
 )
 
 
@@ -71,7 +73,7 @@ def main(sizes):
     print(f"{len(clips)} questions, {threads} thread(s)\n")
     print(
         "| Model | Window | Median | Longest | CPU | Word errors "
-        f"| Target, {TARGET_SECONDS} s | Aim, {AIM_SECONDS} s |\n|---|---|---|---|---|---|---|---|"
+        f"| Longest in {TARGET_SECONDS} s | Median in {AIM_SECONDS} s |\n|---|---|---|---|---|---|---|---|"
     )
     for size in sizes:
         folder, silence = model_folder(size, Settings().data_dir), None
@@ -81,13 +83,11 @@ def main(sizes):
             model.warm()
             silence = model.silence
             median, longest, cpu, errors = measure(
-                model, dict([*clips.items()][:: 4 if name == "full" else 1])
+                model, dict([*clips.items()][:: 6 if name == "full" else 1])
             )
             cells = [f"{seconds * 1000:.0f} ms" for seconds in (median, longest, cpu)]
-            cells += [
-                f"{errors:.1%}",
-                *("met" if median <= most else "missed" for most in (TARGET_SECONDS, AIM_SECONDS)),
-            ]
+            verdicts = (longest <= TARGET_SECONDS, median <= AIM_SECONDS)
+            cells += [f"{errors:.1%}", *("met" if met else "missed" for met in verdicts)]
             print(f"| {size} | {name} | {' | '.join(cells)} |", flush=True)
 
 

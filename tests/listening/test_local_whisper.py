@@ -115,7 +115,7 @@ def test_a_doubtful_result_is_tried_again_in_the_full_window(tiny, speech, windo
     # This window cuts most of the speech off.
     model = WhisperModel(tiny, window=Window(shortest=1, after_speech=-10, silence_step=0))
     clip = Clip(pcm, 3)
-    assert model.transcribe(clip, "en", retry=False) == ""
+    assert model.transcribe(clip, "en", retry=False) is None
     assert word_error_rate(text, model.transcribe(clip, "en")) == 0
     assert windows[-1] == FULL_WINDOW
 

@@ -31,7 +31,7 @@ def created_at(niceness: int, create: Callable[[], T]) -> T:
     """Create a model whose native threads run this much nicer than the caller. Blocks.
 
     On Linux niceness belongs to a thread and passes to the threads that it starts; elsewhere this changes
-    nothing. Only the model's own threads stay nice: a starved Python thread could be holding the GIL.
+    nothing. `create` must do little in Python, since a starved thread could be holding the GIL.
     """
 
     def lowered() -> T:

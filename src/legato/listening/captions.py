@@ -25,8 +25,8 @@ class ClipReader(Protocol):
     async def final(self, clip: Clip, before: str) -> str:
         """The clip's words, as soon as possible."""
 
-    async def caption(self, clip: Clip, before: str) -> str:
-        """The same when there is time, never delaying `final`. May be "" if the words are in doubt."""
+    async def caption(self, clip: Clip, before: str) -> str | None:
+        """The same when there is time, never delaying `final`. None if the words are in doubt."""
 
 
 class ClipRecognition(Recognition):
@@ -106,7 +106,7 @@ class ClipRecognition(Recognition):
             return False
         clip = self._audio.clip(start, cut)
         words = await self._reader.caption(clip, before) if clip else ""
-        if clip and not words:
+        if words is None:
             return False
         self._settled = (cut, joined([before, words]))
         return True

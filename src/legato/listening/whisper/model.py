@@ -19,6 +19,7 @@ from ctranslate2 import StorageView, models
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from legato.ctranslate.threads import created_at
 from legato.errors import EngineFailed
 from legato.events import Pcm
 from legato.listening import wording
@@ -56,13 +57,13 @@ class WhisperModel:
         device: str = "cpu",
         threads: int = 1,
         jobs: int = 1,
+        niceness: int = 0,
         window: Window | None = None,
     ) -> None:
         try:
-            self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-            self._model = models.Whisper(
-                str(folder), device, compute_type="int8", inter_threads=jobs, intra_threads=threads
-            )
+            self._tokenizer = _tokenizer(folder)
+            options = {"compute_type": "int8", "inter_threads": jobs, "intra_threads": threads}
+            self._model = created_at(niceness, lambda: models.Whisper(str(folder), device, **options))
         except Exception as error:  # The tokenizer raises a bare Exception.
             raise EngineFailed(
                 f"Cannot load the Whisper model in {folder} on {device} ({first_line(error)}). "
@@ -70,7 +71,7 @@ class WhisperModel:
             ) from error
         self._window = window or Window()
         self._end_of_text = self._tokenizer.token_to_id("<|endoftext|>")
-        # A GPU encodes the full window in a few milliseconds.
+        # A GPU has time for the full window.
         self._shortens = device == "cpu"
         self.silence: NDArray[np.float32] | None = None
 
@@ -94,10 +95,10 @@ class WhisperModel:
         before: str = "",
         retry: bool = True,
         stop: threading.Event | None = None,
-    ) -> str:
+    ) -> str | None:
         """The words in at most 30 s of audio, which follow the words `before`.
 
-        Without `retry`, a doubtful result is "". Setting `stop` raises CancelledError at the next stage.
+        Without `retry`, a doubtful result is None. Setting `stop` raises CancelledError at the next stage.
         """
 
         def check() -> None:
@@ -109,7 +110,7 @@ class WhisperModel:
         decoding = self.decode(clip, seconds, _code(language), before, check)
         if guards.is_doubtful(decoding, clip.voiced_seconds) and (seconds < FULL_WINDOW or before):
             if not retry:
-                return ""
+                return None
             decoding = self.decode(clip, FULL_WINDOW, _code(language), "", check)
         if guards.is_noise(decoding):
             return ""
@@ -175,6 +176,12 @@ class WhisperModel:
             return start
         context = self._tokenizer.encode(f" {before}", add_special_tokens=False).ids
         return [previous, *context[-_CONTEXT_TOKENS:], *start]
+
+
+@functools.lru_cache(maxsize=1)
+def _tokenizer(folder: Path) -> Tokenizer:
+    """Shared by the copies of a model, since loading it holds the GIL."""
+    return Tokenizer.from_file(str(folder / "tokenizer.json"))
 
 
 def _code(language: str | None) -> str | None:

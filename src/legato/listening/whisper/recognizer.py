@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from legato.config import Settings
-from legato.ctranslate.threads import BEHIND_SPEECH, WHEN_IDLE, abandonable, created_at, job_shape
+from legato.ctranslate.threads import BEHIND_SPEECH, WHEN_IDLE, abandonable, job_shape
 from legato.errors import EngineFailed, InvalidRequest
 from legato.listening.activity import VoiceDetector
 from legato.listening.base import Recognition, Recognizer
@@ -19,6 +19,7 @@ from legato.listening.whisper.files import model_folder
 from legato.listening.whisper.model import WhisperModel
 from legato.models import first_line
 
+# The largest that keeps a turn of any length within the target of bench/recognition.py.
 DEFAULT_MODEL = "base"
 
 
@@ -26,13 +27,11 @@ class _Lane:
     """A copy of the model with its own threads. Decoding cannot be interrupted, so captions get a lane."""
 
     def __init__(self, folder: Path, device: str, niceness: int, jobs: int, threads: int) -> None:
-        self.model = created_at(
-            niceness, lambda: WhisperModel(folder, device=device, jobs=jobs, threads=threads)
-        )
+        self.model = WhisperModel(folder, device=device, jobs=jobs, threads=threads, niceness=niceness)
         # Each turn has at most one job in a lane, so the conversations bound the queue.
         self._waiters = ThreadPoolExecutor(jobs, "legato-whisper")
 
-    async def read(self, clip: Clip, language: str | None, before: str, *, retry: bool) -> str:
+    async def read(self, clip: Clip, language: str | None, before: str, *, retry: bool) -> str | None:
         stop = threading.Event()
         job = partial(self.model.transcribe, clip, language, before=before, retry=retry, stop=stop)
         try:
@@ -52,9 +51,9 @@ class _Reader:
     language: str | None
 
     async def final(self, clip: Clip, before: str) -> str:
-        return await self._lane(0).read(clip, self.language, before, retry=True)
+        return await self._lane(0).read(clip, self.language, before, retry=True) or ""
 
-    async def caption(self, clip: Clip, before: str) -> str:
+    async def caption(self, clip: Clip, before: str) -> str | None:
         return await self._lane(-1).read(clip, self.language, before, retry=False)
 
     def _lane(self, index: int) -> _Lane:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from legato.engines.base import Engine as Engine
     from legato.engines.base import Phrase as Phrase
     from legato.engines.base import Sound as Sound
+    from legato.engines.base import VoiceInfo as VoiceInfo
     from legato.engines.base import WordTime as WordTime
     from legato.errors import EngineFailed as EngineFailed
     from legato.errors import Error as Error
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "audio.mp3": "Mp3FrameReader",
     "config": "Settings",
-    "engines.base": "Engine Phrase Sound WordTime",
+    "engines.base": "Engine Phrase Sound VoiceInfo WordTime",
     "errors": "EngineFailed Error InvalidRequest Overloaded TooLarge Unauthorized UnknownVoice",
     "events": "Audio Skipped Timing Viseme Word",
     "server.app": "create_app",

@@ -54,6 +54,21 @@ def test_every_public_name_loads():
     assert all(getattr(legato, name).__name__ == name for name in legato.__all__)
 
 
+def test_an_own_engines_voices_are_listed_and_its_exception_is_the_cause():
+    class Broken(legato.Engine):
+        def voices(self):
+            return [legato.VoiceInfo("b", ("en",))]
+
+        def synthesize(self, phrase):
+            yield 1 / 0
+
+    with legato.Speaker("broken:a", engines={"broken": Broken()}) as speaker:
+        assert legato.VoiceInfo("broken:b", ("en",)) in speaker.voices()
+        with pytest.raises(legato.EngineFailed, match="broken:a raised ZeroDivisionError") as raised:
+            list(speaker.stream("Hello."))
+    assert isinstance(raised.value.__cause__, ZeroDivisionError)
+
+
 def test_many_threads_share_a_speaker(speaker):
     with ThreadPoolExecutor(8) as threads:
         sounds = list(threads.map(lambda _: Heard(speaker.stream(SENTENCE * 2)).pcm, range(16)))
@@ -137,7 +152,7 @@ async def test_astream_takes_every_kind_of_text(speaker):
         for word in ("Hello ", "there", "."):
             yield word
 
-    for text in ("Hello there.", ["Hello ", "there."], tokens()):
+    for text in ("Hello there.", ["Hello ", "there.", None], tokens()):
         async with speaker.astream(text, sample_rate=16000) as stream:
             heard = Heard([event async for event in stream])
         assert stream.sample_rate == 16000

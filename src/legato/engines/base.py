@@ -60,6 +60,8 @@ class Engine(ABC):
     speeds: tuple[float, float] = (0.25, 4.0)
     #: The most characters in one phrase.
     max_characters: int = 400
+    #: The cores that one step of a local engine keeps busy.
+    cores: int = 1
     #: Every setting that changes the sound, for the cache's keys. None keeps the engine out of the cache.
     fingerprint: str | None = None
 

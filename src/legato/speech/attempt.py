@@ -14,7 +14,7 @@ from legato.audio.pcm import to_pcm, to_samples
 from legato.audio.tempo import Tempo
 from legato.engines.base import Output, Phrase, Sound, WordTime
 from legato.engines.live import LiveEngine, Rest
-from legato.errors import EngineFailed
+from legato.errors import EngineFailed, Error
 from legato.speech.options import Options
 from legato.speech.passage import Passage
 from legato.speech.resources import Resources
@@ -91,7 +91,7 @@ class Attempt:
             try:
                 return step()
             finally:
-                self._work_seconds += time.perf_counter() - began
+                self._work_seconds += (time.perf_counter() - began) * self._voice.engine.cores
 
         reserve = self.reserve()
         if reserve is None:
@@ -99,7 +99,7 @@ class Attempt:
         return await self._resources.scheduler.run(timed, asyncio.get_running_loop().time() + reserve)
 
     async def items(self) -> AsyncGenerator[Item, None]:
-        """The engine's output at the stream's speed. Any failure, and no sound at all, is EngineFailed."""
+        """The engine's output at the stream's speed. Any failure, and no sound at all, is an Error."""
         factor = self._audience.options.speed / self._engine_speed
         tempo: Tempo | None = None
         try:
@@ -115,8 +115,10 @@ class Attempt:
                             sound = Sound(to_pcm(tempo.feed(to_samples(sound.samples))), sound.sample_rate)
                         if len(sound.samples):
                             yield sound
+        except Error:
+            raise
         except Exception as error:
-            raise EngineFailed(describe(error), retry_after=getattr(error, "retry_after", None)) from error
+            raise EngineFailed(f"{self._voice.id} raised {describe(error)}") from error
         if self._rate is None:
             raise EngineFailed(f"{self._voice.id} gave no audio.")
         if tempo and len(rest := tempo.flush()):

@@ -97,6 +97,9 @@ class Bridge:
 
     def push(self, piece: object) -> Future[None] | None:
         """Returns something to wait for, whenever enough text has gone by that it may be piling up."""
+        # OpenAI's chat streams hold None wherever a chunk has no text.
+        if piece is None:
+            return None
         if not isinstance(piece, str):
             raise InvalidRequest(f"The text source gave {type(piece).__name__}; it must give strings.")
         self.call(lambda utterance: utterance.push(piece))

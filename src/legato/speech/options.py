@@ -78,7 +78,7 @@ class Options:
     def from_arguments(cls, arguments: Mapping[str, Any], **defaults: Any) -> Self:
         """From keyword arguments, where an unknown one is a mistake."""
         for name in arguments.keys() - _NAMES:
-            close = difflib.get_close_matches(name, _NAMES, 1)
+            close = [known for known in _NAMES if name in known] or difflib.get_close_matches(name, _NAMES, 1)
             hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(_NAMES)}."
             raise InvalidRequest(f"There is no option {name}. {hint}", param=name)
         return cls.parse(arguments, **defaults)

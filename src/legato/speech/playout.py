@@ -105,6 +105,7 @@ class Playout:
         self._report_failures()
         if self.engine is None and cause:
             self.failure = EngineFailed(cause.message, retry_after=cause.retry_after)
+            self.failure.__cause__ = cause.__cause__
 
     def _report_failures(self, *, unless: bool = False) -> None:
         failed, self._failed = self._failed, []

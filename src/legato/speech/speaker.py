@@ -11,7 +11,7 @@ from typing import Self, TypeAlias, Unpack
 from legato.audio.files import AudioFile
 from legato.audio.formats import format_of
 from legato.config import Settings
-from legato.engines.base import Engine
+from legato.engines.base import Engine, VoiceInfo
 from legato.errors import InvalidRequest
 from legato.events import Audio, Event, Pcm, Skipped
 from legato.speech.bridge import Bridge, LoopThread
@@ -40,6 +40,8 @@ class Speaker:
     ) -> None:
         """`engines` adds engines of your own by name: `{"mine": MyEngine()}` gives the voices `mine:...`."""
         settings = settings or Settings()
+        if not isinstance(settings, Settings):
+            raise InvalidRequest("settings must be a legato.Settings, such as legato.Settings(**values).")
         if voice is not None:
             named = Options(voice=os.fspath(voice) if isinstance(voice, os.PathLike) else voice).voice
             settings = settings.model_copy(update={"voice": named})
@@ -73,6 +75,10 @@ class Speaker:
     ) -> None:
         """Write a file, whole or not at all, in the format that its name ends with unless one is given."""
         self._save(text, path, _chunks_to(on_chunk), **options)
+
+    def voices(self) -> list[VoiceInfo]:
+        """The voices that the engines know of, named `engine:name`."""
+        return self._home.submit(self._service.voices()).result() or []
 
     def close(self) -> None:
         """Cancel all streams, and free the models, connections and threads."""

@@ -135,8 +135,8 @@ class Take:
         patience = stage.resources.settings.timeouts.fallback
         waiting = stage.cast.understudies(self.asked)
         self._racers[stage.tasks.start(self._perform(None))] = self.asked
-        # A live engine that is silent is waiting for words.
-        due = float("inf") if isinstance(self.asked.engine, LiveEngine) else loop.time() + patience
+        # A local engine that is silent is at work or waiting for words, and a rival would only slow it.
+        due = loop.time() + patience if self.asked.remote else float("inf")
         errors: list[Error] = []
         while self._racers:
             racing = waiting and not self.voice and due < float("inf")

@@ -61,7 +61,6 @@ class TimedProvider(OpenAISpeech):
 
 
 def provide(pipe):
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
     gc.disable()
     with TimedProvider() as provider:
         pipe.send(provider.settings())

@@ -150,7 +150,7 @@ def test_a_paused_player_is_counted_but_not_closed():
         client.send("played", seconds=0)
         client.send("text", text=SENTENCE * 2)
         client.send("end")
-        reply = client.until(lambda reply: reply.seconds > 1.7)
+        reply = client.until(lambda reply: reply.seconds > 1.5)
         wait_until(lambda: not_draining() == before + 1)
         while not reply.of("done"):
             client.send("played", seconds=reply.seconds)

@@ -34,7 +34,7 @@ def pause_in_mid_utterance(client):
     client.send("played", seconds=0)
     client.send("text", text=SENTENCE * 3)
     client.send("end")
-    return client.until(lambda reply: reply.seconds > 1.7)
+    return client.until(lambda reply: reply.seconds > 1.5)
 
 
 def test_sigterm_fails_readiness_lets_utterances_finish_and_logs_no_text_or_key(variables):

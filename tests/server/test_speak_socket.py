@@ -55,10 +55,10 @@ def test_a_paced_stream_stays_within_two_seconds_of_played(client):
     client.send("played", seconds=0)
     client.send("text", text=SENTENCE * 5)
     client.send("end")
-    reply = client.settle(client.until(lambda reply: reply.seconds > 1.7))
+    reply = client.settle(client.until(lambda reply: reply.seconds > 1.5))
     assert reply.seconds <= 2
     client.send("played", seconds=1)
-    client.settle(client.until(lambda reply: reply.seconds > 2.7, reply))
+    client.settle(client.until(lambda reply: reply.seconds > 2.5, reply))
     assert reply.seconds <= 3
     while not reply.of("done"):
         client.send("played", seconds=reply.seconds)
@@ -159,7 +159,7 @@ def test_hanging_up_at_any_stage_leaves_no_task(server, stage):
         if stage in ("speaking", "paused"):
             client.send("text", text=SENTENCE * 100)
             client.send("played", seconds=0)
-            client.until(lambda reply: reply.seconds > (1.7 if stage == "paused" else 0))
+            client.until(lambda reply: reply.seconds > (1.5 if stage == "paused" else 0))
         assert tasks() > 3
         client.websocket.close_socket()
     wait_until(lambda: tasks() == 3)

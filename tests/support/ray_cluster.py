@@ -33,7 +33,11 @@ def running_ray(config, env):
             "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
             "RAY_DEDUP_LOGS": "0",
             "RAY_memory_monitor_refresh_ms": "0",
-            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+            # Ray gives its agent a fixed 15 s to start. On a busy machine, compiling imports takes longer.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "RAY_raylet_start_wait_time_s": "60",
+            "RAY_worker_register_timeout_seconds": "180",
             "PYTHONUNBUFFERED": "1",
         }
         url.log_path = Path(home, "driver.log")

@@ -36,6 +36,7 @@ async def relay_events(socket: Socket, utterance: Utterance, id: UtteranceId, fo
                     await socket.send(messages.timing(id, event))
                 else:
                     await socket.send(messages.skipped(id, event))
+                del event  # Hundreds of streams would each keep a chunk while they wait for the next.
         except Error as error:
             record.error = error
         except Exception:

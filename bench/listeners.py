@@ -63,12 +63,15 @@ async def speaking(client, text):
             await task
 
 
-async def crowd(server, listeners, peer):
-    report = await measure(Target(server), itertools.cycle(REPLIES), listeners, duration=20, ramp=6)
+async def crowd(server, listeners):
+    return await measure(Target(server), itertools.cycle(REPLIES), listeners, duration=20, ramp=6)
+
+
+def crowd_row(report, peer):
     p50, p95 = (percentile(report.first_audio, rank) for rank in (50, 95))
     faults = len(report.stalls), report.refusals, report.failures.total()
     return (
-        f"{listeners} listeners" + " (the aim)" * (listeners > 14),
+        f"{report.listeners} listeners" + " (the aim)" * (report.listeners > 14),
         f"p50 {p50 * 1000:.0f} ms, p95 {p95 * 1000:.0f} ms over {report.replies} replies; "
         + "{} stalls, {} refused, {} failed".format(*faults),
         f"no stall, p95 below piper-tts's median alone ({peer * 1000:.0f} ms)",
@@ -123,24 +126,25 @@ async def long_listeners(client):
     return outcomes.count(None)
 
 
-def memory_row(name, memory, left_out=0):
+def memory_row(name, memory, left_out):
     megabytes = memory.peak / 1e6
-    figure = f"{megabytes:.0f} MB" + f", but {left_out} were refused or failed" * bool(left_out)
+    figure = f"{megabytes:.0f} MB" + f", but {left_out} requests were refused or failed" * bool(left_out)
     return name, figure, f"{MOST_MEGABYTES} MB", verdict(megabytes <= MOST_MEGABYTES and not left_out)
 
 
 async def rows(server, peer):
     async with aclosing(Client(Target(server))) as client:
         with watching_memory(server) as memory:
-            yield await crowd(server, 14, peer)
-        yield memory_row("Memory with 14 listeners", memory)
+            report = await crowd(server, 14)
+        yield crowd_row(report, peer)
+        yield memory_row("Memory with 14 listeners", memory, report.refusals + report.failures.total())
         yield await short_behind_long(client)
         yield await cancelling(server, client)
         with watching_memory(server) as memory:
             served = await long_listeners(client)
         yield memory_row("Memory with 14 very long texts", memory, 14 - served)
         await asyncio.sleep(1)
-        yield await crowd(server, 24, peer)
+        yield crowd_row(await crowd(server, 24), peer)
 
 
 async def main():

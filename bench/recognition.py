@@ -24,6 +24,7 @@ from legato.ctranslate.threads import job_shape
 from legato.listening.turn import TurnAudio
 from legato.listening.whisper.files import model_folder
 from legato.listening.whisper.model import FULL_WINDOW, WhisperModel, Window
+from legato.scheduling.cpus import usable_cpus
 from tests.support.heard import spoken
 from tests.support.whisper import word_error_rate
 
@@ -69,7 +70,7 @@ def measure(model, clips):
 
 def main(sizes):
     clips = {text: clip_of(pcm) for text, pcm in spoken(QUESTIONS).items()}
-    threads = job_shape()[1]
+    threads = job_shape(usable_cpus())[1]
     print(f"{len(clips)} questions, {threads} thread(s)\n")
     print(
         "| Model | Window | Median | Longest | CPU | Word errors "

@@ -20,6 +20,7 @@ from legato.ctranslate.conversion import converted
 from legato.ctranslate.threads import BEHIND_SPEECH, abandonable, created_at, job_shape
 from legato.errors import EngineFailed
 from legato.models import first_line
+from legato.scheduling.cpus import usable_cpus
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The whole prompt is read again in every turn, so its length is the wait for the first token.
@@ -38,7 +39,7 @@ class DemoChat(ChatModel):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.chat
         self._data_dir = settings.data_dir
-        self._jobs, self._threads = job_shape()
+        self._jobs, self._threads = job_shape(usable_cpus())
         # Each conversation has at most one job here, so the conversations bound the queue.
         self._waiters = ThreadPoolExecutor(self._jobs, "legato-chat")
         self._generator: Any = None

@@ -9,8 +9,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
-from legato.scheduling.cpus import usable_cpus
-
 T = TypeVar("T")
 
 #: Where they share a core, speech gets about three quarters of it against this...
@@ -19,10 +17,10 @@ BEHIND_SPEECH = 5
 WHEN_IDLE = 15
 
 
-def job_shape() -> tuple[int, int]:
+def job_shape(usable_cpus: float) -> tuple[int, int]:
     """How many jobs a model runs at once, and on how many threads each."""
     # The threads of one job wait for each other at every step, so they pay only where cores are to spare.
-    cpus = max(1, int(usable_cpus()))
+    cpus = max(1, int(usable_cpus))
     threads = min(4, max(1, cpus // 2))
     return min(4, cpus // threads), threads
 

@@ -18,6 +18,7 @@ from legato.listening.turn import Clip
 from legato.listening.whisper.files import model_folder
 from legato.listening.whisper.model import WhisperModel
 from legato.models import first_line
+from legato.scheduling.cpus import usable_cpus
 
 # The largest that keeps a turn of any length within the target of bench/recognition.py.
 DEFAULT_MODEL = "base"
@@ -99,7 +100,7 @@ class WhisperRecognizer(Recognizer):
 
     def _load(self, folder: Path) -> list[_Lane]:
         VoiceDetector.load()
-        device, (jobs, threads) = self._settings.device, job_shape()
+        device, (jobs, threads) = self._settings.device, job_shape(usable_cpus())
         lanes = [_Lane(folder, device, BEHIND_SPEECH, jobs, threads)]
         if not lanes[0].model.knows(self._settings.language or "en"):
             raise InvalidRequest(

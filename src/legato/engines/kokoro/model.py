@@ -1,17 +1,14 @@
 """Runs Kokoro's graph, a stage at a time."""
 
-import functools
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from legato import models
 from legato.engines.local import NO_SOUND, thread_count
-from legato.errors import EngineFailed
 from legato.events import Samples
 
 SAMPLE_RATE = 24000
@@ -43,8 +40,9 @@ class Model:
 
         self.digest = digest
         folder = models.derived(data_dir, f"kokoro-{digest[:16]}-{_CONVERSION}", build)
+        # Without the process's shared arena, a long sentence fragments the heap by gigabytes.
         self._stages = [
-            _cpu_session(path) if device == "cpu" else models.onnx_session(path, device=device)
+            models.onnx_session(path, device=device, threads=thread_count(), arena=True)
             for path in sorted(folder.glob("*.onnx"))
         ]
         models.release_memory()
@@ -80,25 +78,3 @@ def _frames(durations: NDArray[np.float32], speed: float) -> NDArray[np.float32]
     choices = np.maximum(np.rint(durations * scales), 1)
     best = np.abs(choices[:, 1:].sum(axis=1) - natural[0, 1:].sum() / speed).argmin()
     return choices[best : best + 1]
-
-
-def _cpu_session(path: Path) -> onnxruntime.InferenceSession:
-    """All stages share one arena. With one each, or with none, a long sentence takes about 3 GB."""
-    _register_arena()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = thread_count()
-    options.log_severity_level = 4
-    options.enable_mem_pattern = False
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.use_env_allocators", "1")
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no base class.
-        raise EngineFailed(f"{path} is damaged. Delete its folder, and Legato will make it again.") from error
-
-
-@functools.cache
-def _register_arena() -> None:
-    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
-    defaults = onnxruntime.OrtArenaCfg({})
-    onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory), defaults)

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import shutil
 import sqlite3
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -191,10 +193,8 @@ async def test_a_database_of_the_first_format_opens_and_goes_on(url):
     if url.startswith("sqlite"):
         path = Path(url.removeprefix("sqlite:///"))
         path.parent.mkdir()
-        path.write_bytes((FIXTURES / "format-1.sqlite").read_bytes())
+        shutil.copyfile(FIXTURES / "format-1.sqlite", path)
     else:
-        import psycopg
-
         with psycopg.connect(url) as connection:
             connection.execute((FIXTURES / "format-1.postgresql.sql").read_bytes())
     async with opened(url) as store:

@@ -76,13 +76,29 @@ INTERRUPTIONS = [
 
 @pytest.mark.parametrize("text", BACKCHANNELS + INTERRUPTIONS)
 def test_attention_is_told_from_interruption(text):
-    assert is_backchannel(text, "The first", " step is to mix the flour.") == (text in BACKCHANNELS)
+    assert is_backchannel(text, "The first", " step is to mix the flour.", brief=False) == (
+        text in BACKCHANNELS
+    )
+
+
+@pytest.mark.parametrize("text", ["Wahoo.", "Baja", "a memo", "Tem", "谢谢"])
+def test_a_brief_sound_heard_as_a_stray_word_does_not_stop_a_reply_under_way(text):
+    assert is_backchannel(text, "The first", " step is easy.", brief=True)
+    assert not is_backchannel(text, "The first", " step is easy.", brief=False)
+    assert not is_backchannel(text, "", "The first step is easy.", brief=True)
+
+
+@pytest.mark.parametrize(
+    "text", ["Stop.", "Busta.", "Hold on.", "What?", "That's wrong.", "Tell me more.", "不对", "Стоп"]
+)
+def test_a_brief_objection_does(text):
+    assert not is_backchannel(text, "The first", " step is easy.", brief=True)
 
 
 def test_yes_at_the_end_of_a_question_is_its_answer():
-    assert not is_backchannel("Yes.", "Shall I go on with", " that?")
-    assert is_backchannel("Yes.", "That was the first step.", " Shall I go on with that?")
-    assert is_backchannel("Mm-hm.", "Shall I go on with", " that?")
+    assert not is_backchannel("Yes.", "Shall I go on with", " that?", brief=True)
+    assert is_backchannel("Yes.", "That was the first step.", " Shall I go on with that?", brief=True)
+    assert is_backchannel("Mm-hm.", "Shall I go on with", " that?", brief=True)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 import soxr
+from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
 import legato
@@ -14,11 +15,6 @@ import legato
 RATE = 16000
 TICK = 320
 USER_VOICE = "piper:en_US-john-medium"
-
-
-@functools.cache
-def _speaker(voice):
-    return legato.Speaker(voice)
 
 
 def record(speaker, text, **options):
@@ -30,13 +26,26 @@ def record(speaker, text, **options):
 
 
 @functools.cache
-def speech(text, voice=USER_VOICE):
-    """What a user says, in a voice other than the server's."""
-    return record(_speaker(voice), text)
+def recordings(texts, voice=USER_VOICE):
+    """What a user says, by its text, in a voice other than the server's."""
+    with legato.Speaker(voice) as speaker:
+        return {text: record(speaker, text) for text in texts}
 
 
 def silence(seconds):
     return np.zeros(round(seconds * RATE), np.float32)
+
+
+def cough(seed=0):
+    """A rough voiced burst that dies away."""
+    time = np.arange(round(0.3 * RATE)) / RATE
+    pulses = np.diff(np.floor(150 * time * (1 - time)), prepend=0)
+    source = pulses + 0.03 * np.random.default_rng(seed).standard_normal(len(time))
+    throat = sum(
+        np.exp(-300 * time[:400]) * np.sin(2 * np.pi * pitch * time[:400]) for pitch in (650, 1200, 2500)
+    )
+    sound = np.convolve(source, throat)[: len(time)] * np.exp(-7 * time)
+    return (0.7 * sound / np.abs(sound).max()).astype(np.float32)
 
 
 def pcm_bytes(samples, rate=RATE):
@@ -47,6 +56,19 @@ def pcm_bytes(samples, rate=RATE):
 def plain_echo(decibels=-20, delay=0.15):
     """The impulse response of a room that returns the reply once."""
     return np.append(silence(delay), np.float32(10 ** (decibels / 20)))
+
+
+def ringing_echo(decibels=-20, delay=0.15):
+    """The same, with half of its energy in 300 ms of reverberation."""
+    tail = np.random.default_rng(0).standard_normal(4800) * np.exp(-np.arange(4800) / 700)
+    response = np.append(1, tail / np.linalg.norm(tail)) * 10 ** (decibels / 20) / np.sqrt(2)
+    return np.append(silence(delay), response.astype(np.float32))
+
+
+async def dial(base_url, id, **options):
+    """A `Caller` on a real socket: `async with await dial(url, id) as caller`."""
+    url = f"ws{base_url.removeprefix('http')}/v1/conversations/{id}/live?sample_rate={RATE}"
+    return Caller(await connect(url, proxy=None, compression=None), **options)
 
 
 class Inbox:
@@ -196,8 +218,8 @@ class Caller(Inbox):
 
     def _through_room(self, sound):
         if self._room is not None and len(sound):
-            echo = np.convolve(sound, self._room)
-            self._ringing[: len(echo)] += echo
+            size = 1 << (len(sound) + len(self._room)).bit_length()
+            self._ringing[:size] += np.fft.irfft(np.fft.rfft(sound, size) * np.fft.rfft(self._room, size))
         heard, self._ringing = (
             self._ringing[:TICK],
             np.concatenate((self._ringing[TICK:], silence(TICK / RATE))),

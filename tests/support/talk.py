@@ -75,7 +75,7 @@ class _HumRecognition(Recognition):
 
 
 class ScriptedChat:
-    """A chat function: the first word after `wait`, then one each `gap`. An exception in `replies` is raised."""
+    """A chat function: a word after `wait`, then one each `gap`. An exception in a reply is raised."""
 
     def __init__(self, *replies, wait=0.15, gap=0.025):
         self.replies, self.wait, self.gap = replies, wait, gap
@@ -169,7 +169,7 @@ class MemoryServer:
 
 @contextlib.asynccontextmanager
 async def memory_server(folder, chat, *, engine=None, real=(), **settings):
-    """The app with its database in `folder`. `real` names the real parts: "voice", "detector", "recognizer"."""
+    """The app with its database in `folder`. `real` may name "voice", "detector" and "recognizer"."""
     recognizer, engine = HumRecognizer(), engine or RemoteToneEngine(latency=0.02)
     if "voice" not in real:
         settings.setdefault("voice", "tone:a")

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 #: Sound kept from before the detector fires, which is late for a soft first consonant.
 PRE_ROLL = 0.3
+#: Frames before the trigger in which an echo may be hiding that consonant.
+_SOFT_START_FRAMES = 1
 
 News = Partial | Transcript | Notice | Failure
 
@@ -41,12 +43,12 @@ class Ear:
         self._tasks = tasks
         self._post = post
         self._offer = offer
-        self._kept: deque[Pcm] = deque(maxlen=math.ceil(PRE_ROLL / FRAME_SECONDS) + ONSET_FRAMES)
+        self._kept: deque[tuple[Pcm, bool]] = deque(maxlen=math.ceil(PRE_ROLL / FRAME_SECONDS) + ONSET_FRAMES)
         self._recognition: Recognition | None = None
         self._attempt: asyncio.Task[None] | None = None
 
-    def keep(self, frame: Pcm) -> None:
-        self._kept.append(frame)
+    def keep(self, frame: Pcm, *, echo: bool) -> None:
+        self._kept.append((frame, echo))
 
     def forget(self) -> None:
         self._kept.clear()
@@ -54,7 +56,10 @@ class Ear:
     def record(self) -> None:
         """Give the recogniser what has been kept."""
         if self._recognition and self._kept:
-            self._recognition.feed(np.concatenate(self._kept))
+            # An echo in the pre-roll would put the reply's words in front of the user's ("next stop").
+            spared = len(self._kept) - ONSET_FRAMES - _SOFT_START_FRAMES
+            frames = [pcm * (not echo or at >= spared) for at, (pcm, echo) in enumerate(self._kept)]
+            self._recognition.feed(np.concatenate(frames))
             self._kept.clear()
 
     def listen(self, turn: int) -> None:

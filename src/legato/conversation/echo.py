@@ -25,6 +25,7 @@ _KEPT = 2 * SAMPLE_RATE
 _FIRST_COUPLING = 0.1
 #: How much louder than an echo the user must be: 5 dB.
 _MARGIN = 1.8
+_STEP = 1.5
 #: The coupling is the highest of this many measurements, each over `_DELAY_FRAMES` of sound.
 _MEASUREMENTS = 8
 _MATCH_SAMPLES = 3 * FRAME_SAMPLES
@@ -44,25 +45,41 @@ class EchoGuard:
         self._reply_start = 0
         self._playheads = deque([0], maxlen=_DELAY_FRAMES)
         self._microphone = np.zeros(_MATCH_SAMPLES, np.float32)
-        self._couplings: deque[float] = deque([_FIRST_COUPLING] + [0.0] * (_MEASUREMENTS - 3), _MEASUREMENTS)
+        # The assumption is the oldest of them, so the first measurement replaces it.
+        self._couplings = deque([_FIRST_COUPLING] + [0.0] * (_MEASUREMENTS - 1), _MEASUREMENTS)
         self._block_frames = 0
         self._block_coupling = 0.0
         self._passed_coupling = 0.0
+        self._measured = False
+        self._starting_frames = 0
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether this microphone has been heard to pick up the replies, which at first is only assumed."""
+        return self._measured and max(self._couplings) > 0
 
     def begin_reply(self) -> None:
         """Forget whatever of the last reply was never played."""
         self._reply_start = max(self._playheads[-1], self._tape_start)
         self._tape = self._tape[: self._reply_start - self._tape_start]
         self._ahead.clear()
+        self._starting_frames = _DELAY_FRAMES
         self._passed_coupling = 0.0
 
     def sent(self, samples: Samples, playhead: float) -> None:
         self._ahead.append(samples)
         self._wind_to(playhead)
 
+    def skip_to(self, playhead: float) -> None:
+        """The microphone has been off: what was played meanwhile can no longer echo."""
+        position = self._wind_to(playhead)
+        playing = position < self._tape_start + len(self._tape)
+        self._playheads.clear()
+        self._playheads.append(max(self._reply_start, position - playing * _DELAY_FRAMES * FRAME_SAMPLES))
+
     def learn(self) -> None:
         """What was last let through has turned out to be an echo."""
-        self._couplings.append(min(self._passed_coupling, 1.0))
+        self._raise_to(self._passed_coupling)
 
     def is_echo(self, frame: Samples, playhead: float, *, speech: bool) -> bool:
         """Take the next frame of the microphone, heard when the reply had played for `playhead` seconds."""
@@ -78,8 +95,9 @@ class EchoGuard:
                 self._passed_coupling = max(self._passed_coupling, coupling)
                 self._block_frames, self._block_coupling = 0, 0.0
                 return False
-            self._couplings.append(coupling)
-        self._measure(coupling)
+            self._raise_to(coupling)
+        if self._playheads[-1] > self._reply_start:
+            self._measure(coupling)
         return speech
 
     def _wind_to(self, playhead: float) -> int:
@@ -95,16 +113,23 @@ class EchoGuard:
         self._playheads.append(max(self._wind_to(playhead), self._playheads[-1]))
         first, last = (max(0, self._playheads[index] - self._tape_start) for index in (0, -1))
         # The first report of a reply's playhead comes after its first sound.
-        starting = self._playheads[-1] == self._reply_start
+        starting = self._starting_frames > 0 and last < len(self._tape)
+        self._starting_frames -= starting
         if first == last and not starting:
             return self._tape[:0]
         return self._tape[max(0, first - _MATCH_SAMPLES if first < last else first) : last + _LEAD]
+
+    def _raise_to(self, coupling: float) -> None:
+        """By steps, so that a user who is once mistaken for an echo can still be heard."""
+        self._couplings.append(min(coupling, max(_FIRST_COUPLING, _STEP * max(self._couplings))))
 
     def _measure(self, coupling: float) -> None:
         self._block_frames += 1
         self._block_coupling = max(self._block_coupling, coupling)
         if self._block_frames == _DELAY_FRAMES:
-            self._couplings.append(self._block_coupling)
+            # A quiet user under the margin must not be able to raise the bar against themselves.
+            self._couplings.append(min(self._block_coupling, max(self._couplings)))
+            self._measured = True
             self._block_frames, self._block_coupling = 0, 0.0
 
 

@@ -104,9 +104,8 @@ class Hub:
             try:
                 await connection.end(Ending.DISCONNECTED)
             finally:
-                if self._connections.get(id) is connection:
-                    del self._connections[id]
-                connection.closed.set()
+                # If even this wait is cancelled, the hub still owns the task until it has ended.
+                connection.task.add_done_callback(lambda _: self._forget(id, connection))
 
     async def drain(self) -> None:
         """Refuse new connections, and wait until each of the others has finished its turn and closed."""
@@ -120,6 +119,11 @@ class Hub:
         self._draining = True
         await stop(self._watcher)
         await asyncio.gather(*(each.end(Ending.SHUTDOWN) for each in self._connections.values()))
+
+    def _forget(self, id: str, connection: Connection) -> None:
+        if self._connections.get(id) is connection:
+            del self._connections[id]
+        connection.closed.set()
 
     def _lock(self, id: str) -> asyncio.Lock:
         return self._locks.setdefault(id, asyncio.Lock())

@@ -14,7 +14,7 @@ from legato.conversation.ear import Ear
 from legato.conversation.microphone import Heard, Microphone
 from legato.conversation.outputs import Failure, Notice, Tell, UserText
 from legato.conversation.playout import Playout, Stage
-from legato.conversation.records import Entry, storable
+from legato.conversation.records import Entry, Status, storable
 from legato.conversation.script import Script, prompt
 from legato.conversation.signals import (
     Action,
@@ -141,9 +141,9 @@ class LiveConversation:
         try:
             async with self._tasks:
                 await self._converse()
-        except* Error as errors:
-            raise errors.exceptions[0] from None
-        except* Exception:
+        except ExceptionGroup as group:
+            if isinstance(first := group.exceptions[0], Error):
+                raise first from None
             log.exception("a conversation broke")
             raise EngineFailed("The server failed in this conversation. Its log has the cause.") from None
         finally:
@@ -152,7 +152,7 @@ class LiveConversation:
             with contextlib.suppress(Error):
                 if self._reply:
                     await self._store_reply()
-                status = "ended" if self.ending is Ending.HANGUP else "paused"
+                status: Status = "ended" if self.ending is Ending.HANGUP else "paused"
                 await self._services.store.release(self.claim, status)
 
     async def _post(self, event: _Event) -> None:
@@ -193,8 +193,8 @@ class LiveConversation:
             return "tick"
 
     async def _listen_to(self, heard: Heard) -> None:
-        for pcm, frame in heard.frames:
-            self._ear.keep(pcm)
+        for pcm, frame, echo in heard.frames:
+            self._ear.keep(pcm, echo=echo)
             await self._handle(frame)
             if self._turns.recording:
                 self._ear.record()

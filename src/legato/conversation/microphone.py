@@ -1,7 +1,7 @@
 """From the client's bytes to frames at 16 kHz, each with the probability that the user speaks in it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +17,11 @@ from legato.events import Audio, Pcm
 
 #: A client may send at once what its rate allows in this time: a recording, or a network's backlog.
 _BURST_SECONDS = 15
+#: A microphone that has sent nothing for this long was off, and not just late.
+_OFF_AFTER = 1.5
+#: Silero grows deaf in silence: "No" scored 0.94 after one second of it, and 0.46 after twenty.
+#: So it starts afresh after this many frames under this probability.
+_STALE_FRAMES, _QUIET = 48, 0.2
 _LOWEST_RATE, _HIGHEST_RATE = 8000, 96000
 
 
@@ -27,6 +32,9 @@ class Detector(Protocol):
 class Player(Protocol):
     @property
     def playhead(self) -> float: ...
+
+    @property
+    def reserve(self) -> float: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +57,8 @@ class InputFormat:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Heard:
-    frames: list[tuple[Pcm, Frame]]
+    #: Each frame's samples, what the turn taker is told of it, and whether it is surely an echo.
+    frames: list[tuple[Pcm, Frame, bool]]
 
 
 class RateLimit:
@@ -71,16 +80,18 @@ class RateLimit:
 
 
 class Microphone:
-    def __init__(self, format: InputFormat, detector: Detector, fastest: float) -> None:
+    def __init__(self, format: InputFormat, new_detector: Callable[[], Detector], fastest: float) -> None:
         self.echo = EchoGuard()
         self._format = format
-        self._detector = detector
+        self._new_detector = new_detector
+        self._detector = new_detector()
+        self._quiet_frames = 0
         self._limit = RateLimit(fastest)
         self._decode = PcmAssembler().feed if format.encoding == "pcm" else mulaw_to_pcm
         self._resampler = Resampler(format.rate, SAMPLE_RATE)
         self._waiting = np.zeros(0, np.int16)
         self._player: Player | None = None
-        self._playhead = 0.0
+        self._playhead = self._heard_at = 0.0
         self._reply_resampler = Resampler(SAMPLE_RATE, SAMPLE_RATE)
 
     def expect_echo_of(self, player: Player, sample_rate: int) -> None:
@@ -97,11 +108,22 @@ class Microphone:
         """The frames that `data` completes, a second at a time. Raises `TooLarge` over the rate limit."""
         step = self._format.bytes_per_second
         seconds = len(data) / step
-        self._limit.spend(seconds, asyncio.get_running_loop().time())
+        now = asyncio.get_running_loop().time()
+        self._limit.spend(seconds, now)
+        if self._player and now - self._heard_at > seconds + _OFF_AFTER:
+            self._playhead = max(0.0, self._player.playhead - seconds * (self._player.reserve > 0))
+            self.echo.skip_to(self._playhead)
+        self._heard_at = now
         for start in range(0, len(data), step):
             if len(pcm := self._whole_frames(data[start : start + step])):
-                probabilities = await asyncio.to_thread(self._detector.feed, pcm)
-                yield self._without_echo(pcm, probabilities, seconds)
+                yield self._without_echo(pcm, await self._detect(pcm), seconds)
+
+    async def _detect(self, pcm: Pcm) -> list[float]:
+        probabilities = await asyncio.to_thread(self._detector.feed, pcm)
+        self._quiet_frames = 0 if max(probabilities) > _QUIET else self._quiet_frames + len(probabilities)
+        if self._quiet_frames >= _STALE_FRAMES:
+            self._detector, self._quiet_frames = self._new_detector(), 0
+        return probabilities
 
     def _whole_frames(self, data: bytes) -> Pcm:
         pcm = self._decode(data)
@@ -120,5 +142,5 @@ class Microphone:
             frame = pcm[index * FRAME_SAMPLES : (index + 1) * FRAME_SAMPLES]
             playhead = earlier + step * (index + 1)
             echo = self.echo.is_echo(to_samples(frame), playhead, speech=probability >= STILL_SPEECH)
-            frames.append((frame, Frame(0.0 if echo else probability, batch)))
+            frames.append((frame, Frame(0.0 if echo else probability, batch), echo and self.echo.confirmed))
         return Heard(frames)

@@ -58,7 +58,7 @@ ONSET_FRAMES = 2
 #: The silence at which recognition starts.
 SHORT_SILENCE = 2 * FRAME_SECONDS
 #: Speech that lasts this long drops a reply whatever its words: longer than "mm-hm", and well inside 1 s.
-LASTING_SPEECH = 0.72
+LASTING_SPEECH = 0.76
 #: How late a message of audio may be before the wait for it counts as silence.
 NETWORK_GRACE = 0.3
 #: The recogniser is spared the rest of a longer silence.
@@ -228,11 +228,11 @@ class TurnTaker:
             if self._speech_frames >= ONSET_FRAMES:
                 self._begin_turn()
         elif not turn.submitted:
+            turn.length += FRAME_SECONDS if self.recording else 0
             if voiced and (talking or self._speech_frames >= ONSET_FRAMES):
                 self._go_on(turn)
             elif not voiced:
                 turn.silence += FRAME_SECONDS
-            turn.length += FRAME_SECONDS if self.recording else 0
             if turn.length >= self._longest_turn:
                 self._do("refuse_long_turn")
                 self._submit(turn)
@@ -304,7 +304,8 @@ class TurnTaker:
         if turn.near_reply and wording.is_echo(text, heard.said, heard.unsaid, overlapped=turn.over_sound):
             self._do("learn_echo")
             return True
-        return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid)
+        brief = turn.length - turn.silence < LASTING_SPEECH
+        return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid, brief=brief)
 
     def _caption(self, turn: _Turn, text: str) -> None:
         # While a reply is only held, what the microphone hears may well be that reply.

@@ -41,10 +41,22 @@ _AGREEMENT = regex.compile(
     r"|[对對好是行] ?[的啊呀]?|明 白"
 )
 _AGREEMENTS = regex.compile(rf"(?:(?:{_AGREEMENT.pattern})(?: |$)){{1,3}}")
-_STOP = regex.compile(r"\b(?:stop|wait|no|hold on|quiet|enough)\b|停|等|[别別] [说說]")
+_STOP = regex.compile(
+    r"\b(?:stop+(?:ed)?|wait|no|hold|hang on|pause|quiet|enough|shut up|cancel|halt|alto|basta)\b"
+    r"|停|等|[别別] [说說]|[闭閉] 嘴"
+)
+_OBJECTION = regex.compile(
+    rf"{_STOP.pattern}|\b(?:nope|not|never|don't|wrong|but|actually|sorry|pardon|excuse|please|hey|hello|hi"
+    r"|what|why|how|who|when|where|which|question|again|repeat|slow(?:er|ly)?|louder|faster|next|skip|back"
+    r"|help|bye|goodbye|moment|second)\b|[不没沒错錯但吗嗎喂谁誰哪再慢够夠换換]|[什怎] [么麼]"
+    r"|st[aou]"  # A "stop" that was heard badly.
+    r"|[^\p{Latin}\p{Han}\p{Common}]"  # These lists know nothing of other scripts.
+)
 
 #: How alike, out of 100, a transcript and a stretch of the reply must be. Echoes are heard badly.
 _ALIKE = 80
+#: The same for a few words, which are easily alike by chance.
+_SAME = 90
 #: An echo that a hold cut short is of the last few words.
 _RECENT_WORDS = 8
 
@@ -52,6 +64,11 @@ _RECENT_WORDS = 8
 def _words(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
     return _WORD.findall(_SOUND.sub(" ", plain))
+
+
+def _length(words: list[str]) -> float:
+    """Two Han characters say about as much as one English word."""
+    return sum(0.5 if is_chinese(word) else 1 for word in words)
 
 
 def has_words(text: str) -> bool:
@@ -80,13 +97,19 @@ def is_unfinished(text: str) -> bool:
     return not stranded and _NEEDS_MORE_UNLESS_ASKED.fullmatch(words[-1]) is not None
 
 
-def is_backchannel(text: str, said: str, unsaid: str) -> bool:
-    """Whether words spoken over a reply only show attention. "Yes" at the end of a question is an answer."""
+def is_backchannel(text: str, said: str, unsaid: str, *, brief: bool) -> bool:
+    """Whether words spoken over a reply only show attention. `brief`: they took well under a second."""
     words = [word for word in _words(text) if not _MURMUR.fullmatch(word)]
     if not words:
         return True
-    answers = (said + unsaid).rstrip().endswith(("?", "？")) and len(_words(unsaid)) <= 2
-    return not answers and _AGREEMENTS.fullmatch(" ".join(words)) is not None
+    if (said + unsaid).rstrip().endswith(("?", "？")) and len(_words(unsaid)) <= 2:
+        return False  # At the end of a question, even "yes" is its answer.
+    if _AGREEMENTS.fullmatch(" ".join(words)):
+        return True
+    # Whisper makes any word of a murmur ("uh-huh" came back as "Wahoo" and as "Baja"), so one or two words
+    # count only if they object. As a reply begins, though, they are more likely the rest of the user's turn.
+    under_way = len(_words(said)) >= 2
+    return brief and under_way and _length(words) <= 2 and not _OBJECTION.search(" ".join(words))
 
 
 def is_echo(text: str, said: str, unsaid: str, *, overlapped: bool) -> bool:
@@ -95,17 +118,16 @@ def is_echo(text: str, said: str, unsaid: str, *, overlapped: bool) -> bool:
     After "Tea or coffee?", "coffee" is an answer, so a few words are an echo only if they overlapped.
     """
     words, heard, ahead = _words(text), _words(said), _words(unsaid)
-    # Two Han characters say about as much as one English word.
-    length = sum(0.5 if is_chinese(word) else 1 for word in words)
+    length = _length(words)
     if length >= 4 or (length >= 3 and len(words) >= len(heard + ahead)):
-        return _is_within(words, heard + ahead)
+        return _likeness(words, heard + ahead) >= _ALIKE
     if not overlapped or not words or _STOP.search(" ".join(words)):
         return False
-    return _is_within(words, heard[-_RECENT_WORDS:] + ahead[:2])
+    return _likeness(words, heard[-_RECENT_WORDS:] + ahead[:2]) >= _SAME
 
 
-def _is_within(words: list[str], source: list[str]) -> bool:
+def _likeness(words: list[str], source: list[str]) -> float:
     part, whole = f" {' '.join(words)} ", f" {' '.join(source)} "
     # partial_ratio looks for the shorter in the longer, and a user who quotes the reply adds to it.
     compare = fuzz.partial_ratio if len(part) <= len(whole) else fuzz.ratio
-    return bool(compare(part, whole) >= _ALIKE)
+    return float(compare(part, whole))

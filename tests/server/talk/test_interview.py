@@ -75,11 +75,13 @@ async def test_a_sentence_is_sent_while_the_next_is_still_being_written(tmp_path
 @virtual
 async def test_merged_audio_is_one_file_for_a_reply(tmp_path):
     settings = {"interview": {"merged_audio": True, "submit_only": False}}
-    async with memory_server(tmp_path, ScriptedChat(REPLY), conversation=settings) as server:
-        async with join(server, await server.create()) as client:
-            await send_audio(client, hum("Rome."), silence(1))
-            assert seconds_of(await client.until("audio", text=REPLY)) > 3.5
-            await asyncio.sleep(10)
+    async with (
+        memory_server(tmp_path, ScriptedChat(REPLY), conversation=settings) as server,
+        join(server, await server.create()) as client,
+    ):
+        await send_audio(client, hum("Rome."), silence(1))
+        assert seconds_of(await client.until("audio", text=REPLY)) > 3.5
+        await asyncio.sleep(10)
     assert client.kinds()[-1] == "audio" and "audio_chunk" not in client.kinds()
 
 

@@ -104,20 +104,23 @@ async def test_five_idle_minutes_pause_and_connecting_resumes(tmp_path):
 async def test_a_second_connection_takes_over_with_the_words_heard(tmp_path, where):
     chat = ScriptedChat(STORY, SHORT)
     limits = {"streams_per_key": 1}
-    async with memory_server(tmp_path, chat, limits=limits) as server, memory_server(tmp_path, chat) as other:
-        async with server.call(id := await server.create(system="")) as first:
-            await first.send("say", text="A story.")
-            await first.play_to(1)
-            if where.endswith("reading"):
-                first.socket.reading.clear()
-            async with (other if where == "another process" else server).call(id) as second:
-                await second.until("state", state="listening")
-                first.socket.reading.set()
-                await first.until("notice", 1, code="taken_over")
-                await first.until("closed", code=1000, reason="taken_over")
-                await second.send("say", text="Go on.")
-                await second.until("done")
-                assert (await server.read(id))["status"] == "active"
+    async with (
+        memory_server(tmp_path, chat, limits=limits) as server,
+        memory_server(tmp_path, chat) as other,
+        server.call(id := await server.create(system="")) as first,
+    ):
+        await first.send("say", text="A story.")
+        await first.play_to(1)
+        if where.endswith("reading"):
+            first.socket.reading.clear()
+        async with (other if where == "another process" else server).call(id) as second:
+            await second.until("state", state="listening")
+            first.socket.reading.set()
+            await first.until("notice", 1, code="taken_over")
+            await first.until("closed", code=1000, reason="taken_over")
+            await second.send("say", text="Go on.")
+            await second.until("done")
+            assert (await server.read(id))["status"] == "active"
     asked, (_, heard), last = chat.prompts[1]
     assert (asked[1], last[1]) == ("A story.", "Go on.") and STORY.startswith(heard) and 10 < len(heard) < 70
 
@@ -263,25 +266,29 @@ async def test_a_bad_message_is_answered_and_the_conversation_goes_on(tmp_path):
 @virtual
 async def test_a_microphone_may_run_fast_but_not_over_the_limit(tmp_path):
     second = pcm_bytes(silence(1))
-    async with memory_server(tmp_path, ScriptedChat(SHORT)) as server:
-        async with Inbox(server.socket(f"/v1/conversations/{await server.create()}/live")) as client:
-            for _ in range(100):
-                await client.socket.send(second)
-                await asyncio.sleep(1 / 3.9)
-            assert client.kinds() == ["listening"]
-            for _ in range(62):
-                await client.socket.send(second)
-            assert "limits.microphone_rate" in (await client.until("error", code="too_large"))["message"]
-            await client.until("closed", code=1009)
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        Inbox(server.socket(f"/v1/conversations/{await server.create()}/live")) as client,
+    ):
+        for _ in range(100):
+            await client.socket.send(second)
+            await asyncio.sleep(1 / 3.9)
+        assert client.kinds() == ["listening"]
+        for _ in range(62):
+            await client.socket.send(second)
+        assert "limits.microphone_rate" in (await client.until("error", code="too_large"))["message"]
+        await client.until("closed", code=1009)
 
 
 @virtual
 async def test_a_turn_over_the_limit_is_ended_there_and_not_lost(tmp_path):
-    async with memory_server(tmp_path, ScriptedChat(SHORT), limits={"utterance_seconds": 2}) as server:
-        async with server.call(await server.create()) as caller:
-            await caller.speak(hum("What time is it?", 2.05))
-            assert "limits.utterance_seconds" in (await caller.until("error", code="too_large"))["message"]
-            await caller.until("transcript", text="What time is it?", final=True)
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT), limits={"utterance_seconds": 2}) as server,
+        server.call(await server.create()) as caller,
+    ):
+        await caller.speak(hum("What time is it?", 2.05))
+        assert "limits.utterance_seconds" in (await caller.until("error", code="too_large"))["message"]
+        await caller.until("transcript", text="What time is it?", final=True)
 
 
 @virtual

@@ -8,7 +8,8 @@ import soxr
 
 from legato import EngineFailed, metrics
 from legato.audio.pcm import pcm_to_mulaw, to_pcm
-from tests.support.caller import RATE, pcm_bytes, silence
+from tests.support.caller import RATE, Inbox, pcm_bytes, silence
+from tests.support.sound import ffmpeg_decode
 from tests.support.talk import ScriptedChat, hum, memory_server, virtual
 from tests.support.tone import RemoteToneEngine, tone
 
@@ -167,40 +168,46 @@ async def test_a_reply_that_a_long_noise_cut_goes_on_from_there(tmp_path):
 
 @virtual
 async def test_the_turn_ends_when_the_player_has_drained_and_not_when_all_is_sent(tmp_path):
-    async with memory_server(tmp_path, ScriptedChat(SHORT)) as server:
-        async with server.call(await server.create(), reports=False) as caller:
-            await caller.send("say", text=QUESTION)
-            await caller.until("started")
-            await caller.send("played", seconds=0)
-            done = await caller.until("done")
-            await caller.send("played", id="another", seconds=99)
-            await asyncio.sleep(20)
-            assert caller.kinds()[-1] == "done"
-            await caller.send("played", seconds=done["duration"] - 0.1)
-            await caller.until("state", timeout=2, state="listening")
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        server.call(await server.create(), reports=False) as caller,
+    ):
+        await caller.send("say", text=QUESTION)
+        await caller.until("started")
+        await caller.send("played", seconds=0)
+        done = await caller.until("done")
+        await caller.send("played", id="another", seconds=99)
+        await asyncio.sleep(20)
+        assert caller.kinds()[-1] == "done"
+        await caller.send("played", seconds=done["duration"] - 0.1)
+        await caller.until("state", timeout=2, state="listening")
 
 
 @virtual
 async def test_half_duplex_ignores_the_microphone_until_800_ms_after_playback(tmp_path):
-    async with memory_server(tmp_path, ScriptedChat(STORY), conversation={"half_duplex": True}) as server:
-        async with server.call(await server.create()) as caller:
-            await caller.send("say", text="A story.")
-            await caller.until("done")
-            await caller.speak(hum("Stop.", 1))
-            await caller.until("state", state="listening")
-            await caller.speak(hum("Stop.", 0.75), silence(0.1), hum(QUESTION))
-            assert (await caller.until("transcript", final=True))["text"] == QUESTION
+    async with (
+        memory_server(tmp_path, ScriptedChat(STORY), conversation={"half_duplex": True}) as server,
+        server.call(await server.create()) as caller,
+    ):
+        await caller.send("say", text="A story.")
+        await caller.until("done")
+        await caller.speak(hum("Stop.", 1))
+        await caller.until("state", state="listening")
+        await caller.speak(hum("Stop.", 0.75), silence(0.1), hum(QUESTION))
+        assert (await caller.until("transcript", final=True))["text"] == QUESTION
     assert not caller.all("hold")
 
 
 @virtual
 async def test_submit_only(tmp_path):
-    async with memory_server(tmp_path, ScriptedChat(SHORT), conversation={"submit_only": True}) as server:
-        async with server.call(await server.create()) as caller:
-            await caller.speak(hum("Book a flight."), silence(20), hum("Rome."), silence(3))
-            assert not caller.all("started") and caller.all("transcript", text="Book a flight.", final=False)
-            await caller.send("submit")
-            await caller.until("transcript", text="Book a flight. Rome.", final=True)
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT), conversation={"submit_only": True}) as server,
+        server.call(await server.create()) as caller,
+    ):
+        await caller.speak(hum("Book a flight."), silence(20), hum("Rome."), silence(3))
+        assert not caller.all("started") and caller.all("transcript", text="Book a flight.", final=False)
+        await caller.send("submit")
+        await caller.until("transcript", text="Book a flight. Rome.", final=True)
     assert len(server.recognizer.turns[0].pcm) / RATE < 4.5
 
 
@@ -211,12 +218,14 @@ async def test_a_recording_sent_at_once_in_odd_pieces_is_one_turn(tmp_path, form
     samples = [*silence(0.5), *hum("Book a flight."), *silence(0.25), *hum("Rome."), *silence(trailing)]
     samples = soxr.resample(samples, RATE, rate).astype("float32")
     data = pcm_to_mulaw(to_pcm(samples)) if format == "mulaw" else pcm_bytes(samples)
-    async with memory_server(tmp_path, ScriptedChat(SHORT)) as server:
-        async with server.call(await server.create(), f"input_format={format}&input_rate={rate}") as caller:
-            caller.microphone_on = False
-            for at in range(0, len(data), 1001):
-                await caller.socket.send(data[at : at + 1001])
-            assert (await caller.until("transcript", 2, final=True))["text"] == "Book a flight. Rome."
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        server.call(await server.create(), f"input_format={format}&input_rate={rate}") as caller,
+    ):
+        caller.microphone_on = False
+        for at in range(0, len(data), 1001):
+            await caller.socket.send(data[at : at + 1001])
+        assert (await caller.until("transcript", 2, final=True))["text"] == "Book a flight. Rome."
 
 
 @pytest.mark.parametrize(
@@ -231,19 +240,20 @@ async def test_a_recording_sent_at_once_in_odd_pieces_is_one_turn(tmp_path, form
 async def test_a_chat_failure_is_an_error_and_an_apology_that_is_not_stored(
     tmp_path, question, reply, kept, apology
 ):
-    async with memory_server(tmp_path, ScriptedChat(reply, SHORT)) as server:
-        async with server.call(id := await server.create()) as caller:
-            await caller.send("say", text=question)
-            error = await caller.until("error", code="engine_failed")
-            await caller.until("state", state="listening")
-            assert (await server.history(id))[1:] == kept and "hunter2" not in error["message"]
-            assert (
-                apology in " ".join(phrase.text for phrase in server.engine.phrases)
-                and caller.played > RATE / 2
-            )
-            await caller.send("say", text=question)
-            await caller.until("state", state="listening")
-            assert (await server.history(id))[-1] == ("assistant", SHORT, False)
+    async with (
+        memory_server(tmp_path, ScriptedChat(reply, SHORT)) as server,
+        server.call(id := await server.create()) as caller,
+    ):
+        await caller.send("say", text=question)
+        error = await caller.until("error", code="engine_failed")
+        await caller.until("state", state="listening")
+        assert (await server.history(id))[1:] == kept and "hunter2" not in error["message"]
+        assert (
+            apology in " ".join(phrase.text for phrase in server.engine.phrases) and caller.played > RATE / 2
+        )
+        await caller.send("say", text=question)
+        await caller.until("state", state="listening")
+        assert (await server.history(id))[-1] == ("assistant", SHORT, False)
 
 
 @virtual
@@ -284,16 +294,18 @@ class TiringEngine(RemoteToneEngine):
 @virtual
 async def test_a_voice_that_fails_is_reported_and_the_conversation_goes_on(tmp_path):
     chat = ScriptedChat("They all went to sea.", STORY, gap=0.1)
-    async with memory_server(tmp_path, chat, engine=TiringEngine()) as server:
-        async with server.call(id := await server.create()) as caller:
-            await caller.send("say", text="A story.")
-            await caller.until("error", code="engine_failed")
-            await caller.until("done", reason="failed")
-            await caller.until("state", state="listening")
-            assert await server.history(id) == [("user", "A story.", False)]
-            await caller.send("say", text="Again.")
-            await caller.until("skipped", text="They all went to sea.")
-            await caller.until("done", reason="complete")
+    async with (
+        memory_server(tmp_path, chat, engine=TiringEngine()) as server,
+        server.call(id := await server.create()) as caller,
+    ):
+        await caller.send("say", text="A story.")
+        await caller.until("error", code="engine_failed")
+        await caller.until("done", reason="failed")
+        await caller.until("state", state="listening")
+        assert await server.history(id) == [("user", "A story.", False)]
+        await caller.send("say", text="Again.")
+        await caller.until("skipped", text="They all went to sea.")
+        await caller.until("done", reason="complete")
 
 
 @pytest.mark.parametrize("reply", ["", "  \n", "🙂"])
@@ -312,10 +324,12 @@ async def test_a_reply_with_nothing_to_say_returns_to_listening(tmp_path, reply)
 @virtual
 async def test_reply_text_comes_at_most_once_an_interval(tmp_path, interval):
     settings = {} if interval == 0.18 else {"reply_interval": interval}
-    async with memory_server(tmp_path, ScriptedChat(STORY, gap=0.07), conversation=settings) as server:
-        async with server.call(await server.create()) as caller:
-            await caller.send("say", text="A story.")
-            assert caller.text_of((await caller.until("done"))["id"]) == STORY
+    async with (
+        memory_server(tmp_path, ScriptedChat(STORY, gap=0.07), conversation=settings) as server,
+        server.call(await server.create()) as caller,
+    ):
+        await caller.send("say", text="A story.")
+        assert caller.text_of((await caller.until("done"))["id"]) == STORY
     gaps = [after["at"] - before["at"] for before, after in itertools.pairwise(caller.all("reply"))]
     assert len(gaps) > 2 and gaps == pytest.approx([interval] * len(gaps))
 
@@ -324,11 +338,13 @@ async def test_reply_text_comes_at_most_once_an_interval(tmp_path, interval):
 @virtual
 async def test_speech_waits_for_the_whole_reply_only_if_that_is_set(tmp_path, whole):
     chat = ScriptedChat(STORY, gap=0.2)
-    async with memory_server(tmp_path, chat, conversation={"whole_reply": whole}) as server:
-        async with server.call(await server.create()) as caller:
-            await caller.send("say", text="A story.")
-            await caller.until("audio")
-            assert bool(chat.open) != whole
+    async with (
+        memory_server(tmp_path, chat, conversation={"whole_reply": whole}) as server,
+        server.call(await server.create()) as caller,
+    ):
+        await caller.send("say", text="A story.")
+        await caller.until("audio")
+        assert bool(chat.open) != whole
 
 
 @virtual
@@ -342,3 +358,35 @@ async def test_nul_and_half_a_surrogate_pair_are_stored_and_spoken_as_something_
             await caller.until("done", reason="complete")
             await caller.until("state", state="listening")
         assert [entry[1] for entry in await server.history(id)] == ["a b\ufffd", "No on \ufffd."]
+
+
+@virtual
+async def test_a_quiet_user_whose_microphone_was_off_during_the_reply_loses_nothing(tmp_path):
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        server.call(await server.create(greeting=STORY)) as caller,
+    ):
+        caller.microphone_on = False
+        await caller.until("state", state="listening")
+        await asyncio.sleep(1)
+        caller.microphone_on = True
+        await caller.speak(hum(QUESTION, 1) / 10, silence(1))
+    assert (abs(server.recognizer.turns[0].pcm.reshape(-1, 32)).max(axis=1) > 500).sum() / 500 > 0.98
+
+
+@pytest.mark.parametrize("format", ["mp3", "opus"])
+@virtual
+async def test_each_reply_is_a_whole_stream_in_the_format_of_the_query(tmp_path, format):
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        Inbox(server.socket(f"/v1/conversations/{await server.create()}/live?format={format}")) as client,
+    ):
+        for _ in range(2):
+            await client.send("say", text=QUESTION)
+            id = (await client.until("started", format=format, sample_rate=24000))["id"]
+            done = await client.until("done", reason="complete")
+            sound = ffmpeg_decode(
+                b"".join(each["data"] for each in client.all("audio", id=id)), format, 24000
+            )
+            assert len(sound) / 24000 == pytest.approx(done["duration"], abs=0.1) and sound.std() > 3000
+            await client.until("state", state="listening")

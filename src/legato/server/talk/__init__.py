@@ -11,7 +11,7 @@ from legato.config import Settings
 from legato.config.talk import TALK_EXTRA_MISSING
 from legato.conversation.hub import Hub
 from legato.conversation.live import Services
-from legato.errors import InvalidRequest
+from legato.errors import EngineFailed, InvalidRequest
 from legato.listening.activity import VoiceDetector
 from legato.server.access import Access
 from legato.server.talk.routes import conversation_routes
@@ -51,9 +51,14 @@ class Talk:
             self.ready = True
             return
         services = await self._open_services()
-        await asyncio.to_thread(VoiceDetector.load)
-        await services.recognizer.start()
-        await services.chat.start()
+        try:
+            await asyncio.to_thread(VoiceDetector.load)
+            await services.recognizer.start()
+            await services.chat.start()
+        except EngineFailed as error:
+            raise EngineFailed(
+                f"{error.message} For speech alone, set conversation.enabled to false."
+            ) from error
         hub = Hub(services)
         self._resources.push_async_callback(hub.aclose)
         if self._settings.conversation.warm_greetings:

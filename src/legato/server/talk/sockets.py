@@ -55,7 +55,7 @@ class _Call(ABC):
     def _client(self) -> Client: ...
 
     def _microphone(self, format: InputFormat) -> Microphone:
-        return Microphone(format, VoiceDetector(), self._settings.limits.microphone_rate)
+        return Microphone(format, VoiceDetector, self._settings.limits.microphone_rate)
 
     async def _converse(self, connection: Connection) -> None:
         await until_first(self._read(connection.live), asyncio.wait([connection.task]))

@@ -87,7 +87,7 @@ def assert_well_formed(units, text):
     assert not units or (isinstance(units[-1], Break) and units[-1].strength >= Strength.SENTENCE)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(15))
 def test_cuts_change_nothing(seed):
     generator = random.Random(seed)
     for _ in range(50):

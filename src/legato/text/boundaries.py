@@ -11,7 +11,7 @@ from legato.text.vocabulary import CLOSERS, COMMON, OPENERS, TERMINALS, words
 _TERMINALS = re.compile(f"[{TERMINALS}]{{0,40}}")
 _CLOSERS = re.compile(f"[{re.escape(CLOSERS)}]{{0,8}}")
 _QUOTES = re.compile("[\"'“‘(\\[«¿¡]{0,4}")
-_WORD = re.compile(r"[^\W\d_\u2e80-\uffff]{0,24}")
+_WORD = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏΆ-ԯḀ-ỿ]{0,24}")
 _LAST_WORD = re.compile(r"[^\W\d_]*$")
 _VOWEL = re.compile("[aeiouy]", re.IGNORECASE)
 _BREAKS = ("", LINE, PARAGRAPH)
@@ -123,8 +123,10 @@ def _ends_sentence(
         return True
     if prose.text[index] != ".":
         return word not in _EXCLAIMED_NAMES
-    if after_number or context.language != "en":
+    if context.language != "en":
         return False
+    if after_number:
+        return not word  # After a unit, as in "5 ft. tall", the dot is the unit's.
     # Before a small letter, a short word that is no ordinary one is an abbreviation that is not listed.
     return word in COMMON or (len(word) > 3 and bool(_VOWEL.search(word)))
 

@@ -28,6 +28,7 @@ _ENGLISH = COMMON - words("a i in an so no me do on as was also will her")
 #: A language that has no readings of its own, when its name is not known.
 OTHER = "und"
 
+_ACCENTED = re.compile("[ß-ɏ]")
 _NAME = re.compile(r"[A-Za-z0-9+.%/°:,~-]{0,24}")
 
 
@@ -72,16 +73,31 @@ class Context:
         lower = word.lower()
         if not self.words:
             self.starts_in_lower_case = word == lower
+        is_name = word != lower and self.words > 0
         if lower in _ENGLISH:
             self._foreign = 0
-        elif lower in _FOREIGN and (word == lower or not self.words):
-            self._foreign += 2
-        elif (lower in _DOUBTFUL or not word.isascii()) and (word == lower or not self.words):
-            self._foreign += 1
-        common = lower in COMMON and (not self.words or (word == lower and self._run > self._has_han))
-        if common or self._run > 3 or self.language in ("", "en", OTHER):
-            self.language = OTHER if self._foreign > 1 and not self._named else self.latin
-            self._has_english = self._has_english or common or self._run > 3
+        elif not is_name and not self._has_english:
+            self._foreign += 2 if lower in _FOREIGN else lower in _DOUBTFUL or bool(_ACCENTED.search(lower))
+        # Within Chinese, it takes a phrase of English and not just a name or a term.
+        if self._has_han:
+            phrase = not is_name and self._run > (1 if lower in _ENGLISH else 3)
+        else:
+            phrase = self._run > 3 or (lower in COMMON and word != "A" and not is_name and self._foreign < 2)
+        if phrase or self.language in ("", "en", OTHER) or (not self.words and self.language != "zh"):
+            self.language = self._language_of_latin()
+            self._has_english = self._has_english or (phrase and self.language == "en" and not self._foreign)
+
+    def saw_wide_mark(self) -> None:
+        """Chinese punctuation ends any English phrase in a sentence that has Han in it."""
+        if self._has_han or self._in_han:
+            self._run = 0
+            if self._has_english:
+                self.language, self._has_han, self._has_english = "zh", True, False
+
+    def _language_of_latin(self) -> str:
+        if self._named:
+            return "en" if self._named in WITH_READINGS else self._named
+        return OTHER if self._foreign > 1 else "en"
 
     def saw_other(self, word: str) -> str:
         """Note a word in another script, and return its language."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from legato.errors import InvalidRequest
+from legato.text.likelihood import likelihood, may_be_chinese
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -23,9 +24,6 @@ _DOCUMENTS = {
 _GUESSES = ("utf-8", "gb18030", "cp1252", "utf-16-le", "utf-16-be")
 _PLAIN = re.compile(rb"[\t\n\v\f\r\x1a\x1b\x20-\x7e]*")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
-_UNUSUAL = re.compile(r"[^\t\n\r\x20-\x7e]")
-_WESTERN_MARKS = "\xa0\xad‘’“”„–—…•€£¥¢°±×÷§©®™«»¿¡·½¼¾²³µºª"
-_WESTERN_WORD = re.compile(r"[^\W\d_ºªµ²³½¼¾]+")
 #: Bytes after the first doubtful one that are enough to choose by.
 _SAMPLE = 1024
 _HINT = "Name its encoding with --encoding, or save it as UTF-8."
@@ -103,7 +101,7 @@ class _Decoder:
         plain = _PLAIN.match(self._held)
         count = plain.end() if plain else 0
         # In UTF-16 the first characters may be made of bytes that look plain.
-        if not self._passed and count < min(len(self._held), 16):
+        if not self._passed and (count < min(len(self._held), 16) or b"\0" in self._held[:_SAMPLE]):
             return ""
         text, self._held = self._held[:count], self._held[count:]
         self._passed = (self._passed + text)[-16:]
@@ -121,12 +119,12 @@ class _Decoder:
             if (text := _try(self._passed + sample, encoding, whole)) is not None
         }
         if "utf-8" in texts and (enough or not texts["utf-8"].isascii()):
-            if not _may_be_chinese(texts):
+            if not may_be_chinese(texts["utf-8"], texts.get("gb18030")):
                 self._use("utf-8")
                 return True
             if not enough and len(sample) < 12:
                 return False
-        scores = {encoding: _likelihood(text, encoding) for encoding, text in texts.items()}
+        scores = {encoding: likelihood(text, encoding) for encoding, text in texts.items()}
         best = max(scores, key=scores.__getitem__, default="")
         if not enough and not (best and self._is_clear(sample, scores, best)):
             return False
@@ -171,72 +169,3 @@ def _try(data: bytes, encoding: str, whole: bool) -> str | None:
     except UnicodeError:
         return None
     return None if _CONTROL.search(text) else text
-
-
-def _may_be_chinese(texts: dict[str, str]) -> bool:
-    """A few characters of GB18030 can be valid UTF-8 by chance, as two-byte letters that Latin text lacks."""
-    unusual = _UNUSUAL.findall(texts["utf-8"])
-    by_chance = all("\x80" <= character < "\u0800" for character in unusual)
-    return by_chance and "gb18030" in texts and _likelihood(texts["gb18030"], "gb18030") > 0.9
-
-
-def _likelihood(text: str, encoding: str) -> float:
-    """The share of the characters beyond ASCII that text in this encoding usually has."""
-    if encoding == "utf-8":
-        return _utf8_likelihood(text)
-    if encoding == "cp1252":
-        return _western_likelihood(text)
-    if encoding == "gb18030":
-        return _chinese_likelihood(text)
-    usual = sum(c < "\u0500" or "\u2000" <= c < "\u3100" or c > "\uff00" or _is_common_han(c) for c in text)
-    share = usual / len(text) if text else 0
-    # Any bytes decode as UTF-16, so text that does not use them in pairs must be very convincing.
-    return share if share > 0.9 else 0
-
-
-def _utf8_likelihood(text: str) -> float:
-    """Letters of one alphabet are real; a jumble of alphabets is chance."""
-    blocks = {max(ord(c) >> 7, 2) if c < "\u0180" else ord(c) >> 8 for c in _UNUSUAL.findall(text)}
-    odd = any("\u0180" <= c < "\u0386" or "\u0460" <= c < "\u0490" or "\u0500" <= c < "\u0531" for c in text)
-    return 1.1 if len(blocks) == 1 and not odd else 0.7
-
-
-def _is_common_han(character: str) -> bool:
-    """Whether it is among the commonest few thousand, simplified or traditional."""
-    simplified, traditional = character.encode("gb2312", "ignore"), character.encode("big5", "ignore")
-    return b"\xb0" <= simplified < b"\xd8" or b"\xa4\x40" <= traditional < b"\xc6\x80"
-
-
-def _chinese_likelihood(text: str) -> float:
-    score, count = 0.0, 0
-    for found in _UNUSUAL.finditer(text):
-        character, around = found[0], text[max(0, found.start() - 1) : found.end() + 1]
-        count += 1
-        # An accent or a curly quote and the letter after it decode as one stray character in a Latin word.
-        stray = all(c.isascii() for c in around if c != character) and any(
-            c.isalpha() for c in around if c != character
-        )
-        if _is_common_han(character):
-            score += 0.3 if stray else 1
-        elif (
-            len(character.encode("gb18030")) == 4 or character in "，。、！？：；“”‘’（）《》【】…—·～￥％℃　"
-        ):
-            score += 1
-        elif "\uff00" < character < "\uff5f" or character in "éèáàüóíú":
-            score += 0.8
-    return score / count if count else 0
-
-
-def _western_likelihood(text: str) -> float:
-    unusual = _UNUSUAL.findall(text)
-    score = sum(
-        found[0].isspace() or len(found[0]) < 3 or all(c in "‘’“”–—…\xa0" for c in found[0])
-        for found in re.finditer(f"[{_WESTERN_MARKS}]+", text)
-        for _ in found[0]
-    )
-    for word in _WESTERN_WORD.findall(text):
-        accents = len(_UNUSUAL.findall(word))
-        cased = word.islower() or word.isupper() or word[1:].islower()
-        if cased and (accents * 3 <= len(word) * 2 or word in "àéèÀÉÈåíóáöÅ"):
-            score += accents
-    return 0.99 * score / len(unusual) if unusual else 0

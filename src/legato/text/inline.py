@@ -47,6 +47,7 @@ _TARGET = re.compile(r"[^\s()]{0,2000}")
 _TITLE = re.compile(r"[^)\n]{0,200}")
 _CITED = re.compile(r"[\d, –-]{0,24}")
 _LABEL = re.compile(r"[^\]】\n]{0,40}")
+_PARAMETERS = re.compile(r"[0-9;?]{0,32}")
 _COMMAND = re.compile(r"[A-Za-z]{0,20}")
 _DIGITS = re.compile(r"[\d.]{0,20}")
 #: How far a tag in mid-sentence may be from its closing tag and still hide what is between them.
@@ -110,6 +111,14 @@ def entity(source: Tape, index: int) -> Markup | None:
     elif (text := html5.get(name + ";", "")) == "":
         return None
     return Markup(end + 1, text if text.isprintable() else " ")
+
+
+def terminal_escape(source: Tape, index: int) -> Markup:
+    """A colour or cursor code, which a program's output brings through a pipe."""
+    if source.at(index + 1) != "[":
+        return Markup(index + 1)
+    end = index + 2 + len(source.run(_PARAMETERS, index + 2))
+    return Markup(end + is_latin(source.at(end)))
 
 
 def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> Markup:

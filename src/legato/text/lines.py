@@ -17,13 +17,14 @@ _INFO = re.compile(r"[^\s`]{0,60}")
 _BLANKS = re.compile(r"[ \t]{0,80}")
 _HEADING = re.compile(r"#{1,6}[ \t]+|#{2,6}")
 _LABEL = re.compile(r"[0-9A-Za-z一二三四五六七八九十]{0,4}")
-_WORD = re.compile(r"[^\s\u2e80-\uffff]{0,24}")
+_WORD = re.compile(r"[!-~\xa1-\u052f‘-‟]{0,24}")
 _REFERENCE = re.compile(r"[\w -]{0,40}")
 _ADDRESS = re.compile(r"[^\r\n]{0,2000}")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _FIELD = re.compile(r"[^，。：,.:]{1,16}(?:：|: )")
 
-#: Nobody wraps text wider than this, in columns.
+# Nobody wraps text narrower or wider than this, in columns.
+_NARROWEST = 16
 _WIDEST = 132
 
 
@@ -83,7 +84,7 @@ def _definition(source: Tape, index: int) -> tuple[Block, int]:
     return Block.TEXT, index
 
 
-def item_label(source: Tape, index: int) -> str | None:
+def item_label(source: Tape, index: int, in_list: bool) -> str | None:
     """The number or letter of a list item that starts here, "" for a bullet, or None."""
     if source.at(index) in BULLETS:
         return ""
@@ -94,11 +95,12 @@ def item_label(source: Tape, index: int) -> str | None:
         return None
     label = source.run(_LABEL, index)
     end = index + len(label)
-    if not (len(label) == 1 or (label.isdigit() and len(label) < 4)):
+    if not (len(label) == 1 or (label.isdigit() and len(label) < 4) or (label and not label.strip("IVX"))):
         return None
     if source.is_in("、）\ufe0f", end):
         return label
-    if source.is_in(")" if label.isupper() else ".)．", end):
+    may_be_initial = label.isupper() and label not in ("A", "I", "II") and not in_list
+    if source.is_in(")" if may_be_initial else ".)", end):
         return label if source.is_in(" \t)*", end + 1) or is_wide(source.at(end + 1)) else None
     return None
 
@@ -121,7 +123,7 @@ class Wrapping:
         else:
             wrapped = self._continues_spaced(line, text, width, source.run(_WORD, index), indented)
         self._listing = not wrapped and text[-1].isalnum()
-        if wrapped and text[-1] not in TERMINALS + CLOSERS:
+        if wrapped and width >= _NARROWEST and text[-1] not in TERMINALS + CLOSERS + ",，":
             self._width = max(self._width, width)
         return wrapped
 
@@ -156,7 +158,9 @@ class Wrapping:
         if line.block is Block.ITEM and not indented and (needed < 60 or not word[:1].islower()):
             return False
         if word[:1].islower():
-            return line.text.endswith(" ") or needed > (30 if self._listing and not self._width else 16)
+            return line.text.endswith(" ") or needed > (
+                30 if self._listing and not self._width else _NARROWEST
+            )
         if width > _WIDEST or needed <= self._width:
             return False
         if text[-1] == ".":

@@ -1,14 +1,24 @@
 """The numbers and letters of list items, also where a list runs on within a line."""
 
 import re
+from typing import NamedTuple
 
 from legato.text.boundaries import word_before
+from legato.text.readings.numerals import roman
 from legato.text.tape import LINE, PARAGRAPH, Tape, is_wide
 from legato.text.vocabulary import LABELS, LEADING, words
 
 _DIGITS = re.compile(r"[0-9]{0,4}")
 #: After these a number belongs to the sentence: "Go to step 2. Then ...".
 _TAKE_A_NUMBER = (LABELS | LEADING) - words("and or item point question answer option")
+
+
+class Item(NamedTuple):
+    #: Digits, also for a Roman numeral, or one letter.
+    label: str
+    label_end: int
+    #: The end of the punctuation after the label.
+    end: int
 
 
 class Lists:
@@ -18,10 +28,12 @@ class Lists:
         #: Whether that item may come on this line.
         self._runs_on = False
 
-    def item_at(self, prose: Tape, index: int, sentence_is_empty: bool) -> tuple[str, int] | None:
-        """The label at `index` and the end of its punctuation, if it starts an item."""
-        label = prose.run(_DIGITS, index) or prose.text[index]
-        end = index + len(label)
+    def item_at(self, prose: Tape, index: int, letters: str, sentence_is_empty: bool) -> Item | None:
+        """The item that `letters`, or else the digits at `index`, begin."""
+        label = letters or prose.run(_DIGITS, index)
+        end = label_end = index + len(label)
+        if letters != self._next and roman(letters) and (letters == "I" or str(roman(letters)) == self._next):
+            label = str(roman(letters))
         if len(label) > 3 or not prose.is_in(".)、）", end):
             return None
         if not self._may_start(prose, index, label, sentence_is_empty):
@@ -33,7 +45,10 @@ class Lists:
         following = prose.after_space(end)
         if prose.at(following) in ("", LINE, PARAGRAPH) or (label.isalpha() and prose.is_digit(following)):
             return None
-        return (label, end) if label.isdigit() or label <= "h" or label == self._next else None
+        if letters.isupper() and prose.at(following).isupper() and prose.at(following + 1) == ".":
+            return None  # Initials.
+        known = label.isdigit() or label == self._next or (len(label) == 1 and label in "Aabcdefgh")
+        return Item(label, label_end, end) if known or (mark == ")" and len(label) == 1) else None
 
     def saw(self, label: str) -> None:
         # A list that gives its second item a line of its own does not run on.
@@ -47,7 +62,7 @@ class Lists:
         behind = prose.before(index, 3).rstrip(" (（")[-1:]
         if behind in LINE + PARAGRAPH + "•⁃◦‣":
             return True
-        if label in ("1", "a"):
+        if label in ("1", "a", "A") and prose.text[index] != "I":
             return sentence_is_empty or behind in ":："
         if label != self._next or not (sentence_is_empty or self._runs_on):
             return False

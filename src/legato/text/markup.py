@@ -5,7 +5,7 @@ import re
 from legato.text import inline
 from legato.text.inline import Markup
 from legato.text.lines import NEWLINES, Block, Line, Wrapping, ends_line, item_label, markdown_block
-from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, NeedMore, Prose, Tape, is_han, is_wide
+from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, NeedMore, Prose, Tape, is_han, is_latin, is_wide
 from legato.text.vocabulary import CLOSERS, TERMINALS
 
 _INVISIBLE = r"\xad\u200b\u200d-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufffd\ud800-\udfff"
@@ -126,7 +126,8 @@ class MarkupStripper:
     def _start_block(self, index: int, indented: bool) -> None:
         source, above = self._source, self._above
         block, start = markdown_block(source, index) if self._markup else (Block.TEXT, index)
-        label = item_label(source, index) if block is Block.TEXT else None
+        in_list = above is not None and above.block is Block.ITEM
+        label = item_label(source, index, in_list) if block is Block.TEXT else None
         if block is Block.ITEM or label is not None:
             wrapped = above is not None and self._wrapping.only_looks_like_item(above, label)
             block, start = (Block.TEXT, index) if wrapped else (Block.ITEM, start)
@@ -171,8 +172,10 @@ class MarkupStripper:
         character = source.text[index]
         if character in NEWLINES:
             return self._end_line()
-        if character == " " or _IS_UNPRINTABLE(character):
-            found: Markup | None = Markup(index + 1, _blank(character))
+        if character == "\x1b":
+            found: Markup | None = inline.terminal_escape(source, index)
+        elif _IS_UNPRINTABLE(character):
+            found = Markup(index + 1, _blank(character))
         else:
             found = self._code_symbol(character, index) if code else self._markdown(character, index)
         return self._copy(character) if found is None else self._replace(found)
@@ -258,10 +261,8 @@ class MarkupStripper:
             return None
         if mark == "_" and previous.isalnum() and following.isalnum() and not is_han(following):
             return Markup(end, "_")
-        if mark == "*" and count < 3 and _OPERAND.search(self._line.text[-3:]):
-            spaced = previous == " " and following == " "
-            if spaced or (previous != " " and not self._in_emphasis and source.is_in("0123456789(", end)):
-                return Markup(end, "×" if count == 1 else "^")
+        if mark == "*" and count < 3 and self._multiplies(previous, end):
+            return Markup(end, "×" if count == 1 else "^")
         if mark == "*" and count == 1 and previous == following == " " and self._line.text[-2:-1].isalnum():
             return Markup(end, CELL)
         if self._in_emphasis and not previous.isspace():
@@ -270,6 +271,16 @@ class MarkupStripper:
         elif not following.isspace():
             self._in_emphasis = True
         return Markup(end)
+
+    def _multiplies(self, previous: str, end: int) -> bool:
+        """Whether asterisks stand between two numbers or letters, as in `3 * 4` or `a*b`."""
+        source = self._source
+        if not _OPERAND.search(self._line.text[-3:]):
+            return False
+        if previous == " " or self._in_emphasis:
+            return previous == source.at(end) == " "
+        letter = is_latin(source.at(end)) and not source.at(end + 1).isalpha()
+        return letter or source.is_in("0123456789(", end)
 
     def _backticks(self, index: int) -> Markup:
         end = index + len(self._source.run(_RUNS["`"], index))

@@ -4,6 +4,7 @@ import re
 
 from legato.text import boundaries
 from legato.text.cursor import Cursor
+from legato.text.readings.base import Reading
 from legato.text.readings.signs import ARROWS
 from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, is_han, is_latin, is_wide
 from legato.text.units import Strength
@@ -49,6 +50,8 @@ class Punctuation:
         if prose.before(index, 1) == " " and (face := prose.longest(_EMOTICONS, index)):
             prose.position += len(face)
         else:
+            if is_wide(prose.text[index]):
+                self._cursor.context.saw_wide_mark()
             self._cursor.pause(index + 1, Strength.CLAUSE, prose.text[index])
 
     def structure(self, index: int) -> None:
@@ -80,6 +83,9 @@ class Punctuation:
     def quote(self, index: int) -> None:
         prose = self._prose
         mark = prose.text[index]
+        if mark == '"' and not self._quoted and prose.before(index, 1).isdigit():
+            self._inches(index)
+            return
         if mark in CLOSERS and prose.before(index, 1) not in ("", " ", LINE, PARAGRAPH):
             prose.at(index + 1)  # Markup that closes after the mark must be known first.
             self._cursor.output.extend(prose.ends[index])
@@ -97,7 +103,8 @@ class Punctuation:
             cursor.comma(end := index + len(arrow))
         elif sign == "-":
             end = index + len(prose.run(_HYPHENS, index))
-            if end > index + 1 or previous == prose.at(end) == " ":
+            is_flag = previous == " " and prose.at(end).isalpha()
+            if (end > index + 1 and not is_flag) or previous == prose.at(end) == " ":
                 cursor.comma(end)
         elif sign in "—―" or (sign in "–>·" and previous == " ") or (sign in "/~" and is_han(previous)):
             cursor.comma(end)
@@ -108,6 +115,14 @@ class Punctuation:
         elif sign >= "☀" and not is_wide(sign) and self._emoji_ends_sentence(end):
             cursor.pause(end, Strength.SENTENCE, "")
         prose.position = end
+
+    def _inches(self, index: int) -> None:
+        """A straight quote after a number, with none open, is the sign for inches."""
+        prose, language = self._prose, self._cursor.context.language
+        following = boundaries.word_at(prose, prose.after_space(index + 1))
+        before_noun = following and following not in ("long", "wide", "tall", "deep", "thick", "of", "and")
+        spoken = {"en": "inch" if before_noun else "inches"}.get(language, "")
+        self._cursor.say_number(Reading(index + 1, spoken), language)
 
     def _emoji_ends_sentence(self, end: int) -> bool:
         prose = self._prose

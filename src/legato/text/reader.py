@@ -48,12 +48,9 @@ class TextReader:
     def stalled(self) -> list[SpokenWord | Break]:
         """The writer has paused: release a sentence that looks finished, or nothing."""
         held = self._stripper.held
-        if held.strip("*_`~ \t\r\n"):
-            return []
-        whole = self._stripper.line_looks_whole or looks_finished(
-            self._prose, self._cursor.context.words, bool(held)
-        )
-        return self.flush() if whole else []
+        whole_line = self._stripper.line_looks_whole and not held.strip()
+        finished = whole_line or looks_finished(self._prose, held, self._cursor.context.words)
+        return self.flush() if finished else []
 
     def finish(self) -> list[SpokenWord | Break]:
         return self.flush()

@@ -107,8 +107,7 @@ class Scanner:
     def _more_than_a_word(self, index: int, word: str, following: str) -> bool:
         """Read a word that begins a list item, a price, an address or an abbreviation."""
         prose, context = self._prose, self._context
-        lettered = len(word) == 1 and (following == ")" or (following == "." and word.islower()))
-        if lettered and self._item(index):
+        if following in (".", ")") and (len(word) == 1 or roman(word)) and self._item(index, word):
             return True
         if (word in CURRENCIES or word + following in CURRENCIES) and self._number(index):
             return True
@@ -121,7 +120,7 @@ class Scanner:
         reading = reading or abbreviations.read_abbreviation(prose, index, word, context)
         if reading:
             context.saw_latin(word)
-            self._abbreviation(reading, context.latin)
+            self._abbreviation(reading, self._language_of(reading))
         return reading is not None
 
     def _abbreviation(self, reading: Reading, language: str) -> None:
@@ -155,28 +154,31 @@ class Scanner:
     def _address(self, index: int) -> bool:
         reading = read_address(self._prose, index, self._context)
         if reading:
-            self._cursor.say(reading, "zh" if any(map(is_han, reading.spoken)) else self._context.latin)
+            self._cursor.say(reading, self._language_of(reading))
         return reading is not None
 
+    def _language_of(self, reading: Reading) -> str:
+        return "zh" if any(map(is_han, reading.spoken)) else self._context.latin
+
     def _digit(self, index: int) -> None:
-        if self._prose.is_digit(index) and (self._item(index) or self._address(index)):
+        if self._prose.is_digit(index) and (self._item(index, "") or self._address(index)):
             return
         if not self._number(index):
             self._prose.position += 1
 
-    def _item(self, index: int) -> bool:
+    def _item(self, index: int, letters: str) -> bool:
         cursor = self._cursor
-        item = self._lists.item_at(self._prose, index, self._context.words == 0)
+        item = self._lists.item_at(self._prose, index, letters, self._context.words == 0)
         if item is None:
             return False
-        label, end = item
+        label, label_end, end = item
         language = self._context.language_at(self._prose, end - 1)
         self._lists.saw(label)
         cursor.output.pause(Strength.SENTENCE, "")
         if label.isdigit():
-            cursor.say(Reading(index + len(label), plain_number(label, language)), language)
+            cursor.say(Reading(label_end, plain_number(label, language)), language)
         else:
-            cursor.say(Reading(index + 1, label.upper()), self._context.latin)
+            cursor.say(Reading(label_end, label.upper()), self._context.latin)
         cursor.pause(end, Strength.CLAUSE, "，" if language == "zh" else ",")
         return True
 

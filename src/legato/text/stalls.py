@@ -3,7 +3,7 @@
 import re
 
 from legato.text.readings.abbreviations import is_unfinished
-from legato.text.tape import Tape
+from legato.text.tape import LOOK_BEHIND, Tape
 from legato.text.vocabulary import TERMINALS
 
 #: The last word, its punctuation, and any closing marks, spaces and emoji after that.
@@ -17,15 +17,18 @@ _INITIALISM = re.compile(r"(?:[A-Z]\.)+[A-Z]")
 _HALF_OF_A_TIME = re.compile(r"[\d:]+[ap]")
 
 
-def looks_finished(prose: Tape, words: int, closed: bool) -> bool:
-    """`words` are in the sentence so far. `closed` says that markup has come after the prose's end."""
-    tail = prose.before(len(prose.text))
+def looks_finished(prose: Tape, held: str, words: int) -> bool:
+    """`held` is the source that has not become prose yet, and `words` are in the sentence so far."""
+    in_markup = held.startswith(("<", "[", "]", "&", "\\"))
+    if in_markup or not (held or prose.position < len(prose.text)):
+        return False
+    tail = prose.before(len(prose.text)) + held[-LOOK_BEHIND:].replace("_", "*")
     ending = _ENDING.search(tail)
-    if ending is None or prose.position == len(prose.text):
+    if ending is None:
         return False
     word, marks, after = ending.groups()
     # With nothing after it yet, a dot may be in the middle of something.
-    bare = not (after or closed)
+    bare = not after
     if bare and _ADDRESS.search(word):
         return marks != "?" and word.endswith((".com", ".org", ".net", ".html"))
     if marks != ".":

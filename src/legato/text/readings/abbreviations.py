@@ -92,7 +92,9 @@ def read_abbreviation(prose: Tape, index: int, word: str, context: Context) -> R
 
 def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | None:
     end = index + len(word) + 1
-    if word in _LEADING and not (word == "v" and prose.is_digit(end)):
+    if word == "No" and context.language == "zh" and prose.is_digit(prose.after_space(end)):
+        return Reading(end, "第")
+    if word in _LEADING and (word != "v" or word_before(prose, index).istitle()):
         return Reading(end, _LEADING[word])
     if word in _NUMBERED and prose.is_digit(prose.after_space(end)):
         return None if _is_answer(prose, index, word, context) else Reading(end, _NUMBERED[word])
@@ -103,7 +105,8 @@ def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | N
     if word in _STREETS and _is_street(prose, index, start, stops):
         return Reading(end, _STREETS[word], stops)
     if word in _TITLES:
-        titled = prose.at(start).isalpha() and (not stops or word in ("Mr", "Mrs", "Ms", "Dr", "Prof"))
+        always = word in ("Mr", "Mrs", "Ms", "Dr", "Prof")
+        titled = prose.at(start).isalpha() and (always or word_at(prose, start) in _TITLES)
         return Reading(end, _TITLES[word], stops and not titled)
     if word == "etc":
         return Reading(
@@ -151,6 +154,8 @@ def _is_street(prose: Tape, index: int, start: int, stops: bool) -> bool:
 
 def _initial(prose: Tape, index: int, start: int, stops: bool, context: Context) -> Reading | None:
     letter, previous = prose.text[index], word_before(prose, index)
+    if letter in "zdu" and prose.at(start).isalpha() and prose.at(start + 1) == ".":
+        return Reading(index + 2, letter + ".")  # German, before anything else has shown it: "z. B."
     if letter.islower() or previous.lower() in LABELS or prose.before(index, 1).isdigit():
         return None
     if letter == "I" and context.words and (not previous.istitle() or previous.lower() in OPENERS):

@@ -13,6 +13,7 @@ VULGAR_FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 SIGNS = "-−–+±"
 
 _FIGURES = re.compile(r"[0-9.,/⁄]{0,40}")
+_DIGITS = re.compile(r"[0-9]{0,4}")
 _NUMBER = re.compile(r"([1-9]\d{0,2}(?:,\d{3})+(?!,?\d)|[1-9]\d?(?:,\d\d)+,\d{3}(?!\d)|\d*)(?:\.(\d+))?")
 _FRACTION = re.compile(r"([1-9]\d{0,2})[/⁄]([1-9]\d{0,3})(?![\d/]|[.,]\d)")
 
@@ -85,6 +86,12 @@ def _number(prose: Tape, amount: Amount) -> None:
     amount.whole, amount.decimals = number[1].replace(",", ""), number[2] or ""
     amount.grouped = "," in number[1]
     amount.end += number.end()
+    # Spaces part thousands only where the next group could not stand alone, as in `10 000`.
+    while not amount.decimals and len(amount.whole) < 13 and prose.has(" 0", amount.end):
+        group = prose.run(_DIGITS, amount.end + 1)
+        if len(group) != 3 or not amount.whole:
+            break
+        amount.whole, amount.grouped, amount.end = amount.whole + group, True, amount.end + 4
     if not amount.decimals and len(amount.whole) < 3:
         joined = prose.is_in(" -", amount.end)
         _fraction(prose, amount, amount.end + joined, mixed=True)
@@ -109,7 +116,8 @@ def _scale(prose: Tape, amount: Amount) -> None:
         return
     if written.isascii() and len(written) < 3:
         # Without a currency, `5m` is a length, and `4K` and `7B` are said as they are written.
-        counts = written in ("k", "M", "bn", "mn") and (start == amount.end or len(written) == 2)
+        counts = written in ("k", "M", "bn", "mn") or (written == "B" and bool(amount.decimals))
+        counts = counts and (start == amount.end or len(written) == 2)
         if prose.is_digit(end) or not (
             counts or (amount.currency and (start == amount.end or written != "b"))
         ):

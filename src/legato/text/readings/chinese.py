@@ -14,7 +14,7 @@ _MEASURES = frozenset(
     "个個只隻条條张張本件位名人次天周週年岁歲点點分秒元块塊毛角斤米里克吨噸升杯瓶碗盘盤份双雙对對"
     "套台臺辆輛架艘间間家所座栋棟层層种種类類项項门門节節篇首部集场場遍趟回倍片颗顆粒根支把朵棵头"
     "頭匹封包盒箱袋页頁行句段步轮輪组組批道口勺滴晚夜声聲下款笔筆枚例处處户戶站局圈成亩畝寸尺餐顿"
-    "頓字票度"
+    "頓字票度百"
 ) | words("""小时 小時 星期 公里 公斤 公顷 千米 千克 厘米 毫米 毫升 毫克 平方 立方 英里 英寸 美元 欧元 英镑
     日元 港元 汤匙 茶匙""")
 #: The number before these names a place in an order.
@@ -163,6 +163,8 @@ class Chinese:
             return han_number(figures[1])
         if figures == "2" and self._behind.endswith(("点", "點")):
             return "二"
+        if len(figures) == 2 and not follower and re.search(r"(?<!\d)[12]米$", self._behind):
+            return han_digits(figures)
         if len(figures) < 3 or follower in _MEASURES or follower in ("多", "余"):
             return ""
         dialled = figures in _EMERGENCY and "打" in self._behind[-12:]

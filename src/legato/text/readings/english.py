@@ -17,6 +17,7 @@ _PLURAL_ENDINGS = Choices(["'s", "’s"])
 _KITCHEN = Choices(f" {name}" for name in ("cup", "teaspoon", "tablespoon", "inch", "pound", "mile"))
 _HALF_DAYS = Choices(words("am pm AM PM a.m p.m A.M P.M"))
 _DIGITS = re.compile(r"[0-9]{0,4}")
+_IN_MILLIONS = words("people users customers views viewers followers subscribers downloads copies units")
 _IDIOMS = words("24/7 50/50 9/11 20/20 80/20")
 
 
@@ -38,6 +39,8 @@ class English:
             return Reading(amount.end, count(amount) if self._cues.previous == "a" else f"{part} {article}")
         if amount.unit is UNITS["m"] and re.search(r"\dh ?$", self._cues.behind):
             amount = replace(amount, unit=UNITS["min"])
+        elif amount.unit is UNITS["m"] and self._cues.next_word(amount.end) in _IN_MILLIONS:
+            amount = replace(amount, unit=None, scale="million")
         return self._times(amount, measured(amount, self._is_attributive(amount)))
 
     def range(self, first: Amount, second: Amount) -> Reading:

@@ -8,7 +8,8 @@ from legato.text.vocabulary import COMMON, DAY_NAMES, MONTH_NAMES, words
 
 _WORDS = re.compile(r"[A-Za-z]+|[0-9]+|[#(©'’]")
 _CLAUSE_END = re.compile(r"[\n\f\x1f;!?,]|(?<=[a-z]{5})\. ")
-_STATE = re.compile(r", [A-Z]{2} $")
+_STATE = re.compile(r", [A-Z]\.?[A-Z]\.? $")
+_DATE_RANGE = re.compile(r"\b(?:[Ff]rom|[Oo]n) \d\d?/(?:[12]\d|3[01]|1) ?(?:to|and|[-–]) ?$")
 _DATE = re.compile(rf"\b(?:{'|'.join(MONTH_NAMES)})\.?,? (?:[\d–-]+(?:st|nd|rd|th)?,? )?$")
 
 # Words before a number.
@@ -60,7 +61,7 @@ class Cues:
         """Whether it is said in pairs, as for a room, a flight or a house."""
         if self._subject == "code" and len(figures) == 3:
             return not {"status", "error"}.isdisjoint(self._words)
-        if self._subject in _NAMES:
+        if self._subject in _NAMES or self._words[-2:-1] == ["flight"]:
             return not figures.endswith("000")
         following = self.next_word(end)
         return following in ("error", "Not") or (self.previous == "at" and following.istitle())
@@ -102,7 +103,7 @@ class Cues:
 
     def is_date(self, first: str, second: str, end: int) -> bool:
         """Whether `first/second` is a month and a day, and not a fraction."""
-        if "0" in (first[0], second[0]):
+        if "0" in (first[0], second[0]) or _DATE_RANGE.search(self.behind):
             return True
         cued = self.previous in _DATES or self.previous.title() in DAY_NAMES
         if not cued or (first, second) in (("24", "7"), ("9", "11")):

@@ -92,7 +92,9 @@ def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Rea
             return Reading(end, _BETWEEN[sign][language])
         return None
     if sign == "^" or sign in "⁰¹²³⁴⁵⁶⁷⁸⁹⁻":
-        return _power(prose, index, language) if _OPERAND.search(behind[-4:]) else None
+        # After a longer word, a raised number is a footnote's mark.
+        has_base = _OPERAND.search(behind[-4:]) or 0 < len(word_before(prose, index)) < 3
+        return _power(prose, index, language) if has_base else None
     if sign in CURRENCIES and sign != "$":
         return Reading(end, CURRENCIES[sign].chinese if language == "zh" else CURRENCIES[sign].many)
     if sign == "<" and not after_number and _is_heart(prose, index):
@@ -110,13 +112,13 @@ def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -
         case "-" | "–" | "—" | "~":
             return _dash(prose, sign, index, behind, after_number, numeric)
         case "<" | ">":
-            even = behind.endswith(" ") == (start > index + 1)
+            even = behind.endswith(" ") == (start > index + 1) and prose.at(start).isalpha()
             operand = _OPERAND.search(behind) or behind.endswith(" a ")
             if numeric and not operand:
                 return sign
             return f"is{sign}" if numeric or (even and (operand or len(word_at(prose, start)) == 1)) else ""
         case "#":
-            if behind[-1:] in tuple("ABCDFG") and not behind[-2:-1].isalpha():
+            if behind[-1:] in tuple("ABCDFG") and not is_latin(behind[-2:-1]):
                 return "sharp"
             return "number" if prose.is_digit(index + 1) and not behind.endswith(("号", "number ")) else ""
         case "/":
@@ -127,9 +129,9 @@ def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -
 def _is_heart(prose: Tape, index: int) -> bool:
     if prose.before(index, 1) != " " or prose.at(index + 1) != "3" or prose.is_in("%.0123456789", index + 2):
         return False
-    return not prose.at(prose.after_space(index + 2)).islower() and not _OPERAND.search(
-        prose.before(index, 4)
-    )
+    if word_before(prose, index).lower() in ("i", "we"):
+        return True
+    return not (prose.at(prose.after_space(index + 2)).islower() or _OPERAND.search(prose.before(index, 4)))
 
 
 def name_of_x(prose: Tape, index: int) -> str:
@@ -144,6 +146,8 @@ def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, n
     last = behind.rstrip(" ")[-1:]
     if numeric and ((after_number and not behind.rstrip()[-4:].isdigit()) or follows_measure(prose, index)):
         return "to"
+    if numeric and behind.endswith(("UTC", "GMT")):
+        return "minus"
     if sign == "~":
         return "about" if numeric and (not is_han(last) or last in "是为了要") else ""
     previous = word_before(prose, index - behind.endswith("."))

@@ -101,6 +101,7 @@ class _Model:
 class SupertonicEngine(ClauseEngine):
     sample_rate = 44100
     speeds = (0.7, 2.0)
+    cores = thread_count()
     max_characters = 200
 
     def __init__(self, setup: EngineSetup) -> None:

@@ -51,6 +51,7 @@ class KokoroEngine(Engine):
     sample_rate = SAMPLE_RATE
     #: No sound is shorter than a frame, so the model falls behind any faster speed.
     speeds = (0.5, 1.5)
+    cores = thread_count()
     max_characters = 300
 
     def __init__(self, setup: EngineSetup) -> None:

@@ -7,7 +7,7 @@ They hold no digits or markup, so that every system under test has the same word
 REPLIES = (
     "The quickest way to the station is through the park and over the bridge. It takes about ten minutes on "
     "foot. If it starts to rain, there is a bus from the corner that stops right outside the main entrance. "
-    "Let me know if you would like a map.",
+    "Let me know if you would like me to send you a map.",
     "That sounds lovely. I can put together a short list of places to stay near the beach. Would you rather "
     "be close to the shops, or somewhere quiet where the children can play outside? Both are easy to reach "
     "by train.",

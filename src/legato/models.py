@@ -1,6 +1,8 @@
 """Model files: fetching them, caching what is derived from them, and running them."""
 
+import contextlib
 import ctypes
+import functools
 import hashlib
 import os
 import shutil
@@ -134,7 +136,8 @@ def onnx_session(
 ) -> "InferenceSession":
     """A session that many threads may run at once, and that uses no CPU while it is idle.
 
-    An `arena` keeps the memory of the largest run for reuse. It suits only inputs of a bounded size.
+    Sessions that ask for the `arena` share one, which keeps the memory of the largest runs for reuse. That
+    suits inputs of a bounded size, whose buffers would otherwise fragment the heap.
     Threads that `spin` during a run share out small operations well, but only if each has a free core.
     """
     import onnxruntime
@@ -152,7 +155,12 @@ def onnx_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A pattern would be kept for each length of input ever seen.
     options.enable_mem_pattern = False
-    options.enable_cpu_mem_arena = arena
+    options.enable_cpu_mem_arena = False
+    if arena:
+        _register_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        # Weights stay out of it, so that unloading a model frees them.
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     try:
         return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no base class.
@@ -161,6 +169,16 @@ def onnx_session(
             "is missing" if isinstance(model, Path) and not model.exists() else "is not a usable ONNX model"
         )
         raise EngineFailed(f"{name} {state}. Delete what is left of it and get it again.") from error
+
+
+@functools.cache
+def _register_arena() -> None:
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    # It fails only if there is one already, from another thread or from the user's own code.
+    with contextlib.suppress(Exception):
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg(0, 0, -1, -1))
 
 
 def release_memory() -> None:

@@ -24,6 +24,8 @@ _CLOSING_MARKS = regex.compile(r"\p{P}+")
 _VOWELS = frozenset("aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻ")
 _LANGUAGE_SWITCH = regex.compile(r"\([^)]+\)")
 _UNSPEAKABLE = regex.compile(r"[\p{Cc}\p{Cs}]")
+# A capital in mid-sentence is the letter ("plan A is"), which eSpeak takes for the article.
+_LETTER_A = regex.compile(r"(?<=[\p{L}\p{N},] )A(?= )")
 # Differs between languages, and between the accents of English.
 _PROBE = "water 17 bath"
 
@@ -121,6 +123,8 @@ def _phonemize_word(word: str, voice: str) -> str:
 
 
 def _phonemize(text: str, voice: str) -> str:
+    if voice.startswith("en"):
+        text = _LETTER_A.sub("A-", text)
     with _lock:
         _selection().choose(voice)
         clauses = espeakbridge.get_phonemes(without_commands(text))

@@ -25,7 +25,7 @@ class _StageState:
 
 class _Stage:
     def __init__(self, path: Path, shape: layout.StageLayout, device: str, threads: int) -> None:
-        self._graph = Graph(path, device, threads, arena=True)
+        self._graph = Graph(path, device, threads)
         self._silence = {
             f"state{number}": np.zeros((1, 1, length, channels), np.float32)
             for number, (length, channels) in enumerate(shape.states)

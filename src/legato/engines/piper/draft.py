@@ -44,6 +44,7 @@ class Draft:
         #: Where the draft's text ends, and where its committed words do.
         self.end = len(text)
         self.committed = committed
+        self.goes_on = script.goes_on
         self.words = [word for word in script.words if word.span[0] >= committed]
         said = script.words[: len(script.words) - len(self.words)]
         self._next_id = said[-1].sound_end if said else 0

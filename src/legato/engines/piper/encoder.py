@@ -30,7 +30,8 @@ def speaker_vectors(folder: Path, speaker: int) -> Tensors:
 
 def latents(means: Floats, log_spreads: Floats, frames: Ints, noise: Floats) -> Floats:
     """One row for each frame: its id's mean, plus noise scaled by its id's spread."""
-    return np.repeat(means, frames, axis=0) + noise * np.repeat(np.exp(log_spreads), frames, axis=0)
+    spreads: Floats = np.repeat(np.exp(log_spreads), frames, axis=0)
+    return np.repeat(means, frames, axis=0) + noise * spreads
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,7 +46,7 @@ class Encoded:
         """Whole frames for each id. Rounding up adds a fifth, so just dividing would miss the speed."""
 
         def scaled(scale: float) -> Ints:
-            return np.ceil(self.durations * np.float32(scale)).astype(np.int64)
+            return np.asarray(np.ceil(self.durations * np.float32(scale)), np.int64)
 
         if speed == 1:
             return scaled(length_scale)
@@ -82,7 +83,7 @@ class Encoder:
 
     def start(self, ids: Ints, noise: Floats, speaker: Tensors) -> EncodingJob:
         """`noise` has two columns and a row for each id, and is already scaled."""
-        tensors = {
+        tensors: Tensors = {
             "input": ids[None],
             "input_lengths": np.array([len(ids)], np.int64),
             "scales": np.ones(3, np.float32),

@@ -39,7 +39,7 @@ class PiperEngine(LiveEngine):
         self._models: WeakValueDictionary[str, _Model] = WeakValueDictionary()
         self._locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._registry_lock = threading.Lock()
-        self.fingerprint = f"{layout.VERSION}:{setup.settings.model_dir}"
+        self._fingerprints: dict[str, str] = {}
 
     def load(self, voice: str) -> None:
         if voice in self._loaded:
@@ -67,6 +67,9 @@ class PiperEngine(LiveEngine):
 
     def voices(self) -> list[VoiceInfo]:
         return self._library.voices()
+
+    def fingerprint_of(self, voice: str) -> str | None:
+        return self._fingerprints.get(split_speaker(voice)[0])
 
     def language_of(self, voice: str) -> str | None:
         return language_of(self._loaded[voice][0].config) if voice in self._loaded else None
@@ -96,6 +99,7 @@ class PiperEngine(LiveEngine):
         speaker_id(config, name, speaker_name)
         scribe = Scribe(config, self._setup.data_dir)
         folder = converted(files.model, self._setup.data_dir)
+        self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}"
         try:
             return self._open_converted(files.model, folder, config, scribe)
         except (EngineFailed, OSError, ValueError):

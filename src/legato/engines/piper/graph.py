@@ -15,11 +15,11 @@ Tensors = Mapping[str, NDArray[Any]]
 class Graph:
     """A session's threads are fixed, so this holds two, at the price of a second copy of the weights."""
 
-    def __init__(self, path: Path, device: str, threads: int, *, arena: bool = False) -> None:
+    def __init__(self, path: Path, device: str, threads: int) -> None:
         self._threads = threads if device == "cpu" else 1
-        self._narrow = self._wide = models.onnx_session(path, device=device, arena=arena)
+        self._narrow = self._wide = models.onnx_session(path, device=device, arena=True)
         if self._threads > 1:
-            self._wide = models.onnx_session(path, threads=threads, arena=arena, spin=True)
+            self._wide = models.onnx_session(path, threads=threads, arena=True, spin=True)
         self.inputs: list[str] = [value.name for value in self._narrow.get_inputs()]
         self.outputs: list[str] = [value.name for value in self._narrow.get_outputs()]
 

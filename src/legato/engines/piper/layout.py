@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 #: Part of the folder's name. Raise it with any change to what is derived.
-VERSION = 1
+VERSION = 2
 
 ENCODER = "encoder{}.onnx"
 FLOW = "flow.onnx"

@@ -53,6 +53,8 @@ class Pacer:
     def __init__(self, frames_per_second: float, flops_per_frame: int, speed: float, *, seeded: bool) -> None:
         self._frames_per_second = frames_per_second
         self._limit = min(max(int(_FLOPS_PER_STEP / flops_per_frame), _SMALLEST_STEP), _LARGEST_STEP)
+        #: Even the smallest step is a long one, as for `high` voices.
+        self._heavy = self._limit == _SMALLEST_STEP
         self._speed = speed
         self._seeded = seeded
         self._text_length = 0
@@ -93,7 +95,7 @@ class Pacer:
     def _enough_to_start(self, token_gap: float | None) -> float:
         """Characters whose sound outlasts the wait for two long words."""
         # A heavy voice cannot afford to decode its first words twice.
-        least = 10 if self._limit > _SMALLEST_STEP else 24
+        least = 24 if self._heavy else 10
         return min(max(7 * (token_gap or 0) * _CHARACTERS_PER_SECOND * self._speed, least), 48)
 
     def _step(self, reading: Reading, at: Situation, *, last_resort: bool = False) -> Step:
@@ -101,11 +103,12 @@ class Pacer:
         repeatable = self._seeded and not at.hurried
         reserve = (reading.seconds or None) if repeatable else at.reserve
         if reserve is None:
-            frames = _FIRST_STEP_WHEN_BUSY if at.busy or repeatable else _FIRST_STEP
+            frames = _FIRST_STEP_WHEN_BUSY if at.busy or repeatable or self._heavy else _FIRST_STEP
         else:
             frames = max(int(reserve * self._frames_per_second), _SMALLEST_STEP)
         reserve = reserve or 0.0
-        urgent = reserve < 0.1 and not repeatable
+        # After the first step, the other core is better left to carry that sound to the listener.
+        urgent = reserve < (LOW_RESERVE if self._heavy else 0.02) and not repeatable
         effort = Effort(min(frames, self._limit), self._limit, urgent, ahead=reserve >= LAST_RESERVE)
         # The encoder's time must fit into the reserve: about 0.2 ms for each character.
         horizon = min(int(40 + 800 * max(reserve, 0)), HORIZON) if at.hurried else HORIZON

@@ -21,6 +21,8 @@ _FRESH_CHARACTERS = 12
 #: A first step goes on until it has this much sound (-40 dBFS), or has tried this often.
 _AUDIBLE = 0.01
 _OPENING_TRIES = 6
+#: What noise is drawn for.
+_DURATIONS, _LATENTS = range(2)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -120,34 +122,30 @@ class Reading:
 
     def _current_draft(self, step: Step) -> Draft | None:
         """Encode the text again if more of it can be seen. None if that needs another step."""
-        config = self._parts.config
         if self._encoding is None:
-            draft = self._draft if self._track else None
+            draft = self._draft
             # A window must get past a draft that has no word left to give, however long its last word.
-            beyond = self._draft.end if self._draft and not self._draft.settled else 0
+            beyond = draft.end if draft and not draft.settled else 0
             span = window(step.text, self.committed, step.horizon, beyond)
-            if draft and span[1] <= draft.end:
+            goes_on = span[1] < len(step.text) or not (step.closed or step.last_resort)
+            if draft and self._track and span[1] <= draft.end and (goes_on or not draft.goes_on):
                 return draft
-            script = self._parts.scribe.write(step.text, span, self.committed)
-            noise = self._noise(0, len(script.ids), 2) * np.float32(config.noise_w_scale)
-            self._encoding = (
-                step.text[: span[1]],
-                script,
-                self._parts.encoder.start(script.ids, noise, self._speaker),
-            )
+            script = self._parts.scribe.write(step.text, span, self.committed, goes_on=goes_on)
+            noise = self._noise(_DURATIONS, len(script.ids), 2, self._parts.config.noise_w_scale)
+            job = self._parts.encoder.start(script.ids, noise, self._speaker)
+            self._encoding = step.text[: span[1]], script, job
         text, script, job = self._encoding
         if (encoded := job.advance(urgent=step.effort.urgent)) is None:
             return None
-        self._encoding = None
-        self._draft = Draft(
-            text, self.committed, script, encoded, encoded.frames(config.length_scale, self._speed)
-        )
+        frames = encoded.frames(self._parts.config.length_scale, self._speed)
+        self._encoding, self._draft = None, Draft(text, self.committed, script, encoded, frames)
         return self._draft
 
     def _commit(self, draft: Draft, step: Step) -> list[WordTime]:
         """Move words from the draft to the track: as few as the step needs, unless no more text can come."""
-        final = step.closed and draft.end == len(step.text)
-        stuck = step.last_resort and not draft.settled and (self._track is None or self._track.dry)
+        may_end = draft.end == len(step.text) and not draft.goes_on
+        final = may_end and step.closed
+        stuck = may_end and step.last_resort and not draft.settled and (not self._track or self._track.dry)
         words = draft.words if final or stuck else draft.settled
         if self._track is None:
             if not any(word.has_sound for word in words):
@@ -182,13 +180,11 @@ class Reading:
 
     def _latents(self, draft: Draft, ids: slice) -> Floats:
         encoded, frames = draft.encoded, draft.frames[ids]
-        noise = self._noise(1, frames.sum(), encoded.means.shape[1]) * np.float32(
-            self._parts.config.noise_scale
-        )
+        noise = self._noise(_LATENTS, frames.sum(), encoded.means.shape[1], self._parts.config.noise_scale)
         return latents(encoded.means[ids], encoded.log_spreads[ids], frames, noise)
 
-    def _noise(self, purpose: int, rows: int, columns: int) -> Floats:
+    def _noise(self, purpose: int, rows: int, columns: int, scale: float) -> Floats:
         """Each purpose has one sequence of rows, however many are drawn at a time."""
         if not self._randoms:
             self._randoms = np.random.default_rng(None if self._seed is None else self._seed % 2**64).spawn(2)
-        return self._randoms[purpose].standard_normal((rows, columns), np.float32)
+        return self._randoms[purpose].standard_normal((rows, columns), np.float32) * np.float32(scale)

@@ -14,9 +14,13 @@ from legato import models
 from legato.engines import espeak
 from legato.engines.base import WordTime
 from legato.engines.piper.encoder import Ints
+from legato.engines.piper.library import language_of
 from legato.errors import EngineFailed
 from legato.events import Span
 
+# After two words, this brought their latents a third nearer to those in the whole sentence. The text's
+# own sounds once more, which would suit any language, did not help.
+_STAND_INS = {"en": "of the other"}
 _EXTRAS = {PhonemeType.PINYIN: "zh", PhonemeType.JAPANESE: "ja", PhonemeType.THAI: "th"}
 
 
@@ -44,6 +48,8 @@ class ScriptWord:
 class Script:
     ids: Ints
     words: tuple[ScriptWord, ...]
+    #: The ids after the last word stand in for the rest of the sentence, and must not be spoken.
+    goes_on: bool
 
 
 def word_time(word: ScriptWord, starts: Sequence[float]) -> WordTime:
@@ -80,7 +86,10 @@ class Scribe:
                 phoneme: self._piper.phonemes_to_ids([phoneme])[len(self._head) : -len(self._tail)]
                 for phoneme in config.phoneme_id_map
             }
-            self.write("a")
+            self._stand_in: list[int] = []
+            script = self.write(_STAND_INS.get(language_of(config), "1"))
+            if language_of(config) in _STAND_INS:
+                self._stand_in = script.ids[len(self._head) : -len(self._tail)].tolist()
         except EngineFailed:
             raise
         except ImportError as error:
@@ -93,8 +102,14 @@ class Scribe:
                 f"This voice's phonemizer did not start: {models.first_line(error)}."
             ) from error
 
-    def write(self, text: str, window: Span | None = None, boundary: int = 0) -> Script:
-        """The script for this part of the text. No word of it reaches across `boundary`."""
+    def write(
+        self, text: str, window: Span | None = None, boundary: int = 0, *, goes_on: bool = False
+    ) -> Script:
+        """The script for this part of the text. No word of it reaches across `boundary`.
+
+        If the sentence `goes_on`, a few neutral words may stand in for the rest of it. Without them the
+        voice would say its first words as it does a very short sentence.
+        """
         offset, end = window or (0, len(text))
         ids = list(self._head)
         words = []
@@ -105,7 +120,11 @@ class Scribe:
                     placed.append((phoneme, len(ids)))
                     ids += self._ids[phoneme]
             words.append(ScriptWord((offset + span[0], offset + span[1]), tuple(placed), start, len(ids)))
-        return Script(np.array(ids + self._tail, np.int64), tuple(words))
+        goes_on = goes_on and bool(self._stand_in)
+        if goes_on:
+            space = self._ids.get(" ", [])
+            ids += self._stand_in if ids[len(ids) - len(space) :] == space else space + self._stand_in
+        return Script(np.array(ids + self._tail, np.int64), tuple(words), goes_on)
 
     def _phonemize(self, text: str, boundary: int) -> list[espeak.WordPhonemes]:
         config = self._config

@@ -19,8 +19,8 @@ from legato.engines.piper.reading import Parts, Reading
 from legato.engines.piper.script import Scribe
 from legato.scheduling.cpus import usable_cpus
 
-#: The level of speech, without its pauses: -18 dBFS. The loudest peaks then just reach the limiter.
-_LOUDNESS = 0.125
+#: The level of speech, without its pauses: -19 dBFS. Only the loudest peaks then reach the limiter.
+_LOUDNESS = 0.11
 _MOST_GAIN = 10.0
 #: Well under the limiter, which would hide the voice's own level.
 _MEASURING_GAIN = 0.5

@@ -20,7 +20,7 @@ class WholeVoice:
         self.config = config
         self._model = model
         self._scribe = scribe
-        self._session = models.onnx_session(model, device=device)
+        self._session = models.onnx_session(model, device=device, arena=True)
 
     def warm(self, speaker: int) -> None:
         list(self.synthesize(Phrase("1.", ""), speaker))

@@ -17,7 +17,7 @@ import onnx
 from legato.engines.piper.convert import Unsupported
 from legato.engines.piper.convert.builder import FLOAT, INT, Builder, Value
 from legato.engines.piper.convert.source import Array, Source, attributes
-from legato.engines.piper.convert.winograd import Tiling
+from legato.engines.piper.convert.winograd import feed_forward
 
 _LAYERS_PER_GRAPH = 2
 # The constants of VITS's splines.
@@ -109,13 +109,12 @@ def rebuild_encoder(source: Source, speaker_inputs: Mapping[str, str]) -> list[o
 def _encode(x: Value, weights: _Weights) -> Value:
     """The next few layers."""
     length = x.op("Shape", end=1).op("Squeeze")
-    tiling = Tiling(length)
     neighbours = functools.cache(functools.partial(_neighbours, length))
     for _ in range(_LAYERS_PER_GRAPH):
         if weights.attention_ahead():
             x = _normalize(x + _attend(x, weights, neighbours), weights)
             first, second = weights.conv(), weights.conv()
-            fed = tiling.feed_forward(x, (first.weight, first.bias), (second.weight, second.bias))
+            fed = feed_forward(x, (first.weight, first.bias), (second.weight, second.bias))
             x = _normalize(x + fed, weights)
     return x
 
@@ -165,7 +164,7 @@ def _predict_durations(x: Value, weights: _Weights) -> Value:
     while weights.convs_ahead():
         hidden = _separable_stack(weights.conv().pointwise(steering) + context, weights)
         moved, steering = steering, _invert_spline(moved, hidden, weights.conv())
-    shift, scale = weights.array().flat[0], weights.array().flat[0]
+    shift, scale = float(weights.array().flat[0]), float(weights.array().flat[0])
     return ((steering - shift) * scale).op("Exp")
 
 

@@ -1,6 +1,6 @@
 """A stock voice's graph, and its landmarks. They are found by structure, since names differ by export."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from legato.engines.piper.convert.builder import FLOAT, INT
 
 Array = NDArray[Any]
 
-_FOLDED = {"Identity": np.asarray, "Neg": np.negative, "Exp": np.exp}
+_FOLDED: dict[str, Callable[[Array], Array]] = {"Identity": np.asarray, "Neg": np.negative, "Exp": np.exp}
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:
@@ -34,7 +34,7 @@ class Source:
     def __init__(self, path: Path) -> None:
         self._model = onnx.load(path)
         graph = self._model.graph
-        self.nodes = list(graph.node)
+        self.nodes: list[NodeProto] = list(graph.node)
         self.constants = self._find_constants()
         self.inputs = [value.name for value in graph.input if value.name not in self.constants]
         if not {"input", "input_lengths", "scales"} <= set(self.inputs):

@@ -144,7 +144,7 @@ def test_it_describes_itself(subject):
     names = [info.name for info in engine.voices()]
     assert len(set(names)) == len(names) and not any(":" in name for name in names)
     assert engine.installed(voice) and engine.can_say(voice, "en")
-    assert engine.fingerprint and engine.max_characters >= 100
+    assert engine.fingerprint_of(voice) and engine.max_characters >= 100
 
 
 def test_an_unloaded_voice_loads_again(subject):

@@ -67,7 +67,8 @@ async def test_recordings_are_listed_and_a_new_one_changes_the_fingerprint(voice
     with CosyVoiceServer() as server:
         async with engine_for(server, {"voices_dir": voices_dir}) as engine:
             assert [voice.name for voice in engine.voices()] == ["bare", "told"]
-            before = engine.fingerprint
+            engine.load("bare")
+            before = engine.fingerprint_of("bare")
             (voices_dir / "bare.wav").write_bytes(WAV * 2)
             engine.load("bare")
-            assert engine.fingerprint != before
+            assert engine.fingerprint_of("bare") != before

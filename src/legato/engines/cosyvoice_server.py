@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 from legato.engines.base import Output, Phrase, VoiceInfo
@@ -24,6 +25,7 @@ class _Recording:
 
     wav: bytes
     transcript: str
+    digest: str
 
 
 class CosyVoiceServerEngine(RemoteEngine):
@@ -35,12 +37,10 @@ class CosyVoiceServerEngine(RemoteEngine):
         super().__init__(setup)
         self._version = _version_of(self.settings.model or "")
         self.sample_rate = self.settings.sample_rate or (22050 if self._version == 1 else 24000)
-        self._settings_fingerprint = self.fingerprint
         self._recordings: dict[str, _Recording] = {}
 
     def load(self, voice: str) -> None:
         super().load(voice)
-        self.fingerprint = f"{self._settings_fingerprint} {self._file_versions()}"
         # A name is looked up among the files, so that it can never be a path.
         files = self._files()
         if voice not in files:
@@ -48,13 +48,19 @@ class CosyVoiceServerEngine(RemoteEngine):
         words = files[voice].with_suffix(".txt")
         try:
             transcript = "".join(decode_chunks([words.read_bytes()])) if words.exists() else ""
-            recording = _Recording(files[voice].read_bytes(), " ".join(transcript.split()))
+            wav = files[voice].read_bytes()
         except OSError as error:
             raise EngineFailed(f"Cannot read {error.filename}: {error.strerror}.") from None
-        self._recordings[voice] = recording
+        self._recordings[voice] = _Recording(wav, " ".join(transcript.split()), sha256(wav).hexdigest())
 
     def unload(self, voice: str) -> None:
         self._recordings.pop(voice, None)
+
+    def fingerprint_of(self, voice: str) -> str | None:
+        recording = self._recordings.get(voice)
+        return (
+            f"{self.fingerprint} {recording.digest} {recording.transcript}" if recording else self.fingerprint
+        )
 
     def voices(self) -> list[VoiceInfo]:
         return [VoiceInfo(name) for name in self._files()]
@@ -95,11 +101,6 @@ class CosyVoiceServerEngine(RemoteEngine):
     def _files(self) -> dict[str, Path]:
         folder = self.settings.voices_dir
         return {path.stem: path for path in sorted(folder.expanduser().glob("*.wav"))} if folder else {}
-
-    def _file_versions(self) -> list[tuple[str, int, int]]:
-        """Changes when a recording or its transcript does, so that the cache forgets the old sound."""
-        paths = [path for wav in self._files().values() for path in (wav, wav.with_suffix(".txt"))]
-        return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.exists()]
 
 
 def _version_of(model: str) -> int:

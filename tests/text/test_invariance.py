@@ -21,7 +21,7 @@ FRAGMENTS = [
     ① ٣ Ⅳ st s k M km km/h in ft million USD US$ $ € ¥ % °C ° + - – — ~ = < > * ** *** _ __ ` ``` ~~ # ## | \
     \( \frac { } [ ] ]( ( ) ![ [1] [^a] & &amp; &#10; @ / ^ × . ... … ! ? , ; : " ' ’ “ ” <b> </b> <br>
     <think> </think> <!-- --> <a href= http:// www. .com a@b.org 你 好的 第 个 年 元 万 度 拨打 。 ， ！ ？ 、
-    《 》 （ ） ： １ ％ の ア да г. und ist é π 😀 • -> :) 1. 2. a) ﷺ İ""".split(),  # noqa: SIM905
+    《 》 （ ） ： １ ％ の ア да г. und ist é π 😀 • -> == :) :a: 1. 2. a) ﷺ İ""".split(),  # noqa: SIM905
     *[" "] * 40,
     *["\n"] * 8,
     *(

@@ -26,6 +26,10 @@ from tests.support.text import read, spoken
         ("Yes. <think>cut off in thought", "Yes."),
         ("The <think> tag hides text", "The think tag hides text"),
         ("An [open link and **bold and `code", "An open link and bold and code"),
+        (
+            "Nice :tada: ==key== 𝐁𝐨𝐥𝐝 5 m<sup>2</sup> if a == b",
+            "Nice key Bold five square meters if a equals b",
+        ),
         ("```\nnever closed", "never closed"),
         ("so <b and more", "so b and more"),
     ],

@@ -59,6 +59,9 @@ Tell Henry I have an IV drip | Tell Henry I have an IV drip
 (555) 123-4567 | five five five, one two three, four five six seven
 +44 20 7946 0958 | plus four four, two zero, seven nine four six, zero nine five eight
 Your code is 4829 | Your code is four eight two nine
+Call 1-800-FLOWERS | Call one, eight zero zero FLOWERS
+at 555 0142 | at five five five, zero one four two
+Tue, 4 Mar | Tuesday, the fourth of March
 room 101 | room one oh one
 192.168.1.1 | one nine two dot one six eight dot one dot one
 Python 3.12 | Python three point twelve
@@ -97,6 +100,7 @@ CHINESE = """
 限速60km/h | 限速六十公里每小时
 比分3:2，以2-1获胜 | 比分三比二，以二比一获胜
 10-3=7，对吗 | 十减三等于七，对吗
+共99.00元 | 共九十九元
 身高1米75 | 身高一米七五
 共１２３个，占５０％ | 共一百二十三个，占百分之五十
 iPhone 15 Pro 很贵 | iPhone 十五 Pro 很贵

@@ -48,6 +48,7 @@ _TITLE = re.compile(r"[^)\n]{0,200}")
 _CITED = re.compile(r"[\d, –-]{0,24}")
 _LABEL = re.compile(r"[^\]】\n]{0,40}")
 _PARAMETERS = re.compile(r"[0-9;?]{0,32}")
+_EMOJI_NAME = re.compile(r"[a-z0-9_]{0,32}")
 _COMMAND = re.compile(r"[A-Za-z]{0,20}")
 _DIGITS = re.compile(r"[\d.]{0,20}")
 #: How far a tag in mid-sentence may be from its closing tag and still hide what is between them.
@@ -58,8 +59,11 @@ def tag(source: Tape, index: int, mid_sentence: bool) -> Markup | None:
     if source.has("<!--", index):
         return _hidden(source, index + 4, "-->", doubtful=True) or Markup(index + 4, " ")
     if source.has("<|", index):
-        end = index + 2 + len(source.run(_NAME, index + 2))
-        return Markup(end + 2, " ") if source.has("|>", end) else None
+        bar = index + 2 + len(source.run(_NAME, index + 2))
+        return Markup(bar + 2, " ") if source.has("|>", bar) else None
+    for written, raised in (("<sup>2</sup>", "²"), ("<sup>3</sup>", "³")):
+        if source.has(written, index):
+            return Markup(index + len(written), raised)
     closing = source.is_in("/!", index + 1)
     start = index + 1 + closing
     if not is_latin(source.at(start)):
@@ -111,6 +115,21 @@ def entity(source: Tape, index: int) -> Markup | None:
     elif (text := html5.get(name + ";", "")) == "":
         return None
     return Markup(end + 1, text if text.isprintable() else " ")
+
+
+def decoration(source: Tape, index: int) -> Markup | None:
+    """An emoji's name, as in `:tada:`, or the edge of `==highlighted==` text."""
+    previous = source.before(index, 1)
+    if source.text[index] == "=":
+        if previous == "=" or source.at(index + 1) != "=":
+            return None
+        following = source.at(index + 2)
+        one_sided = previous.isalnum() != following.isalnum()
+        return Markup(index + 2) if one_sided and following not in ("=", "-", '"', "'") else None
+    if previous.strip() or not source.at(index + 1).islower():
+        return None
+    end = index + 1 + len(source.run(_EMOJI_NAME, index + 1))
+    return Markup(end + 1) if source.at(end) == ":" else None
 
 
 def terminal_escape(source: Tape, index: int) -> Markup:

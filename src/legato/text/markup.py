@@ -1,6 +1,7 @@
 """The first pass: source text to plain prose, with its structure as control characters."""
 
 import re
+import unicodedata
 
 from legato.text import inline
 from legato.text.inline import Markup
@@ -21,7 +22,7 @@ def _plain(special: str) -> re.Pattern[str]:
 
 _CODE_SYMBOLS = '{}[]()<>;|\\*#"^~$'
 _LITERAL = _plain("")
-_MARKDOWN = _plain("*_`~[]<&\\|{}$!【")
+_MARKDOWN = _plain("*_`~[]<&\\|{}$!【=:")
 _CODE = _plain(_CODE_SYMBOLS + "`.")
 _INDENT = re.compile(r"[ \t\xa0\u3000]{0,80}")
 _RUNS = {mark: re.compile(re.escape(mark) + "{0,80}") for mark in "*_`~"}
@@ -29,7 +30,8 @@ _OPERAND = re.compile(r"(?:[\d)%]|(?<![A-Za-z'’])[A-Za-z]) ?$")
 
 #: Other forms of characters that the rules know, one for one so that offsets hold.
 _FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) not in "！（），：；？"}
-_FORMS |= str.maketrans("￥￡￦‐‑‒〜⋯µ∶", "¥£₩--–~…μ:")
+_FORMS |= str.maketrans("￥￡￦‐‑‒〜⋯µ∶‼⁉⁇⁈ℹ", "¥£₩--–~…μ:!??? ")
+_FORMS |= {code: ord(unicodedata.normalize("NFKC", chr(code))) for code in range(0x1D400, 0x1D800)}
 _FORMS |= {0x2080 + digit: ord("0") + digit for digit in range(10)}
 
 
@@ -213,6 +215,8 @@ class MarkupStripper:
                 return inline.source_note(source, index)
             case "<":
                 return self._tag(index)
+            case "=" | ":":
+                return inline.decoration(source, index)
             case "&":
                 return inline.entity(source, index)
             case "\\":

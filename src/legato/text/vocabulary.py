@@ -55,4 +55,4 @@ LABELS = words("""part chapter section act scene book volume phase stage step ty
 
 #: Marks that may follow a sentence's last punctuation.
 CLOSERS = "\"'”’)]）」』》〉】»›"
-TERMINALS = ".!?。！？…‼⁇⁈⁉｡؟۔।॥։።။"
+TERMINALS = ".!?。！？…｡؟۔।॥։።။"

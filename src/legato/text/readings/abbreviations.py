@@ -140,7 +140,11 @@ def _in_date(prose: Tape, index: int, word: str, start: int) -> bool:
         or (word in MONTH_NAMES and behind[-2:-1].isdigit())
     ):
         return True
+    if word in MONTH_NAMES and word_before(prose, index).lower() in ("in", "since", "until", "early", "late"):
+        return True
     start = prose.after_space(start + prose.is_in("-–,", start))
+    if word in DAY_NAMES and prose.is_digit(start):
+        return True
     following = word_at(prose, start) if prose.at(start).isupper() else ""
     return following in MONTH_NAMES or following in DAY_NAMES
 

@@ -68,6 +68,8 @@ class Chinese:
         prose = self._prose
         if prose.is_in("x×", amount.end) and is_han(prose.at(prose.after_space(amount.end + 1))):
             return Reading(amount.end + 1, _count(amount, counts=True) + "倍")
+        if follower in ("元", "块", "塊"):
+            amount = replace(amount, decimals=amount.decimals.rstrip("0"))
         return Reading(amount.end, self._measured(amount, follower))
 
     def range(self, first: Amount, second: Amount) -> Reading:

@@ -27,7 +27,11 @@ _RATIO = re.compile(r"\d+(?:\.\d+)?(?::\d+(?:\.\d+)?)+")
 _DOTTED = re.compile(r"\d+(?:\.\d+){2,}")
 _HYPHENATED = re.compile(r"\d+(?:-\d+)+" + _END)
 _SLASHED = re.compile(r"\d+(?:/\d+)+")
-_PHONE = re.compile(r"(?:1[-.])?\d{3}[-. ]\d{3}[-. ]\d{4}|1[3-9]\d(?:[- ]?\d{4}){2}|0\d{1,4}(?:[- ]\d{3,8})+")
+_PHONE = re.compile(
+    r"(?:1[-.])?\d{3}[-. ]\d{3}[-. ]\d{4}|\d{3} 0\d{3}"  # North America
+    r"|1[3-9]\d(?:[- ]?\d{4}){2}"  # Chinese mobiles
+    r"|0\d{1,4}(?:[- ]\d{3,8})+"  # With a trunk prefix
+)
 _CARD = re.compile(r"\d{4}(?: \d{4}){3}")
 _NAMED = re.compile(r"[A-Za-z]$|[A-Z][A-Za-z]*-$|\b(?:gpt|utf|sha)-$")
 _VERSIONED = re.compile(
@@ -167,7 +171,7 @@ def _compound(prose: Tape, index: int, figures: str, wording: Wording) -> Readin
 def _is_code(first: str, second: str, expected: bool) -> bool:
     """Whether `first-second` is a telephone number or a postcode, and not a range."""
     if len(second) < 4 or len(first) < 3:
-        return False
+        return expected and first == "1" and len(second) == 3  # As in 1-800-FLOWERS.
     if expected or first[0] == "0" or second[0] == "0" or len(second) < len(first):
         return True
     return (len(first), len(second)) == (3, 4) and (first == "555" or int(first) % 10 + int(second) % 10 > 0)

@@ -144,6 +144,8 @@ def name_of_x(prose: Tape, index: int) -> str:
 def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, numeric: bool) -> str:
     start = prose.after_space(index + 1)
     last = behind.rstrip(" ")[-1:]
+    if numeric and after_number and sign == "-" and behind.endswith(" ") and start == index + 1:
+        return "minus"
     if numeric and ((after_number and not behind.rstrip()[-4:].isdigit()) or follows_measure(prose, index)):
         return "to"
     if numeric and behind.endswith(("UTC", "GMT")):

@@ -1,5 +1,6 @@
 """A derived graph that runs on one core, or on more when a listener waits and they are free."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from legato import models
 
 Tensors = Mapping[str, NDArray[Any]]
+
+_CORES = os.cpu_count() or 1
 
 
 class Graph:
@@ -32,10 +35,15 @@ class Graph:
 
 
 def idle_cores() -> int:
-    """How many cores have nothing to run at this instant. Only Linux says; elsewhere, assume half."""
-    cores = os.cpu_count() or 1
+    """The cores less the threads that want one at this instant. Only Linux says; elsewhere, assume half."""
     try:
-        with open("/proc/loadavg", "rb", buffering=0) as file:
-            return cores - int(file.read(128).split()[3].partition(b"/")[0])
-    except (OSError, ValueError, IndexError):
-        return cores // 2
+        running = int(os.pread(_load_file(), 128, 0).split()[3].partition(b"/")[0])
+    except (OSError, ValueError, IndexError, AttributeError):
+        return _CORES // 2
+    # A sandbox that does not count reports none, although this thread is one.
+    return _CORES - running if running else _CORES // 2
+
+
+@functools.cache
+def _load_file() -> int:
+    return os.open("/proc/loadavg", os.O_RDONLY)

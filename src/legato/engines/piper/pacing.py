@@ -37,7 +37,7 @@ class Situation:
     hurried: bool = False
     reserve: float | None = None
     token_gap: float | None = None
-    #: Whether no other core is free.
+    #: Whether the next step may have to wait for other work.
     busy: bool = False
     now: float = 0.0
 
@@ -111,5 +111,5 @@ class Pacer:
         urgent = reserve < (LOW_RESERVE if self._heavy else 0.02) and not repeatable
         effort = Effort(min(frames, self._limit), self._limit, urgent, ahead=reserve >= LAST_RESERVE)
         # The encoder's time must fit into the reserve: about 0.2 ms for each character.
-        horizon = min(int(40 + 800 * max(reserve, 0)), HORIZON) if at.hurried else HORIZON
+        horizon = min(int(20 + 800 * max(reserve, 0)), HORIZON) if at.hurried else HORIZON
         return Step(at.text, at.closed, effort, horizon, last_resort)

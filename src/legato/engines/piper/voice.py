@@ -38,6 +38,8 @@ class StreamingVoice:
             config, scribe, Encoder(folder, device, threads), Decoder(folder, device, threads)
         )
         self._speakers: dict[int, tuple[Tensors, float]] = {}
+        #: How many are under way, over all listeners.
+        self._sentences = 0
 
     def warm(self, speaker: int) -> None:
         """Say a sample, and set the speaker's gain by it. A stream cannot be scaled by its own peak."""
@@ -58,19 +60,22 @@ class StreamingVoice:
 
     async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[Output | Rest, None]:
         reading, pacer = self._begin(feed.phrase, *self._speakers[speaker])
-        loop = asyncio.get_running_loop()
-        while not reading.finished:
-            reserve = feed.reserve()
-            busy = reserve is None and idle_cores() < 1
-            situation = Situation(
-                feed.phrase.text, feed.closed, feed.hurried, reserve, feed.token_gap(), busy, loop.time()
-            )
-            step = pacer.decide(reading, situation)
-            if isinstance(step, Wait):
-                await feed.changed(step.timeout)
-                continue
-            for output in await feed.run(functools.partial(reading.advance, step)):
-                yield output
+        self._sentences += 1
+        try:
+            while not reading.finished:
+                step = pacer.decide(reading, self._situation(feed))
+                if isinstance(step, Wait):
+                    await feed.changed(step.timeout)
+                    continue
+                for output in await feed.run(functools.partial(reading.advance, step)):
+                    yield output
+        finally:
+            self._sentences -= 1
+
+    def _situation(self, feed: Feed) -> Situation:
+        reserve, now = feed.reserve(), asyncio.get_running_loop().time()
+        busy = reserve is None and (self._sentences > 1 or idle_cores() < 0)
+        return Situation(feed.phrase.text, feed.closed, feed.hurried, reserve, feed.token_gap(), busy, now)
 
     def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[Output]:
         reading, pacer = self._begin(phrase, vectors, gain)

@@ -320,6 +320,7 @@ def test_without_barge_in_a_turn_waits_for_the_end_of_the_reply():
         table.tell(Say(text))
     table.tell(Played(table.reply))
     assert table.answers() == ["My answer.", "One. Two."]
+    assert all(each.times.spoke == at for at, each in table.done if isinstance(each, Answer))
 
 
 def test_five_idle_minutes_pause_after_a_warning_though_the_microphone_is_on():

@@ -396,6 +396,9 @@ class TurnTaker:
     def _close_reply(self, how: Literal["drop", "finish"]) -> None:
         if self.state == "speaking":
             self._sounded_until = self._now
+        if self._turn and not self._barge_in:
+            # The wait for the reply's end is no part of the turn's latency.
+            self._turn.spoke_at, self._turn.ended_at = self._now, None
         self._reply = None
         self._touch()
         self._do(how)

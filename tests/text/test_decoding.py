@@ -29,8 +29,11 @@ def test_with_and_without_a_byte_order_mark(encoding, text, size):
     ("text", "encoding"),
     [
         *((text, "cp1252") for text in (WESTERN, "café", "It’s", "£5", "élève", "a" * 5000 + " naïve")),
-        *((text, "gb18030") for text in ("你好", "联通", "谢谢", "一", "用Python写", "A股", CHINESE * 50)),
-        *((text, "utf-8") for text in ("", "A", "é", "Привет", "こんにちは", "😀")),
+        *(
+            (text, "gb18030")
+            for text in ("你好", "联通", "谢谢", "一", "用Python写", "A股", "Go没有", CHINESE * 50)
+        ),
+        *((text, "utf-8") for text in ("", "A", "é", "Привет", "こんにちは", "😀", "Use é or α", "и это")),
         (WESTERN, "utf-32"),
     ],
     ids=lambda value: ascii(value[:12]),
@@ -39,7 +42,7 @@ def test_short_and_doubtful_texts(text, encoding, size):
     assert decoded(text.encode(encoding), size) == text
 
 
-@pytest.mark.parametrize("text", ["Hello there", "你好", "It’s", "Hi "])
+@pytest.mark.parametrize("text", ["Hello there", "你好", "It’s", "Hi ", "A café ", "Set λ ", "Привет "])
 def test_a_pipe_of_ascii_or_utf8_is_not_waited_for(text):
     def pipe():
         yield text.encode()

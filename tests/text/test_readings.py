@@ -78,6 +78,7 @@ my_file.txt in /usr/bin | my file dot txt in slash usr slash bin
 e.g. Mr. Lee vs. Dr. Kim | for example Mister Lee versus Doctor Kim
 ann_lee9@mail.co.uk | ann underscore lee nine at mail dot co dot uk
 https://example.com/get-started?ref=1 | example dot com slash get started
+Lee paid $3.50. 你好 | Lee paid three dollars and fifty cents. 你好
 He said 你好 3 times | He said 你好 three times
 """
 

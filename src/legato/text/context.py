@@ -116,6 +116,8 @@ class Context:
         if (self._has_han and not self._has_english) or not self.has_readings:
             return self.language
         end = index + 1 + len(prose.run(_NAME, index + 1))
+        if end > index + 1 and prose.text[end - 1] == ".":
+            return self.language or "en"  # What follows is the next sentence.
         if self._has_english:
             return "zh" if is_han(prose.at(end)) else self.language
         return self._language_ahead(prose, end) or self.language or "en"
@@ -138,5 +140,7 @@ class Context:
             small_words += character.islower()
             if name.lower() in _ENGLISH or small_words > 1:
                 return "en"
+            if name.endswith("."):
+                break
             index += len(name)
         return ""

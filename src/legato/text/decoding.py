@@ -118,13 +118,10 @@ class _Decoder:
             for encoding in (_GUESSES[:3] if self._passed else _GUESSES)
             if (text := _try(self._passed + sample, encoding, whole)) is not None
         }
-        if "utf-8" in texts and (enough or not texts["utf-8"].isascii()):
-            if not may_be_chinese(texts["utf-8"], texts.get("gb18030")):
-                self._use("utf-8")
-                return True
-            if not enough and len(sample) < 12:
-                return False
         scores = {encoding: likelihood(text, encoding) for encoding, text in texts.items()}
+        if "utf-8" in texts and _is_utf8(texts["utf-8"], texts.get("gb18030"), scores["utf-8"], enough):
+            self._use("utf-8")
+            return True
         best = max(scores, key=scores.__getitem__, default="")
         if not enough and not (best and self._is_clear(sample, scores, best)):
             return False
@@ -161,6 +158,15 @@ class _Decoder:
             "The input is binary data, not text. If it is text, name its encoding with --encoding.",
             param="encoding",
         )
+
+
+def _is_utf8(text: str, as_gb18030: str | None, score: float, enough: bool) -> bool:
+    """Whether valid UTF-8 can be trusted yet. A live pipe must not wait past the end of a word."""
+    if text.isascii():
+        return enough
+    if not may_be_chinese(text, as_gb18030):
+        return True
+    return score > 1 and (text[-1].isascii() or sum(not c.isascii() for c in text) > 5)
 
 
 def _try(data: bytes, encoding: str, whole: bool) -> str | None:

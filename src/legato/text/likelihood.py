@@ -27,9 +27,9 @@ def may_be_chinese(utf8: str, gb18030: str | None) -> bool:
 
 
 def _utf8(text: str) -> float:
-    """Accents, or words in one alphabet, are real. A lone letter or a jumble of alphabets is chance."""
+    """Signs among Latin words, or words in one alphabet, are real. A lone letter or a jumble is chance."""
     unusual = set(_UNUSUAL.findall(text))
-    if all(character < "\u0180" for character in unusual):
+    if re.search("[A-Za-z]", text) or all(character < "\u0180" for character in unusual):
         return 1.1
     rare = any(c < "\u0386" or "\u0460" <= c < "\u0490" or "\u0492" <= c < "\u0531" for c in unusual)
     one_alphabet = len({ord(character) >> 8 for character in unusual}) == 1

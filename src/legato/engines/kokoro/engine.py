@@ -15,6 +15,7 @@ from legato.engines.kokoro.files import Files
 from legato.engines.kokoro.model import SAMPLE_RATE, Model
 from legato.engines.kokoro.phonemes import IDS, Token, pieces, read_english
 from legato.engines.kokoro.timing import Timeline
+from legato.engines.local import thread_count
 from legato.events import Samples
 
 #: Said once when a voice loads, to warm the model and to measure the voice's level.

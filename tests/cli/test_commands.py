@@ -76,10 +76,10 @@ def test_encoding_overrides_and_is_checked(legato, folder):
 
 def test_split_follows_a_pipe_and_stops_quietly_when_its_reader_does(spawn):
     process = spawn("split")
-    process.stdin.write("First one. Then it’".encode()[:-1])
+    process.stdin.write("First one. Then a café".encode()[:-1])
     assert process.stdout.readline() == b"First one.\n"
-    process.stdin.write(b"\x99s open. And so ")
-    assert process.stdout.readline().decode() == "Then it's open.\n"
+    process.stdin.write(b"\xa9 opens. And so ")
+    assert process.stdout.readline().decode() == "Then a café opens.\n"
     process.stdout.close()
     process.stdin.close()
     assert process.stderr.read() == b"" and process.wait() != 0

@@ -53,14 +53,14 @@ def test_a_token_from_a_keyless_server_opens_no_other():
         access(api_keys=["first"]).identify(access().issue_token("", NOW), NOW)
 
 
-@pytest.mark.parametrize("host", ["localhost:8300", "127.0.0.1", "[::1]:8300", "app.localhost", "Box.lan:80"])
+@pytest.mark.parametrize(
+    "host", ["", "localhost:8300", "127.0.0.1", "[::1]:8300", "app.localhost", "Box.lan:80"]
+)
 def test_a_keyless_server_answers_to_local_and_listed_names(host):
     assert access(server={"allowed_hosts": "box.lan"}).check_host(host, "127.0.0.1") is None
 
 
-@pytest.mark.parametrize(
-    "host", ["", "other.example", "localhost.example", "127.0.0.1.example", "xlocalhost"]
-)
+@pytest.mark.parametrize("host", ["other.example", "localhost.example", "127.0.0.1.example", "xlocalhost"])
 def test_a_keyless_server_refuses_other_names_and_one_with_keys_need_not(host):
     with pytest.raises(legato.Unauthorized, match="allowed_hosts"):
         access().check_host(host, "::ffff:127.0.0.1")

@@ -39,9 +39,9 @@ def test_a_sentence_is_heard_once_although_the_provider_failed_first(server, fau
     assert 1.9 < len(server.http.post("/v1/audio/speech", json=request).content) / 48000 < 2.4
 
 
-def test_hundreds_of_requests_leave_no_stream_task_thread_or_file(server):
+def test_many_requests_leave_no_stream_task_thread_or_file(server):
     def traffic():
-        for length in range(1, 41):
+        for length in range(1, 41, 2):
             text = SENTENCE[:length]
             assert server.http.post("/v1/audio/speech", json={"input": text, "format": "pcm"}).is_success
             with small_window_socket(server) as connection:

@@ -138,7 +138,6 @@ def test_an_http_client_that_stops_reading_holds_little_until_the_idle_limit(sen
         wait_until(lambda: not_draining() == before + 1 and not server.runtime.service.active)
         assert sum(*sent.values()) < 300_000
         assert len(server.tone.phrases) < 15
-        connection.settimeout(30)
         with connection.makefile("rb") as rest:
             assert not rest.read().endswith(b"0\r\n\r\n")
 
@@ -165,3 +164,16 @@ def test_a_listener_who_never_plays_the_end_is_counted():
         client.say(SENTENCE)
         client.send("played", seconds=0.5)
         wait_until(lambda: not_draining() == before + 1)
+
+
+@pytest.mark.parametrize("head", [b"", b"GET /healthz HTTP/1.1\r\nHost: loc"])
+def test_a_request_that_never_comes_is_not_waited_for(head):
+    with tone_server(limits={"idle_seconds": 0.2}) as server, small_window_socket(server) as connection:
+        connection.sendall(head)
+        assert connection.recv(1) == b""
+
+
+def test_headers_without_end_are_refused(strict):
+    with small_window_socket(strict) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nCookie: " + b"x" * 65_536)
+        assert connection.recv(12) == b"HTTP/1.1 400"

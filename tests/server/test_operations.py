@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import signal
 import socket
 import threading
@@ -12,7 +13,7 @@ from websockets.exceptions import ConnectionClosed
 
 import legato
 from legato.server.app import build_app
-from legato.server.logs import LogFormatter
+from legato.server.logs import BackgroundHandler, LogFormatter
 from legato.server.run import serve
 from legato.server.runtime import Runtime
 from tests.support.providers.over_http import OpenAISpeech
@@ -88,7 +89,7 @@ def test_a_drain_is_bounded_and_a_body_that_it_cuts_is_not_whole():
             reply.read()
 
 
-def test_a_start_that_fails_is_one_line_after_the_log(variables):
+def test_a_start_that_fails_is_one_line(variables):
     with running_process(env={**variables, "LEGATO_VOICE": "opnai:alloy"}, wait=False) as server:
         assert server.process.wait(120) != 0
         [line] = server.log().splitlines()
@@ -133,3 +134,28 @@ def test_text_is_logged_when_asked_and_cannot_forge_a_line(caplog):
         server.http.post(ROUTE, json={"input": "One.\nerror forged \x1b[2J"})
     [line] = [LogFormatter(as_json=False).format(record) for record in caplog.records if record.msg == "text"]
     assert line.isprintable() and "forged" in line
+
+
+def test_a_log_that_nobody_reads_blocks_nothing_and_admits_the_loss():
+    reading, writing = os.pipe()
+    handler = BackgroundHandler(writing)
+    for _ in range(12_000):
+        handler.handle(logging.makeLogRecord({"msg": "x" * 200}))
+    with open(reading) as pipe:
+        assert {pipe.readline() for _ in range(10_000)} == {"x" * 200 + "\n"}
+        handler.handle(logging.makeLogRecord({"msg": "last"}))
+        assert "log lines were dropped\n" in list(iter(pipe.readline, "last\n"))
+    os.close(writing)
+
+
+def test_a_fault_of_the_server_s_own_is_logged_and_keeps_the_protocols(caplog):
+    async def broken(*_):
+        raise KeyError("inner detail")
+
+    with tone_server() as server, speak_client(server) as client:
+        server.runtime.service.open = server.runtime.service.voices = broken
+        for reply in (server.http.post(ROUTE, json={"input": "Hi."}), server.http.get("/v1/audio/voices")):
+            assert (reply.status_code, reply.json()["error"]["type"]) == (500, "server_error")
+            assert "inner detail" not in reply.text
+        assert client.say("Hi.").done["reason"] == "failed"
+    assert "inner detail" in caplog.text

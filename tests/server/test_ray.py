@@ -76,26 +76,24 @@ def test_speech_errors_and_guards_are_the_same_through_ray(cluster):
         pass
 
 
-def take_turn(cluster, client, text):
-    """Gives the replica that answered. Its log line is told from the others by the reply's length."""
-    client.send("say", text=text)
-    seconds = client.until_done().done["duration"]
-    client.send("played", seconds=seconds)
+def take_turn(cluster, client, number):
+    """Gives the process of the replica that answered."""
+    client.send("say", text=QUESTIONS[number])
+    client.send("played", seconds=client.until_done().done["duration"])
     while (message := client.receive()).get("state") != "listening":
         assert message["type"] != "error"
-    line = rf"pid=(\d+)\).*stream ended.* seconds={round(seconds, 3)} "
-    return int(wait_until(lambda: re.search(line, cluster.log()))[1])
+    return int(wait_until(lambda: re.findall(r"pid=(\d+)\).* answered ", cluster.log())[number:])[0])
 
 
 def test_a_conversation_outlives_its_replica_with_every_finished_turn(cluster):
     path = "/v1/conversations/" + cluster.http.post("/v1/conversations", json={"greeting": ""}).json()["id"]
     with speak_client(cluster, f"{path}/live", additional_headers=KEY) as client:
-        take_turn(cluster, client, QUESTIONS[0])
-        first = take_turn(cluster, client, QUESTIONS[1])
+        take_turn(cluster, client, 0)
+        first = take_turn(cluster, client, 1)
         psutil.Process(first).kill()
         with pytest.raises(ConnectionClosed):
             client.until_done()
     with speak_client(cluster, f"{path}/live", additional_headers=KEY) as client:
-        assert take_turn(cluster, client, QUESTIONS[2]) != first
+        assert take_turn(cluster, client, 2) != first
     history = [message["content"] for message in cluster.http.get(path).json()["messages"]]
     assert (history[::2], history[1::2]) == (QUESTIONS, ANSWERS)

@@ -55,14 +55,14 @@ async def test_it_describes_a_streaming_voice_with_the_default_first(client):
 
 
 async def test_whole_texts_in_turn(server, client):
-    for name in ("tone:b", "tone:c"):
-        await client.write_event(Synthesize(SENTENCE, SynthesizeVoice(name, "en_GB")).event())
+    for speaker, name in ((None, "b"), ("2", "b#2")):
+        await client.write_event(Synthesize(SENTENCE, SynthesizeVoice("tone:b", "en_GB", speaker)).event())
         start, *chunks, _ = await read_until(client, "audio-stop")
         assert (start.type, start.data["width"], start.data["channels"]) == ("audio-start", 2, 1)
         samples = np.frombuffer(b"".join(chunk.payload for chunk in chunks), "<i2")
         pitch = np.abs(np.fft.rfft(samples)).argmax() * start.data["rate"] / len(samples)
         assert pitch == pytest.approx(440, abs=2)
-        assert f"tone:{server.tone.phrases[-1].voice}" == name
+        assert server.tone.phrases[-1].voice == name
 
 
 async def test_a_stream_speaks_before_its_end_and_says_the_repeated_text_once(client):

@@ -69,12 +69,25 @@ def _kill_family(process):
     process.wait()
 
 
+def _keep_replicas_on_loopback():
+    """Each replica opens an internal port on every interface, and Ray has no setting for that."""
+    from ray.serve._private import replica
+
+    add_port = replica.add_port_to_grpc_server
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
+
+
 def _drive(home):
     import ray
     from ray.serve.scripts import cli
 
     ray.init(
-        address="local", num_cpus=4, include_dashboard=False, object_store_memory=100 << 20, _temp_dir=home
+        address="local",
+        num_cpus=4,
+        include_dashboard=False,
+        object_store_memory=100 << 20,
+        _temp_dir=home,
+        runtime_env={"worker_process_setup_hook": _keep_replicas_on_loopback},
     )
     cli.main(["run", f"{home}/serve.yaml"])
 

@@ -72,6 +72,7 @@ def metric(text, name, **labels):
 def small_window_socket(url):
     """A connection whose kernel holds little, so that not reading is soon felt at the server."""
     connection = socket.socket()
+    connection.settimeout(30)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     connection.connect(("127.0.0.1", urlsplit(url).port))
     return connection

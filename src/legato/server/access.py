@@ -89,7 +89,8 @@ class Access:
             raise Forbidden(f"This server has no keys, so it answers only on loopback. {_KEYLESS_FIX}")
         host = host.lower()
         names = {"*", host, re.sub(r":\d+$", "", host)}
-        if not re.fullmatch(_LOCAL_HOST, host) and self._hosts.isdisjoint(names):
+        # Every browser sends a name. Some health checks do not.
+        if host and not re.fullmatch(_LOCAL_HOST, host) and self._hosts.isdisjoint(names):
             raise Forbidden(f"This server is not known as {host[:100]!r}. Add it to server.allowed_hosts.")
 
     def check_origin(self, origin: str | None, host: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import os
 import socket
 from collections.abc import Iterator
@@ -22,14 +23,16 @@ from legato.server.sockets import ABORT
 # Linux doubles this. It still carries twenty times a PCM stream's rate over a round trip of 100 ms.
 _SEND_BUFFER_BYTES = 64 * 1024
 _MOST_UNSENT_BYTES = 256 * 1024
+_LONGEST_HEAD_BYTES = 64 * 1024
 _BACKLOG = 2048
 
 
 def bind(host: str, port: int, flag: str = "--port") -> socket.socket:
     """A listening socket, or one line that says why there is none."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    both = host == "::" and socket.has_dualstack_ipv6()
     try:
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both)
     except (OSError, TypeError) as error:
         number = getattr(error, "errno", None) or 0
         cause = os.strerror(number) if number > 0 else "no such host"
@@ -42,16 +45,36 @@ def bind(host: str, port: int, flag: str = "--port") -> socket.socket:
 
 
 class _Http(HttpToolsProtocol):
+    """uvicorn limits neither the size of a request's head nor the wait for it."""
+
+    #: Received since the head began; None outside one.
+    _head_bytes: int | None = None
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        # uvicorn times a connection out only after its first response.
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+        self._close_if_idle()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._head_bytes is not None and not self.transport.is_closing():
+            self._head_bytes += len(data)
+            if self._head_bytes > _LONGEST_HEAD_BYTES:
+                self.send_400_response("The request's headers are too large.")
+            else:
+                self._close_if_idle()
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self._head_bytes = 0
         cast(dict[str, Any], self.scope)[ABORT] = self.transport.abort
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def _close_if_idle(self) -> None:
+        handler = self.timeout_keep_alive_handler
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, handler)
 
 
 class _WebSocket(WebSocketsSansIOProtocol):
@@ -84,7 +107,7 @@ class Listener(uvicorn.Server):
             # Pings keep proxies open. A pong can wait behind audio, so the socket's own limits judge.
             ws_ping_timeout=None,
             # Longer than the 60 s for which proxies and clients keep a connection, so that they close first.
-            timeout_keep_alive=75,
+            timeout_keep_alive=math.ceil(min(75, limits.idle_seconds)),
             timeout_graceful_shutdown=2,
             backlog=_BACKLOG,
             proxy_headers=False,

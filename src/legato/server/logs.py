@@ -1,9 +1,14 @@
 """Structured logs: each line is an event and its fields, as `key=value` text or as JSON."""
 
+import asyncio
 import json
 import logging
+import os
+import queue
 import re
+import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from types import TracebackType
 from typing import Self
@@ -15,6 +20,8 @@ from legato.speech.utterance import Utterance
 
 log = logging.getLogger("legato.server")
 
+_STANDARD_ERROR = 2
+_WAITING_LINES = 10_000
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 _PLAIN_VALUE = re.compile(r"[\w.:/-]+")
 # Cutting a body short is how a failed stream is reported, and a bad frame is the client's fault.
@@ -43,16 +50,55 @@ def _quoted(value: str) -> str:
     return value if _PLAIN_VALUE.fullmatch(value) else repr(value)
 
 
-def configure_logging(settings: ServerSettings) -> None:
+class BackgroundHandler(logging.Handler):
+    """Writes on a thread, since a log pipe that nobody empties would otherwise stop every stream."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+        self._lines: queue.Queue[str] = queue.Queue(_WAITING_LINES)
+        self._dropped = 0
+        threading.Thread(target=self._write, name="legato-log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            if self._dropped:
+                fields = {"msg": "log lines were dropped", "levelname": "WARNING", "lines": self._dropped}
+                self._lines.put_nowait(self.format(logging.makeLogRecord({"name": log.name, **fields})))
+                self._dropped = 0
+            self._lines.put_nowait(self.format(record))
+        except queue.Full:
+            self._dropped += 1
+        except Exception:
+            self.handleError(record)
+
+    def flush(self) -> None:
+        """Waits at most a second."""
+        with self._lines.all_tasks_done:
+            self._lines.all_tasks_done.wait_for(lambda: not self._lines.unfinished_tasks, 1)
+
+    def _write(self) -> None:
+        while True:
+            # Not through sys.stderr, whose lock the interpreter needs in order to exit.
+            data = f"{self._lines.get()}\n".encode(errors="backslashreplace")
+            with suppress(OSError):
+                while data:
+                    data = data[os.write(self._descriptor, data) :]
+            self._lines.task_done()
+
+
+def configure_logging(settings: ServerSettings) -> logging.Handler:
     """Libraries stay at `warning`: below it they log frames, URLs and headers, so text and keys."""
-    logging.basicConfig(handlers=[configure_legato_logging(settings)], level=logging.WARNING, force=True)
+    handler = configure_legato_logging(settings)
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("uvicorn.error").addFilter(_worth_logging)
+    return handler
 
 
 def configure_legato_logging(settings: ServerSettings) -> logging.Handler:
     """Only our own loggers, for a process that is not ours."""
-    handler = logging.StreamHandler()
+    handler = BackgroundHandler(_STANDARD_ERROR)
     handler.setFormatter(LogFormatter(settings.log_format == "json"))
     ours = logging.getLogger("legato")
     ours.handlers = [handler]
@@ -62,7 +108,8 @@ def configure_legato_logging(settings: ServerSettings) -> logging.Handler:
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith(_UVICORN_NOISE)
+    cut_by_shutdown = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
+    return not (cut_by_shutdown or str(record.msg).startswith(_UVICORN_NOISE))
 
 
 def log_text(settings: ServerSettings, utterance: Utterance, text: str) -> None:

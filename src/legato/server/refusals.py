@@ -35,7 +35,15 @@ class UnusableVoice(EngineFailed):
     """The voice cannot be loaded. Clients retry a 5xx, which would not help."""
 
 
+class ServerFault(EngineFailed):
+    """Stands for an exception that nobody expected, whose own words are for the log alone."""
+
+    def __init__(self) -> None:
+        super().__init__("The server failed. Its log has the cause.")
+
+
 _STATUSES = (
+    (ServerFault, 500),
     (Forbidden, 403),
     (Unauthorized, 401),
     (TooLarge, 413),
@@ -72,7 +80,7 @@ async def refuse(error: Error, scope: Scope, receive: Receive, send: Send) -> No
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (Error, HTTPException, RequestValidationError):
+    for kind in (Error, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -86,5 +94,4 @@ async def _answer(connection: HTTPConnection, error: Exception) -> Response:
         response = error_response(InvalidRequest(f"{error.detail}: {request}."), error.status_code)
         response.headers.update(error.headers or {})
         return response
-    assert isinstance(error, Error)
-    return error_response(error)
+    return error_response(error if isinstance(error, Error) else ServerFault())

@@ -2,12 +2,13 @@
 
 import logging
 
-from legato.errors import EngineFailed, Error
+from legato.errors import Error
 from legato.events import Audio, Timing
 from legato.protocol import messages
 from legato.protocol.messages import Outcome
 from legato.protocol.parsing import UtteranceId
 from legato.server.logs import StreamLog
+from legato.server.refusals import ServerFault
 from legato.server.sockets import Socket
 from legato.speech.utterance import Utterance
 
@@ -15,15 +16,7 @@ log = logging.getLogger(__name__)
 
 
 async def relay(socket: Socket, utterance: Utterance, id: UtteranceId, format: str) -> Outcome:
-    """Send everything from `started` to `done`. The caller closes the utterance."""
-    outcome = await relay_events(socket, utterance, id, format)
-    for message in messages.ending(id, outcome):
-        await socket.send(message)
-    return outcome
-
-
-async def relay_events(socket: Socket, utterance: Utterance, id: UtteranceId, format: str) -> Outcome:
-    """Send everything but the ending. A failure is returned, not raised, so that a `done` can follow."""
+    """Send `started` and the events. A failure is returned, not raised, so that a `done` can follow."""
     with StreamLog(utterance, "socket") as record:
         await socket.send(messages.started(id, format, utterance.sample_rate, utterance.delay))
         try:
@@ -41,7 +34,7 @@ async def relay_events(socket: Socket, utterance: Utterance, id: UtteranceId, fo
             record.error = error
         except Exception:
             log.exception("a stream broke", extra={"stream": utterance.id})
-            record.error = EngineFailed("The server failed on this utterance. Its log has the cause.")
+            record.error = ServerFault()
         if record.error:
             return Outcome("failed", utterance.duration, record.error)
         return Outcome("cancelled" if utterance.cancelled else "complete", utterance.duration)

@@ -24,12 +24,12 @@ def serve(settings: Settings) -> None:
     """Run until SIGTERM or Ctrl-C. A start that fails raises legato.Error."""
     check_exposure(settings)
     server = settings.server
-    with ExitStack() as sockets:
-        web = sockets.enter_context(bind(server.host, server.port))
+    with ExitStack() as held:
+        web = held.enter_context(bind(server.host, server.port))
         wyoming = None
         if server.wyoming_port is not None:
-            wyoming = sockets.enter_context(bind(server.host, server.wyoming_port, "--wyoming-port"))
-        configure_logging(server)
+            wyoming = held.enter_context(bind(server.host, server.wyoming_port, "--wyoming-port"))
+        held.callback(configure_logging(server).flush)
         _allow_open_files()
         runtime = Runtime(settings)
         listener = Listener(build_app(runtime), settings.limits, lifespan=False)

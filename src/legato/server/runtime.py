@@ -2,20 +2,23 @@
 
 import asyncio
 import gc
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from legato.config import Settings
 from legato.engines.base import Engine
-from legato.errors import EngineFailed, Overloaded
+from legato.errors import EngineFailed, Error, Overloaded
 from legato.server.access import Access
 from legato.server.logs import log_text
-from legato.server.refusals import ShuttingDown, UnusableVoice
+from legato.server.refusals import ServerFault, ShuttingDown, UnusableVoice
 from legato.server.talk import Talk
 from legato.speech.options import Options
 from legato.speech.service import SpeechService
 from legato.speech.utterance import Utterance
+
+log = logging.getLogger(__name__)
 
 # How long a request waits for a server that is starting. Loading fits in it; a download may not.
 _START_WAIT_SECONDS = 30.0
@@ -71,6 +74,11 @@ class Runtime:
                 utterance = await self.service.open(options, text)
             except EngineFailed as error:
                 raise UnusableVoice(error.message, param="voice") from error
+            except Error:
+                raise
+            except Exception as error:
+                log.exception("a stream could not be opened")
+                raise ServerFault from error
             self._slots[utterance] = slot.pop_all()
         if text:
             log_text(self.settings.server, utterance, text)

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 ABORT = "legato.abort"
 SUBPROTOCOL = "legato"
 _NORMAL, _BROKE_A_RULE, _TOO_BIG = 1000, 1008, 1009
+# Frames that are waiting are handed over without a pause, so a burst would hold up every other stream.
+_FRAMES_PER_TURN = 32
 # What Starlette and the servers under it raise once the client has gone.
 _GONE = (WebSocketDisconnect, RuntimeError, OSError)
 
@@ -55,6 +57,8 @@ class Socket:
 
     async def receive(self) -> str | bytes | None:
         """The next frame, or None when there will be no more. Cancelling loses no frame."""
+        if self._received % _FRAMES_PER_TURN == _FRAMES_PER_TURN - 1:
+            await asyncio.sleep(0)
         if self.closed:
             return None
         try:

@@ -11,7 +11,7 @@ from legato.errors import Error, TooLarge
 from legato.protocol.messages import Outcome
 from legato.protocol.speak import Action, Cancel, End, Flush, Open, Played, Push, Send, SpeakProtocol
 from legato.server.logs import log_text
-from legato.server.relay import relay_events
+from legato.server.relay import relay
 from legato.server.runtime import Runtime
 from legato.server.sockets import Socket, guarded_socket
 from legato.speech.utterance import Utterance
@@ -86,7 +86,7 @@ class _Connection:
             self._relay = asyncio.create_task(self._speak(self._utterance, start))
 
     async def _speak(self, utterance: Utterance, start: Open) -> None:
-        outcome = await relay_events(self._socket, utterance, start.id, start.options.format)
+        outcome = await relay(self._socket, utterance, start.id, start.options.format)
         if self._broken_limit:
             outcome = replace(outcome, reason="failed", error=self._broken_limit)
         # Its place is free before `done` is sent, so the client's next `start` never competes with it.

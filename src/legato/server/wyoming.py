@@ -190,4 +190,7 @@ def _options(data: Message) -> Options:
     voice = data.get("voice") or {}
     if not isinstance(voice, dict):
         raise InvalidRequest('"voice" must be an object with a "name" or a "language".', param="voice")
-    return Options.parse({"voice": voice.get("name"), "language": voice.get("language")})
+    name, speaker = voice.get("name"), voice.get("speaker")
+    if isinstance(name, str) and speaker:
+        name = f"{name}#{speaker}"
+    return Options.parse({"voice": name, "language": voice.get("language")})

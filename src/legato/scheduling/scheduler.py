@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from legato.scheduling.order import DeadlineOrder
+from legato.scheduling.threads import Threads
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Scheduler:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self._threads = ThreadPoolExecutor(2 * workers, thread_name_prefix="legato-worker")
+        self._threads = Threads(2 * workers, thread_name_prefix="legato-worker")
         self._waiting: DeadlineOrder[tuple[Callable[[], Any], asyncio.Future[Any]]] = DeadlineOrder()
         self._started_at: dict[asyncio.Future[Any], float] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -69,6 +69,10 @@ class Scheduler:
             # After the step's owner has woken, so that its next step competes for this worker.
             loop.call_soon(self._dispatch)
 
-        running = loop.run_in_executor(self._threads, step)
+        try:
+            running = loop.run_in_executor(self._threads, step)
+        except RuntimeError as error:  # closed, or the system has no thread to give
+            result.set_exception(error)
+            return
         self._started_at[running] = loop.time()
         running.add_done_callback(finish)

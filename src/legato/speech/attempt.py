@@ -107,7 +107,7 @@ class Attempt:
                 async for output in outputs:
                     if isinstance(output, Rest):
                         yield output
-                    elif isinstance(output, list):
+                    elif isinstance(output, list) and all(isinstance(mark, WordTime) for mark in output):
                         yield output if factor == 1 else [_faster(mark, factor) for mark in output]
                     elif sound := self._checked(output):
                         if factor != 1:

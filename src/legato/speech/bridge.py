@@ -1,14 +1,16 @@
 """Carries calls from users' threads to the event loop on which a Speaker's streams live."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from legato.errors import InvalidRequest
 from legato.events import Event
+from legato.scheduling.threads import Threads
 from legato.speech.options import Options
 from legato.speech.utterance import TEXT_BACKLOG, Utterance
 
@@ -20,15 +22,22 @@ class LoopThread:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self._accepting = True
+        self.loop.set_default_executor(Threads(thread_name_prefix="legato-io"))
+        self.accepting = True
+        self._process = os.getpid()
         self._lock = threading.RLock()
         self._thread = threading.Thread(target=self._run, name="legato-speech", daemon=True)
         self._thread.start()
 
+    @property
+    def forked(self) -> bool:
+        """Threads do not survive a fork, so in a child nothing that is submitted would ever run."""
+        return os.getpid() != self._process
+
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T | None]:
         """Run `work` there. Once the loop has stopped, the result is None."""
         with self._lock:
-            if self._accepting:
+            if self.accepting and not self.forked:
                 return asyncio.run_coroutine_threadsafe(work, self.loop)
         work.close()
         nothing: Future[T | None] = Future()
@@ -37,7 +46,7 @@ class LoopThread:
 
     def call(self, function: Callable[[], object]) -> None:
         with self._lock:
-            if self._accepting:
+            if self.accepting:
                 self.loop.call_soon_threadsafe(function)
 
     def stop(self, last: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -53,9 +62,14 @@ class LoopThread:
                 self.loop.stop()
 
         with self._lock:
-            if self._accepting:
+            if self.accepting and not self.forked:
                 asyncio.run_coroutine_threadsafe(wind_down(), self.loop)
-                self._accepting = False
+            self.accepting = False
+        # The garbage collector calls this on any thread, also on a worker that `last` waits for.
+        if threading.current_thread() is threading.main_thread():
+            self.join()
+
+    def join(self) -> None:
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
@@ -70,10 +84,10 @@ class Bridge:
     """One utterance, seen from outside its loop. Calls reach it in the order in which they were made."""
 
     def __init__(
-        self, home: LoopThread, options: Options, opening: Coroutine[Any, Any, Utterance], owner: object
+        self, home: LoopThread, options: Options, opening: Callable[[], Awaitable[Utterance]], owner: object
     ) -> None:
         self.options = options
-        self.stopped = False
+        self._stopped = False
         self.reading_allowed = threading.Event()
         self._home = home
         self._owner = owner  # the Speaker closes when it is dropped, so its streams keep it
@@ -83,6 +97,11 @@ class Bridge:
         self._source_error: BaseException | None = None
         self._unchecked_characters = 0
         self.opened = home.submit(self._open(opening))
+
+    @property
+    def stopped(self) -> bool:
+        """No more text is wanted."""
+        return self._stopped or not self._home.accepting
 
     def call(self, action: Callable[[Utterance], object]) -> None:
         self._home.call(
@@ -130,16 +149,17 @@ class Bridge:
         return self._home.submit(self._close())
 
     def _stop_source(self) -> None:
-        self.stopped = True
+        self._stopped = True
         self.reading_allowed.set()
         # Another thread may empty the list first, and the source's own loop may have closed.
         with suppress(IndexError, RuntimeError):
             while True:
                 self._stop_callbacks.pop()()
 
-    async def _open(self, opening: Coroutine[Any, Any, Utterance]) -> None:
-        self._utterance = await opening
-        for action in self._early_calls:
+    async def _open(self, opening: Callable[[], Awaitable[Utterance]]) -> None:
+        self._utterance = await opening()
+        calls, self._early_calls = self._early_calls, []
+        for action in calls:
             action(self._utterance)
 
     async def _opened_utterance(self) -> Utterance:

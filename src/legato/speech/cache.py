@@ -60,7 +60,7 @@ class Cache:
         self._writes = Tasks()
 
     def __contains__(self, key: str) -> bool:
-        return key in self._memory or (self._uses_disk and self._path(key).exists())
+        return key in self._memory or (self._uses_disk and os.path.exists(self._path(key)))
 
     async def get(self, keys: list[str]) -> Recording | None:
         """The recording under the first of these keys that has one."""
@@ -74,7 +74,7 @@ class Cache:
 
     def put(self, key: str, recording: Recording, *, lasting: bool = False) -> None:
         self._remember(key, recording)
-        if (lasting or self._settings.store_all) and not self._path(key).exists():
+        if (lasting or self._settings.store_all) and not os.path.exists(self._path(key)):
             self._writes.start(asyncio.to_thread(self._write, key, recording))
 
     async def settle(self) -> None:

@@ -20,6 +20,8 @@ class Cast:
         self._resources = resources
         self._used: set[Voice] = set()
         self._working: Voice | None = None
+        # The fallback on whose behalf a language's voice has raced.
+        self._deputised: dict[Voice, Voice] = {}
         #: For each language looked up so far: its voice, or why there is none.
         self.by_language: dict[str, Voice | str] = {}
         self.chosen = self.lead = self.engage(chosen)
@@ -47,16 +49,19 @@ class Cast:
                 found = await self.find(language)
                 if isinstance(found, str):
                     raise EngineFailed(found)
+                self._deputised[found] = voice
                 return found
         return voice
 
-    def replace(self, voice: Voice, winner: Voice) -> None:
-        """A fallback that has won keeps the rest of the utterance."""
+    def replace(self, voice: Voice, winner: Voice) -> Voice:
+        """A fallback that has won keeps the rest of the utterance. Returns that fallback."""
+        fallback = self._deputised.get(winner, winner)
         if self.lead is voice:
-            self.lead = winner
-        self.by_language = {
-            language: winner if found is voice else found for language, found in self.by_language.items()
-        }
+            self.lead = fallback
+        for language, found in self.by_language.items():
+            if found is voice and winner.can_say(language):
+                self.by_language[language] = winner
+        return fallback
 
     async def find(self, language: str) -> Voice | str:
         """The first voice under `languages` that loads, or the reason that there is none."""

@@ -1,8 +1,10 @@
 """Decides when each passage is sent to which voice, and keeps the takes in order."""
 
 import asyncio
+import itertools
+import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from legato.engines.live import ClauseEngine, LiveEngine
 from legato.errors import EngineFailed, Error
@@ -12,10 +14,13 @@ from legato.speech.passage import Passage, Unit, speaking_time_of
 from legato.speech.phrasing import Appetite, fitting_units, next_cut
 from legato.speech.resources import Resources
 from legato.speech.script import Script
-from legato.speech.take import Stage, Take
-from legato.speech.voices import Voice
-from legato.speech.waiting import Tasks
+from legato.speech.stage import Stage
+from legato.speech.take import Take
+from legato.speech.voices import Voice, describe
+from legato.speech.waiting import Tasks, cancel_once
 from legato.text.units import SpokenWord
+
+logger = logging.getLogger("legato.speech")
 
 #: A paced stream asks for more when less than this is ahead of its listener, plus twice the voice's
 #: latency. Text that is cancelled later has then cost nothing.
@@ -39,19 +44,22 @@ class Lineup:
         """`changed` is called when there may be something new to play. `for_cache` keeps sentences whole."""
         self.takes: deque[Take] = deque()
         self._tasks = Tasks()
-        self._stage = Stage(resources, audience, cast, self._tasks, self._progressed, self._is_next, lasting)
+        self._stage = Stage(resources, audience, cast, self._tasks, lasting)
+        self._running: dict[Take, asyncio.Task[None]] = {}
         self._script = script
         self._changed = changed
         self._for_cache = for_cache
         self._growing: Take | None = None
-        self._finding: asyncio.Task[None] | None = None
+        self._finding = False
         self._continuation: asyncio.Handle | None = None
         self._planned_seconds = 0.0
         self._stopped = False
         #: An exception of Legato's own, which ends the utterance.
         self.crash: Exception | None = None
-        lead = cast.lead
-        lead.engine.prepare(phrase_for(Passage(), lead, audience.options))
+        try:
+            cast.lead.engine.prepare(phrase_for(Passage(), cast.lead, audience.options))
+        except Exception as error:
+            logger.warning("%s could not prepare: %s", cast.lead.id, describe(error))
 
     @property
     def buffered(self) -> float:
@@ -76,21 +84,40 @@ class Lineup:
         if self._script.interrupted and not self._continuation:
             self._continuation = asyncio.get_running_loop().call_soon(self._continue)
 
-    def retry_whole(self, passage: Passage) -> None:
-        take = Take(self._stage, passage, self._stage.cast.lead)
-        take.retries = RETRIES
-        self.takes.append(take)
-        take.start()
+    def retry_whole(self, passage: Passage, asked: list[Voice]) -> None:
+        """One last try, by the lead or one of the voices `asked` before, if one can say all of it."""
+        if voice := _first_able([self._stage.cast.lead, *asked], passage):
+            self.takes.append(self._start(passage, voice, retries=RETRIES))
 
     def stop(self) -> None:
         self._stopped = True
         self._tasks.cancel()
         self.takes.clear()
+        self._growing = None
         self._changed()
 
     async def aclose(self) -> None:
         self.stop()
         await self._tasks.aclose()
+
+    def _start(self, passage: Passage, voice: Voice, *, retries: int = 0) -> Take:
+        take = Take(self._stage, passage, voice)
+        take.retries = retries
+        task = self._running[take] = self._tasks.start(take.run(self._progressed, self._is_next))
+        task.add_done_callback(lambda _: self._running.pop(take))
+        task.add_done_callback(self._check)
+        return take
+
+    def _failed(self, passage: Passage, voice: Voice, failure: Error) -> Take:
+        take = Take(self._stage, passage, voice)
+        take.done, take.failure = True, failure
+        return take
+
+    def _check(self, task: asyncio.Task[None]) -> None:
+        """A task that breaks must end the utterance, which would otherwise wait for it for ever."""
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            self.crash = error
+            self.stop()
 
     def _continue(self) -> None:
         self._continuation = None
@@ -135,16 +162,15 @@ class Lineup:
         if voice is None:
             return False
         if isinstance(voice, str):
-            return self._skip(units, whole, voice)
+            return whole and self._skip(units, voice)
         if isinstance(voice.engine, LiveEngine):
-            take = self._growing = Take(self._stage, self._script.open(), voice)
+            take = self._growing = self._start(self._script.open(), voice)
         elif count := self._cut(voice, units, whole):
-            take = Take(self._stage, self._script.cut(count), voice)
+            take = self._start(self._script.cut(count), voice)
         else:
             return False
         self._planned_seconds += take.passage.seconds
         self.takes.append(take)
-        take.start()
         return True
 
     def _cut(self, voice: Voice, units: list[Unit], whole: bool) -> int | None:
@@ -170,34 +196,48 @@ class Lineup:
             return cast.lead
         found = cast.by_language.get(foreign[0])
         if found is None:
-            self._finding = self._finding or self._tasks.start(self._find(foreign[0]))
+            if not self._finding:
+                self._finding = True
+                self._tasks.start(self._find(foreign[0])).add_done_callback(self._check)
             return None
         if isinstance(found, Voice):
             return found if found.can_say(languages[0]) else cast.lead
-        return found if foreign[0] == languages[0] or 2 * len(foreign) > len(languages) else cast.lead
+        return found if foreign[0] == languages[0] or self._mostly_foreign(units) else cast.lead
 
     async def _find(self, language: str) -> None:
         await self._stage.cast.find(language)
-        self._finding = None
-        self._continue()
+        self._finding = False
+        self.advance()
+        self._changed()
 
-    def _skip(self, units: list[Unit], whole: bool, reason: str) -> bool:
-        """Skip a few foreign words in a sentence, or the sentence if it is mostly foreign."""
-        lead = self._stage.cast.lead
-        if not whole:
-            return False
+    def _sayable(self, unit: Unit) -> bool:
+        """Whether this is a word that the lead, or a voice that has been found, can say."""
+        cast = self._stage.cast
+        return isinstance(unit, SpokenWord) and (
+            cast.lead.can_say(unit.language) or isinstance(cast.by_language.get(unit.language), Voice)
+        )
+
+    def _mostly_foreign(self, units: list[Unit]) -> bool:
+        """Whether a sentence, of which nothing has been said, would be a few stray words."""
         words = [unit for unit in units if isinstance(unit, SpokenWord)]
-        sayable = [word for word in words if lead.can_say(word.language)]
-        mostly = len(sayable) * 2 < len(words) and speaking_time_of(sayable) * 2 < speaking_time_of(words)
-        later = [index for index, unit in enumerate(units) if index and unit in sayable]
-        take = Take(self._stage, self._script.cut(len(units) if mostly or not later else later[0]), lead)
-        take.done, take.failure = True, Unsayable(reason)
-        self.takes.append(take)
+        sayable = [word for word in words if self._sayable(word)]
+        return (
+            self._script.between_sentences
+            and len(sayable) * 2 < len(words)
+            and speaking_time_of(sayable) * 2 < speaking_time_of(words)
+        )
+
+    def _skip(self, units: list[Unit], reason: str) -> bool:
+        """Skip a few foreign words in a sentence, or the sentence if it is mostly foreign."""
+        count = len(units)
+        if not self._mostly_foreign(units):
+            count = next((index for index, unit in enumerate(units) if self._sayable(unit)), count)
+        self.takes.append(self._failed(self._script.cut(count), self._stage.cast.lead, Unsayable(reason)))
         self._changed()
         return True
 
     def _is_next(self, take: Take) -> bool:
-        earlier = list(self.takes)[: self.takes.index(take)]
+        earlier = itertools.takewhile(lambda other: other is not take, self.takes)
         return all(other.voice or other.done for other in earlier)
 
     def _progressed(self, take: Take) -> None:
@@ -213,36 +253,36 @@ class Lineup:
     def _hand_over(self, take: Take, winner: Voice) -> None:
         """The winner of a race keeps the rest, even what the loser has made already."""
         loser, take.asked = take.asked, winner
-        self._stage.cast.replace(loser, winner)
+        heirs = [self._stage.cast.replace(loser, winner), winner]
         for index in range(self.takes.index(take) + 1, len(self.takes)):
             later = self.takes[index]
-            if later.asked is loser and all(map(winner.can_say, later.passage.languages)):
-                later.cancel()
-                self.takes[index] = Take(self._stage, later.passage, winner)
-                self.takes[index].start()
+            if later.asked is loser and (heir := _first_able(heirs, later.passage)):
+                if later in self._running:
+                    cancel_once(self._running[later])
+                self.takes[index] = self._start(later.passage, heir)
                 if self._growing is later:
                     self._growing = self.takes[index]
 
     def _take_up(self, take: Take, voice: Voice, failure: Error) -> None:
         """Go on with a passage that broke off, with a fallback if there is one."""
-        said = take.words_said or 0
-        if said < len(take.passage.words):
-            cast, voices = self._stage.cast, self._stage.resources.voices
-            loaded = (voices.loaded(name) for name in cast.understudies(voice))
-            able = (other for other in loaded if other and all(map(other.can_say, take.passage.languages)))
-            successor = cast.engage(next(able, voice))
-            rest = Take(self._stage, take.passage.from_word(said), successor)
-            rest.retries = take.retries + 1
-            self.takes.insert(self.takes.index(take) + 1, rest)
-            take.passage.ending = None
-            if rest.retries > RETRIES:
-                rest.done, rest.failure = True, failure
-            else:
-                rest.start()
-                if successor is not voice:
-                    rest.asked = voice
-                    self._hand_over(rest, successor)
-        take.failure = None
+        take.failure, said = None, take.words_said or 0
+        if said == len(take.passage.words):
+            return
+        cast, passage, place = self._stage.cast, take.passage.split_off(said), self.takes.index(take) + 1
+        if take.retries >= RETRIES:
+            self.takes.insert(place, self._failed(passage, voice, failure))
+            return
+        loaded = map(self._stage.resources.voices.loaded, cast.understudies(voice))
+        successor = cast.engage(_first_able(loaded, passage) or voice)
+        rest = self._start(passage, successor, retries=take.retries + 1)
+        self.takes.insert(place, rest)
+        if successor is not voice:
+            rest.asked = voice
+            self._hand_over(rest, successor)
+
+
+def _first_able(voices: Iterable[Voice | None], passage: Passage) -> Voice | None:
+    return next((voice for voice in voices if voice and all(map(voice.can_say, passage.languages))), None)
 
 
 class Unsayable(EngineFailed):

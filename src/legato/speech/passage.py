@@ -42,6 +42,7 @@ class Passage:
         self.span: Span = (0, 0)
         #: The source text at `span`, once closed.
         self.source: str | None = None
+        self._rest: Passage | None = None
         for unit in units:
             self.add(unit)
 
@@ -53,7 +54,15 @@ class Passage:
     def languages(self) -> list[str]:
         return list(dict.fromkeys(word.language for word in self.words))
 
+    @property
+    def final_break(self) -> Strength | None:
+        """The `ending` of this passage's text, also if the rest of it was split off."""
+        return self._rest.final_break if self._rest else self.ending
+
     def add(self, unit: Unit) -> None:
+        if self._rest:
+            self._rest.add(unit)
+            return
         if isinstance(unit, Break):
             self.ending = max(unit.strength, self.ending or unit.strength)
             if self.closed:
@@ -71,10 +80,11 @@ class Passage:
             self.ending = None
         self.units.append(unit)
 
-    def from_word(self, index: int) -> "Passage":
-        """The rest of a closed passage."""
+    def split_off(self, word_index: int) -> "Passage":
+        """The rest of a closed passage, which takes over its ending."""
         assert self.source is not None
-        rest = Passage(self.units[self.units.index(self.words[index]) :])
+        rest = self._rest = Passage(self.units[self.units.index(self.words[word_index]) :])
         rest.source = self.source[rest.span[0] - self.span[0] :]
-        rest.ending = self.ending
+        rest.span = (rest.span[0], self.span[1])
+        rest.ending, self.ending = self.ending, None
         return rest

@@ -26,6 +26,10 @@ class Playhead:
         """Seconds until the listener runs dry, if it has gone on playing since its last report."""
         return self.sent - self._likely(now)
 
+    def moving(self, now: float) -> bool:
+        """Whether the reserve will go on falling without any news."""
+        return not self.held and (not self.reporting or now - self._since < REPORT_LIFE)
+
     def send(self, total: float, now: float) -> bool:
         """Note that `total` seconds have now been sent. Returns whether the listener had run dry."""
         was_dry = self.reserve(now) <= 0

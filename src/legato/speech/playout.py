@@ -23,7 +23,8 @@ class Playout:
         self._sound_end_known = False
         # Failures before any sound are held back, since the whole text may yet be said.
         self._failed: list[Take] = []
-        self._tried_whole = False
+        #: The passages that were joined for a last try, once that has begun.
+        self._tried_whole: list[Passage] = []
         self._first_failure: Error | None = None
         self.finished = False
         #: Why nothing could be said, once finished.
@@ -32,6 +33,11 @@ class Playout:
         self.broke_off: Error | None = None
         #: The engine that made the first sound.
         self.engine: str | None = None
+
+    @property
+    def sound_is_next(self) -> bool:
+        takes = self._lineup.takes
+        return bool(takes and takes[0].items) and isinstance(takes[0].items[0], Sound)
 
     def step(self) -> bool:
         """Do the next thing that can be done. Returns False if there is none."""
@@ -59,7 +65,7 @@ class Playout:
         if self._timeline is None:
             if self.engine is None:
                 self.engine = take.voice.id.engine
-                self._report_failures(unless=self._tried_whole)
+                self._report_failures(unless=bool(self._tried_whole))
             timed_ahead = isinstance(take.voice.engine, LiveEngine)
             self._timeline = Timeline(take.passage, take.voice.pace / self._speed, timed_ahead=timed_ahead)
             self._track.begin(take.passage, self._timeline)
@@ -93,8 +99,8 @@ class Playout:
 
     def _conclude(self) -> bool:
         if self._failed and not self._tried_whole:
-            self._tried_whole = True
-            self._lineup.retry_whole(_joined([take.passage for take in self._failed]))
+            self._tried_whole = [take.passage for take in self._failed]
+            self._lineup.retry_whole(_joined(self._tried_whole), [take.asked for take in self._failed])
         else:
             self._finish()
         return True
@@ -114,13 +120,16 @@ class Playout:
 
     def _skip(self, take: Take) -> None:
         assert take.failure
-        self._track.ready.append(Skipped(take.passage.source or "", take.passage.span, take.failure.message))
+        first, last = take.passage.span
+        # Only the passages that were joined know their source exactly.
+        for passage in self._tried_whole or [take.passage]:
+            start, end = max(first, passage.span[0]), min(last, passage.span[1])
+            if start < end:
+                text = (passage.source or "")[start - passage.span[0] :]
+                self._track.ready.append(Skipped(text, (start, end), take.failure.message))
 
 
 def _joined(passages: list[Passage]) -> Passage:
     whole = Passage(unit for passage in passages for unit in passage.units)
-    # Only white space and markup lay between the passages.
     whole.source = ""
-    for passage in passages:
-        whole.source = whole.source.ljust(passage.span[0] - whole.span[0]) + (passage.source or "")
     return whole

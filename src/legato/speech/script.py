@@ -73,6 +73,10 @@ class Script:
     def exhausted(self) -> bool:
         return self.first_word() is None and self._finished
 
+    @property
+    def between_sentences(self) -> bool:
+        return not self._latest or (self._latest.final_break or 0) >= Strength.SENTENCE
+
     def first_word(self) -> SpokenWord | None:
         """The next word. Breaks before it belong to the last passage."""
         while (unit := self._peek(0)) is not None:

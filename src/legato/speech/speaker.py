@@ -5,6 +5,7 @@ import os
 import weakref
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeAlias, Unpack
 
@@ -83,6 +84,7 @@ class Speaker:
     def close(self) -> None:
         """Cancel all streams, and free the models, connections and threads."""
         self._closer()
+        self._home.join()
 
     def __enter__(self) -> Self:
         return self
@@ -118,18 +120,24 @@ class Speaker:
         if isinstance(text, AsyncIterable) and not isinstance(text, Iterable):
             raise InvalidRequest("An async iterable needs astream().", param="text")
         bridge = self._bridge(text, options, saving=saving)
-        bridge.opened.result()
+        try:
+            bridge.opened.result()
+        except BaseException:
+            bridge.close()
+            raise
         return Stream(bridge, None if isinstance(text, str) else text)
 
     def _bridge(self, text: object, options: Options, *, saving: bool = False) -> Bridge:
         if not self._closer.alive:
             raise InvalidRequest("This Speaker is closed. Make a new one.")
+        if self._home.forked:
+            raise InvalidRequest("This Speaker belongs to the parent process. Make one after the fork.")
         if not isinstance(text, Iterable | AsyncIterable) or isinstance(text, bytes | bytearray):
             raise InvalidRequest(
                 f"The text must be a string or an iterable of strings, not {type(text).__name__}.",
                 param="text",
             )
-        opening = self._service.open(options, text if isinstance(text, str) else None, saving=saving)
+        opening = partial(self._service.open, options, text if isinstance(text, str) else None, saving=saving)
         return Bridge(self._home, options, opening, owner=self)
 
 

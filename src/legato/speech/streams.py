@@ -165,8 +165,15 @@ async def _read_async(bridge: Bridge, source: AsyncIterable[str]) -> None:
         async for piece in pieces:
             if room := bridge.push(piece):
                 await asyncio.shield(asyncio.wrap_future(room))
+            if bridge.stopped:
+                break
     except Exception as error:
         bridge.end(error)
+    except asyncio.CancelledError as error:
+        # The source may have been waiting for something that was cancelled, while the stream is still read.
+        if not bridge.stopped:
+            bridge.end(error)
+        raise
     else:
         bridge.end()
     finally:

@@ -6,23 +6,24 @@ import itertools
 from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from legato.engines.base import Sound, WordTime
-from legato.engines.live import LiveEngine, Rest
-from legato.errors import EngineFailed, Error
+from legato.engines.live import Rest
+from legato.errors import Error
 from legato.events import Pcm
-from legato.speech.attempt import Attempt, Audience, Item, phrase_for
-from legato.speech.cache import Recording, cache_key
-from legato.speech.cast import Cast
+from legato.speech.attempt import Attempt, Item
+from legato.speech.cache import Recording
 from legato.speech.passage import Passage, speaking_time
-from legato.speech.resources import Resources
+from legato.speech.race import Race
+from legato.speech.stage import Stage
 from legato.speech.timeline import merge_marks
+from legato.speech.track import LONGEST_PIECE
 from legato.speech.trimming import AUDIBLE
-from legato.speech.voices import Voice, describe
-from legato.speech.waiting import Signal, Tasks
+from legato.speech.voices import Voice
+from legato.speech.waiting import Signal
 
 #: Seconds that a local engine works ahead of the output.
 LOCAL_BUFFER = 1.0
@@ -31,31 +32,6 @@ REMOTE_BUFFER = 60.0
 #: An estimate of how far a broken phrase got errs early: a repeated clause is better than a lost one.
 _CAUTION = 0.8
 _LEARNING = 0.3
-
-
-@dataclass(frozen=True, slots=True)
-class Stage:
-    """What the takes of one utterance share."""
-
-    resources: Resources
-    audience: Audience
-    cast: Cast
-    tasks: Tasks
-    #: Called whenever a take has news.
-    progressed: Callable[["Take"], None]
-    #: Whether every take before this one has found its voice.
-    is_next: Callable[["Take"], bool]
-    #: Keep what is made on disk.
-    lasting: bool = False
-
-    def cache_keys(self, passage: Passage, voice: Voice) -> list[str]:
-        """The keys that would serve for this passage. New sound is stored under the last."""
-        fingerprint = voice.engine.fingerprint_of(voice.id.name)
-        if fingerprint is None or not self.resources.cache.enabled:
-            return []
-        phrase = phrase_for(passage, voice, self.audience.options)
-        kinds = [False, True] if self.audience.hurried and isinstance(voice.engine, LiveEngine) else [False]
-        return [cache_key(voice.id.engine, fingerprint, phrase, improvised=kind) for kind in kinds]
 
 
 class Take:
@@ -80,40 +56,42 @@ class Take:
         self._recorded: list[Pcm] | None = []
         self._rate = 0
         self._room = Signal()
-        self._racers: dict[asyncio.Task[None], Voice | None] = {}
-        self._task: asyncio.Task[None] | None = None
 
-    def start(self) -> None:
-        self._task = self._stage.tasks.start(self._run())
-
-    def cancel(self) -> None:
-        for task in (self._task, *self._racers):
-            if task and not task.cancelling():
-                task.cancel()
+    async def run(self, progressed: Callable[["Take"], None], is_next: Callable[["Take"], bool]) -> None:
+        """`progressed` is told of all news. `is_next`: whether every earlier take has found its voice."""
+        if not await self._replay():
+            race = Race(self._stage, self.passage)
+            perform = partial(self._perform, race, progressed)
+            self.failure = await race.run(self.asked, perform, partial(is_next, self))
+        if self.failure:
+            while not self.passage.closed:
+                await self._stage.audience.text_changed.wait()
+            self._break_off()
+        self.done = True
+        progressed(self)
 
     def unread_marks(self) -> list[WordTime]:
         marks, self._unread_marks = self._unread_marks, []
         return marks
 
     def pop(self) -> Sound | Rest:
+        """Sounds that are waiting leave as one, since most of the cost downstream is per piece."""
         item = self.items.popleft()
-        self.pulled = True
         if isinstance(item, Sound):
+            if self.pulled:
+                item = self._join_waiting(item)
             self.buffered = max(0.0, self.buffered - len(item.samples) / item.sample_rate)
             self._room.notify()
+        self.pulled = True
         return item
 
-    async def _run(self) -> None:
-        try:
-            if not await self._replay():
-                await self._race()
-        except Exception as error:
-            self.failure = _as_error(error)
-            while not self.passage.closed:
-                await self._stage.audience.text_changed.wait()
-            self._break_off()
-        self.done = True
-        self._stage.progressed(self)
+    def _join_waiting(self, first: Sound) -> Sound:
+        parts, room = [first.samples], round(LONGEST_PIECE * self._rate) - len(first.samples)
+        while self.items and isinstance(sound := self.items[0], Sound) and len(sound.samples) <= room:
+            parts.append(sound.samples)
+            room -= len(sound.samples)
+            self.items.popleft()
+        return Sound(np.concatenate(parts), self._rate) if len(parts) > 1 else first
 
     async def _replay(self) -> bool:
         keys = self._stage.cache_keys(self.passage, self.asked) if self.passage.closed else []
@@ -123,77 +101,34 @@ class Take:
         self.voice, self._rate = self.asked, recording.sample_rate
         self._recorded = None
         self._keep(recording.marks)
-        step = recording.sample_rate // 5
+        step = round(LONGEST_PIECE * recording.sample_rate)
         for at in range(0, len(recording.pcm), step):
             self._keep(Sound(recording.pcm[at : at + step], recording.sample_rate))
         self.sound_end = _audible_span(recording.pcm, self._rate)[1]
         return True
 
-    async def _race(self) -> None:
-        """Start with the voice asked for, and add the next whenever all so far have failed or are slow."""
-        loop, stage = asyncio.get_running_loop(), self._stage
-        patience = stage.resources.settings.timeouts.fallback
-        waiting = stage.cast.understudies(self.asked)
-        self._racers[stage.tasks.start(self._perform(None))] = self.asked
-        # A local engine that is silent is at work or waiting for words, and a rival would only slow it.
-        due = loop.time() + patience if self.asked.remote else float("inf")
-        errors: list[Error] = []
-        while self._racers:
-            racing = waiting and not self.voice and due < float("inf")
-            timeout = max(due - loop.time(), 0.02) if racing else None
-            ended, _ = await asyncio.wait(self._racers, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            for task in ended:
-                voice = self._racers.pop(task)
-                if task.cancelled():
-                    continue
-                if (error := task.exception()) is None:
-                    return
-                errors.append(_as_error(error))
-                if voice:
-                    stage.resources.health.failed(voice, errors[-1].message)
-            if (
-                waiting
-                and not self.voice
-                and (not self._racers or (loop.time() >= due and stage.is_next(self)))
-            ):
-                self._racers[stage.tasks.start(self._perform(waiting.pop(0)))] = None
-                due = loop.time() + patience
-        raise errors[-1] if self.voice else errors[0]
-
-    async def _perform(self, understudy: str | None) -> None:
-        stage, loop, task = self._stage, asyncio.get_running_loop(), asyncio.current_task()
-        assert task
-        voice = await stage.cast.understudy(understudy, self.passage.languages) if understudy else self.asked
-        self._racers[task] = voice
+    async def _perform(self, race: Race, progressed: Callable[["Take"], None], voice: Voice) -> None:
+        stage, now = self._stage, asyncio.get_running_loop().time
         if not voice.remote:
             stage.cast.working(voice)
-        began = loop.time()
-        early: list[Item] = []
+        began, won = now(), False
+        unkept: list[Item] = []
         async with aclosing(Attempt(stage.resources, stage.audience, voice, self.passage).items()) as items:
             async for item in items:
-                if not self.voice:
+                unkept.append(item)
+                if not won:
                     if not isinstance(item, Sound):
-                        early.append(item)
                         continue
-                    voice.latency += _LEARNING * (loop.time() - began - voice.latency)
-                    self._win(task, voice, early)
-                self._keep(item)
-                stage.progressed(self)
+                    race.claim(voice)
+                    self.voice, won = voice, True
+                    voice.latency += _LEARNING * (now() - began - voice.latency)
+                while unkept:
+                    self._keep(unkept.pop(0))
+                progressed(self)
                 while self.buffered >= (REMOTE_BUFFER if voice.remote else LOCAL_BUFFER):
                     await self._room.wait()
         stage.resources.health.succeeded(voice)
         self._learn(voice)
-
-    def _win(self, winner: asyncio.Task[None], voice: Voice, early: list[Item]) -> None:
-        self.voice = voice
-        for item in early:
-            self._keep(item)
-        started_earlier = True
-        for task, loser in self._racers.items():
-            if task is winner:
-                started_earlier = False
-            elif task.cancel() and loser and started_earlier:
-                self._stage.resources.health.failed(loser, f"{voice.id} answered first.")
 
     def _keep(self, item: Item) -> None:
         if isinstance(item, list):
@@ -255,10 +190,6 @@ class Take:
         self.items, self.received = kept, at
 
 
-def _as_error(error: BaseException) -> Error:
-    return error if isinstance(error, Error) else EngineFailed(describe(error))
-
-
 def _audible_span(pcm: Pcm, rate: int) -> tuple[float, float]:
-    audible = np.abs(pcm) > AUDIBLE * 32768
+    audible = np.abs(pcm, dtype=np.int32) > AUDIBLE * 32768
     return int(audible.argmax()) / rate, (len(pcm) - int(audible[::-1].argmax())) / rate

@@ -46,6 +46,14 @@ class Timeline:
     def marked_end(self) -> float:
         return self._marks[-1].end if self._marks else 0.0
 
+    @property
+    def first_word(self) -> Word | None:
+        return self._told[0][0] if self._told else None
+
+    def restart(self, false_start: Word) -> None:
+        """The passage broke off and is said again: its first word covers both, so none is listed twice."""
+        self._told = [(false_start, False)]
+
     def mark(self, marks: list[WordTime]) -> None:
         if marks:
             self._marks = merge_marks(self._marks, marks)
@@ -101,8 +109,6 @@ class Timeline:
         # overlap what stays.
         while 0 < first < len(told) and words[first][0].start != told[first][0].start:
             first -= 1
-        if first == 0 and told and words[0][0].start > told[0][0].start:
-            words[0] = (replace(words[0][0], start=told[0][0].start), words[0][1])
         return first
 
     def _slots(self) -> list[_Slot]:
@@ -158,6 +164,9 @@ class Timeline:
             start = max(at, min(self._in_stream(slot.start + 1e-6) - 1e-6, room))
             at = max(start + _SHORTEST, min(self._in_stream(slot.end - 1e-6) + 1e-6, room + _SHORTEST))
             words.append((Word(word.text, word.span, start, at), slot.exact))
+        # The first start cannot move later: nothing could replace the word that was told there.
+        if words and self._told and words[0][0].start > self._told[0][0].start:
+            words[0] = (replace(words[0][0], start=self._told[0][0].start), words[0][1])
         return words
 
     def _in_stream(self, engine_time: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from legato.audio.pcm import to_samples
 from legato.config.speech import PauseSettings
 from legato.engines.base import Sound
-from legato.events import Samples, Skipped, Timing
+from legato.events import Samples, Skipped, Timing, Word
 from legato.speech.passage import Passage
 from legato.speech.pauses import LONG_SENTENCE_SECONDS, Pauses, breath
 from legato.speech.timeline import Timeline
@@ -17,7 +17,7 @@ from legato.speech.trimming import Trimmer
 from legato.text.units import Strength
 
 #: The most in one event: the grain of pacing, and of work between two turns of the event loop.
-LONGEST_PIECE = 0.2
+LONGEST_PIECE = 0.3
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,12 +45,13 @@ class Track:
         self._rate = self._count = 0
         self._earlier_rates_seconds = 0.0
         self._previous: Passage | None = None
-        self._previous_trail = 0.0
+        self._previous_trail = self._sound_end = 0.0
         self._current: tuple[Passage, Timeline] | None = None
         self._trimmer: Trimmer | None = None
         # In the passage's own samples: those received, and where the trimmer started.
         self._received = self._trimmer_from = 0
         self._anchored = False
+        self._false_start: Word | None = None
 
     @property
     def position(self) -> float:
@@ -59,6 +60,9 @@ class Track:
     def begin(self, passage: Passage, timeline: Timeline) -> None:
         self._current = passage, timeline
         self._received = 0
+        if self._false_start and self._false_start.span == passage.words[0].span:
+            timeline.restart(self._false_start)
+        self._false_start = None
 
     def sound(self, sound: Sound) -> None:
         if self._trimmer is None:
@@ -79,16 +83,23 @@ class Track:
         """Fade out between two words or, if `last`, at the passage's end."""
         assert self._current
         passage, timeline = self._current
+        # A Timing cannot withdraw words, only replace them, so even a false start keeps one.
+        kept_words = None if word_limit is None else max(1, word_limit)
         if trimmer := self._trimmer:
             tail = trimmer.finish(round(timeline.marked_end * self._rate) - self._trimmer_from)
+            self._sound_end = (self._received - trimmer.trail) / self._rate
             if last:
-                timeline.end_at((self._received - trimmer.trail) / self._rate, word_limit)
+                timeline.end_at(self._sound_end, kept_words)
             self._speak(tail)
             self._previous_trail = trimmer.trail / self._rate
             self.silence = trimmer.trail_released / self._rate
             self._trimmer = None
+        elif last and self._received:
+            timeline.end_at(self._sound_end, kept_words)
+            self.ready += timeline.news()
         if last:
             self._previous = passage if self._received else self._previous
+            self._false_start = timeline.first_word if word_limit == 0 else None
             self._current = None
 
     def pause(self) -> None:

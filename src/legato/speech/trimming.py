@@ -43,7 +43,7 @@ class Trimmer:
             self._audible_end = received + int(audible[-1]) + 1
             if self.lead is None:
                 self._begin(received + int(audible[0]))
-        if len(self._held) > LONGEST_HOLD * self._rate:
+        if received + len(samples) - self._audible_end > LONGEST_HOLD * self._rate:
             self.lead = self.lead or 0
             return self.release()
         return self._give(self._audible_end - len(self._ramp))

@@ -18,11 +18,12 @@ from legato.speech.lineup import Lineup
 from legato.speech.options import Options
 from legato.speech.output import Output
 from legato.speech.pauses import breath_gain
+from legato.speech.phrasing import SHALLOW_RESERVE
 from legato.speech.playhead import Playhead
 from legato.speech.playout import Playout
 from legato.speech.resources import Resources
 from legato.speech.script import Script
-from legato.speech.track import Piece, Track
+from legato.speech.track import LONGEST_PIECE, Piece, Track
 from legato.speech.voices import Voice, describe
 from legato.speech.waiting import Signal
 from legato.speech.writer import Writer
@@ -88,7 +89,7 @@ class Utterance:
         self._playout = Playout(self._lineup, self._track, options.speed)
         self._events: deque[Event] = deque()
         self._heard = HeardWords()
-        self._over = self._in_speech = self._waited = self._warned_low = False
+        self._over = self._in_speech = self._owes_turn = self._warned_low = False
         self._failure: Error | None = None
         self._first_pull: float | None = None
 
@@ -159,7 +160,8 @@ class Utterance:
                 self._warned_low = True
                 metrics.LOW_RESERVE.inc()
                 logger.warning("The listener's reserve stays under 100 ms", extra={"stream": self.id})
-        self._changed.notify()
+        if self._too_early() <= 0:
+            self._changed.notify()
 
     def hold(self) -> None:
         self._playhead.hold(self._now())
@@ -191,10 +193,10 @@ class Utterance:
         return self
 
     async def __anext__(self) -> Event:
-        if not self._events and not self._waited and self.duration:
-            # Audio that is always ready, as from the cache, must not keep the loop to itself.
+        if self._owes_turn and not self._events:
+            # Events that are always ready, as from the cache, must not keep the loop to themselves.
             await asyncio.sleep(0)
-        self._waited = False
+        waited = False
         self._first_pull = self._first_pull or self._now()
         while not self._events:
             if self._over:
@@ -208,8 +210,9 @@ class Utterance:
                 continue
             if wait != 0:
                 await self._changed.wait(wait)
-                self._waited = True
+                waited = True
         event = self._events.popleft()
+        self._owes_turn = not waited and not isinstance(event, Timing)
         if isinstance(event, Audio):
             self._count(event)
         elif isinstance(event, Timing):
@@ -218,17 +221,18 @@ class Utterance:
 
     def _produce(self) -> float | None:
         """Take one step towards an event. Returns how long to wait: 0 not at all, None until news."""
-        ready = self._track.ready
-        if ready:
-            item = ready[0]
-            if not isinstance(item, Piece):
-                self._events.append(item)
-            elif self._options.paced and (early := self._too_early(item)) > 0:
-                self._lineup.advance()
-                return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
+        if self._output.unread:
+            self._events.append(self._output.read())
+            return 0
+        if (early := self._too_early()) > 0:
+            self._lineup.advance()
+            return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
+        if self._track.ready:
+            item = self._track.ready.popleft()
+            if isinstance(item, Piece):
+                self._output.write(item)
             else:
-                self._events += self._output.write(item)
-            ready.popleft()
+                self._events.append(item)
         elif self._playout.finished:
             self._finish()
         elif not self._playout.step():
@@ -236,8 +240,14 @@ class Utterance:
             return 0 if self._playout.step() else self._bridge()
         return 0
 
-    def _too_early(self, piece: Piece) -> float:
-        return self.reserve + piece.seconds - LEAD
+    def _too_early(self) -> float:
+        """Seconds until a paced listener has room for the next piece, which stays compact until then."""
+        ready = self._track.ready
+        if not self._options.paced:
+            return 0
+        if ready:
+            return self.reserve + ready[0].seconds - LEAD if isinstance(ready[0], Piece) else 0
+        return self.reserve + LONGEST_PIECE - LEAD if self._playout.sound_is_next else 0
 
     def _bridge(self) -> float | None:
         """Nothing is ready: keep a live listener supplied with silence, where silence belongs."""
@@ -245,14 +255,18 @@ class Utterance:
         if not self._hurried or not self.duration:
             return None
         track.lengthen_silence(self._output.holdback)
-        spare = self._playhead.reserve(self._now()) - STRETCH_RESERVE
+        reserve = self._playhead.reserve(self._now())
+        spare = reserve - STRETCH_RESERVE
         if spare <= 0 and track.silence is None:
             track.release()
         elif spare <= 0 and track.silence is not None:
             track.lengthen_silence(min(track.silence + STRETCH_STEP, LONGEST_STRETCH))
         if track.ready:
             return 0
-        return max(spare, 0.005) if spare > 0 and not self._playhead.held else None
+        if spare <= 0 or not self._playhead.moving(self._now()):
+            return None
+        # A clause that is waiting for the rest of its sentence must go once the reserve is shallow.
+        return max(reserve - SHALLOW_RESERVE if reserve > SHALLOW_RESERVE else spare, 0.005)
 
     def _count(self, audio: Audio) -> None:
         now, first = self._now(), not self.duration
@@ -298,7 +312,7 @@ class Utterance:
         self._over = True
         self._events += last_audio
         self._track.ready.clear()
-        self._writer.stop()
+        self._writer.close()
         self._lineup.stop()
         self._cast.dismiss()
         metrics.UTTERANCES.labels(reason).inc()
@@ -306,7 +320,8 @@ class Utterance:
 
 
 def check_position(seconds: object) -> float:
-    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not -1e12 < float(seconds) < 1e12:
+    # Compared before it is converted: JSON can carry an integer that is too large for a float.
+    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not abs(seconds) < 1e12:  # type: ignore[operator]
         raise InvalidRequest("played takes the position in the stream, in seconds.", param="seconds")
     return float(seconds)
 

@@ -89,7 +89,10 @@ class Voices:
                 self._loading[wanted] = self._tasks.start(self._load(wanted))
                 # Every asker may have gone by the time that the load fails.
                 self._loading[wanted].add_done_callback(lambda task: task.cancelled() or task.exception())
-            await asyncio.shield(self._loading[wanted])
+            (load,), _ = await asyncio.wait([self._loading[wanted]])
+            if load.cancelled():
+                raise EngineFailed(f"Legato was closed while {wanted} was loading.")
+            load.result()
         voice = self._loaded[wanted] = self._loaded.pop(wanted)
         return voice
 
@@ -106,13 +109,12 @@ class Voices:
     async def _load(self, wanted: VoiceId) -> Voice:
         try:
             engine = await asyncio.to_thread(self._permitted_engine, wanted)
-            surplus = self._surplus(wanted, engine)
+            self._check_room(wanted, _is_remote(engine))
             await asyncio.to_thread(self._load_in_engine, engine, wanted)
-            if surplus and not surplus.users and self._loaded.pop(surplus.id, None):
-                surplus.engine.unload(surplus.id.name)
-                self._on_unload(str(surplus.id))
-            self._loaded[wanted] = Voice(wanted, engine)
-            return self._loaded[wanted]
+            voice = Voice(wanted, engine)
+            self._make_room(voice.remote)
+            self._loaded[wanted] = voice
+            return voice
         except Error:
             raise
         except Exception as error:
@@ -126,24 +128,31 @@ class Voices:
         if engine.can_say(wanted.name, "zh"):
             visemes.pinyin("好")  # loads its tables here, and not on the event loop
 
-    def _surplus(self, wanted: VoiceId, engine: Engine) -> Voice | None:
-        """The voice to unload in exchange for a new one, if the limit calls for that."""
-        remote = _is_remote(engine)
+    def _check_room(self, wanted: VoiceId, remote: bool) -> None:
+        limit = self._settings.limits.loaded_voices
+        kept = sum(not voice.remote for voice in self._loaded.values()) - len(self._idle(remote=False))
+        loading = sum(other != wanted and other.engine == wanted.engine for other in self._loading)
+        if self._serving and not remote and kept + loading >= limit:
+            raise Overloaded(
+                f"All {limit} loaded voices are in use. Try again, or raise limits.loaded_voices.",
+                retry_after=2.0,
+            )
+
+    def _make_room(self, remote: bool) -> None:
+        """Unload idle voices until one more fits. Those in use may keep the count over the limit a while."""
         limit = _REMOTE_VOICES_KEPT if remote else self._settings.limits.loaded_voices
-        alike = [voice for voice in self._loaded.values() if voice.remote == remote]
-        loading = [other for other in self._loading if other != wanted and other.engine == wanted.engine]
-        if len(alike) + len(loading) < limit:
-            return None
-        default = self.identify(None)
-        idle = [voice for voice in alike if not voice.users and voice.id != default]
-        if len(idle) > len(loading):
-            return idle[len(loading)]
-        if remote or not self._serving:
-            return None
-        raise Overloaded(
-            f"All {limit} loaded voices are in use. Try again, or raise limits.loaded_voices.",
-            retry_after=2.0,
-        )
+        surplus = sum(voice.remote == remote for voice in self._loaded.values()) + 1 - limit
+        for voice in self._idle(remote=remote)[: max(0, surplus)]:
+            del self._loaded[voice.id]
+            voice.engine.unload(voice.id.name)
+            self._on_unload(str(voice.id))
+
+    def _idle(self, *, remote: bool) -> list[Voice]:
+        """The voices that may be unloaded: the longest unused first, and the fallbacks last."""
+        default, fallbacks = self.identify(None), set(map(self.identify, self._settings.fallback))
+        alike = (voice for voice in self._loaded.values() if voice.remote == remote)
+        idle = (voice for voice in alike if not voice.users and voice.id != default)
+        return sorted(idle, key=lambda voice: voice.id in fallbacks)
 
     def _engine(self, name: str) -> Engine:
         with self._engine_lock:

@@ -35,6 +35,12 @@ def _wake(waiter: asyncio.Future[None]) -> None:
         waiter.set_result(None)
 
 
+def cancel_once(task: asyncio.Task[Any]) -> None:
+    # A second cancel would break into the task's clean-up.
+    if not task.cancelling():
+        task.cancel()
+
+
 class Tasks:
     """The tasks of one owner, which cancels and awaits them when it closes."""
 
@@ -49,9 +55,7 @@ class Tasks:
 
     def cancel(self) -> None:
         for task in self._running:
-            # A second cancel would break into the task's clean-up.
-            if not task.cancelling():
-                task.cancel()
+            cancel_once(task)
 
     async def aclose(self) -> None:
         self.cancel()

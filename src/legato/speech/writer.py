@@ -51,3 +51,8 @@ class Writer:
         if self._timer:
             self._timer.cancel()
             self._timer = None
+
+    def close(self) -> None:
+        """Let go of the utterance, so that it is freed without waiting for the garbage collector."""
+        self.stop()
+        self._reserve, self._on_stall = lambda: None, None

@@ -1,0 +1,31 @@
+"""What the takes of one utterance share."""
+
+from dataclasses import dataclass
+
+from legato.engines.live import LiveEngine
+from legato.speech.attempt import Audience, phrase_for
+from legato.speech.cache import cache_key
+from legato.speech.cast import Cast
+from legato.speech.passage import Passage
+from legato.speech.resources import Resources
+from legato.speech.voices import Voice
+from legato.speech.waiting import Tasks
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    resources: Resources
+    audience: Audience
+    cast: Cast
+    tasks: Tasks
+    #: Keep what is made on disk.
+    lasting: bool = False
+
+    def cache_keys(self, passage: Passage, voice: Voice) -> list[str]:
+        """The keys that would serve for this passage. New sound is stored under the last."""
+        fingerprint = voice.engine.fingerprint_of(voice.id.name)
+        if fingerprint is None or not self.resources.cache.enabled:
+            return []
+        phrase = phrase_for(passage, voice, self.audience.options)
+        kinds = [False, True] if self.audience.hurried and isinstance(voice.engine, LiveEngine) else [False]
+        return [cache_key(voice.id.engine, fingerprint, phrase, improvised=kind) for kind in kinds]

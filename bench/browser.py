@@ -14,7 +14,6 @@ compared with one continuous decode by libav, at the alignment that suits them b
 
 import argparse
 import json
-import tempfile
 import time
 
 import numpy as np
@@ -73,6 +72,10 @@ def speak(tab, text):
 
 
 def speak_to_the_end(tab, text):
+    # An underrun would shift the rest of the recording, and spoil the comparison.
+    tab.run("recorder.ready = false")
+    tab.page.get_by_label("Reserve").select_option("steady")
+    tab.wait("recorder.ready")
     speak(tab, text)
     tab.wait("recorder.firstSoundAt && document.querySelector('#state').textContent === 'Ready'")
 
@@ -114,16 +117,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--presses", type=int, default=20, choices=range(1, len(REPLIES)), metavar="N")
     presses = parser.parse_args().presses
-    with tempfile.TemporaryDirectory() as folder, playwright_chromium() as launch:
-        settings = {"LEGATO_CACHE__ENABLED": "false", "LEGATO_DATABASE_URL": f"sqlite:///{folder}/bench.db"}
-        with running_process(env=settings) as server:
-            browser = launch()
-            measures = [lambda tab: first_audio(tab, server, presses), word_errors, mp3_fidelity]
-            results = []
-            for measure in measures:
-                tab = open_playground(browser, server)
-                results.append(measure(tab))
-                tab.context.close()
+    settings = {"LEGATO_CACHE__ENABLED": "false", "LEGATO_CONVERSATION__ENABLED": "false"}
+    with playwright_chromium() as launch, running_process(env=settings) as server:
+        browser, results = launch(), []
+        for measure in (lambda tab: first_audio(tab, server, presses), word_errors, mp3_fidelity):
+            tab = open_playground(browser, server)
+            results.append(measure(tab))
+            tab.context.close()
     report(*results)
 
 

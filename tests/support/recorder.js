@@ -42,12 +42,13 @@
 
   async function tap(node) {
     const { context } = node;
-    recorder.context = context;
+    Object.assign(recorder, { context, firstFrame: 0, blocks: [] });
     await workletOf
       .call(context)
       .addModule(URL.createObjectURL(new Blob([TAP], { type: "text/javascript" })));
     const worklet = new AudioWorkletNode(context, "tap");
     worklet.port.onmessage = ({ data: [frame, samples] }) => {
+      if (recorder.context !== context) return;
       // A worklet's `currentFrame` can be stale, most of all in its first blocks, but is never ahead.
       recorder.firstFrame = Math.max(recorder.firstFrame, frame - 128 * recorder.blocks.length);
       if (samples.some(Boolean)) recorder.firstSoundAt ??= performance.now();

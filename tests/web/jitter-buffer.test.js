@@ -12,7 +12,10 @@ const samplesIn = (seconds) => Math.round(seconds * RATE);
 const speech = (seconds) =>
   Float32Array.from({ length: samplesIn(seconds) }, (_, i) => 0.5 + 0.2 * Math.sin(i / 40 + (i / 3000) ** 2));
 const pause = (seconds) => new Float32Array(samplesIn(seconds));
-const concat = (...parts) => Float32Array.from(parts.flatMap((part) => [...part]));
+const concat = (...parts) =>
+  new Float32Array(
+    Uint8Array.from(Buffer.concat(parts.map((part) => Buffer.from(part.slice().buffer)))).buffer,
+  );
 const voiced = (samples) => [...samples].filter((sample) => sample !== 0);
 const largestStep = (samples) =>
   samples.reduce((most, x, i) => Math.max(most, Math.abs(x - (samples[i - 1] ?? x))), 0);

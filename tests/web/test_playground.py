@@ -78,11 +78,12 @@ def test_text_stays_text_in_both_views(open_tab, server):
     expect(page.locator(".turn.interrupted")).not_to_contain_text("forever")
 
 
-@pytest.mark.parametrize("view", ["speak", "talk"])
+@pytest.mark.parametrize("view", ["Speech", "Talk"])
 def test_it_fits_a_small_phone(open_tab, server, view):
-    tab = open_tab(f"{server}/#{view}", record=False, viewport={"width": 320, "height": 640})
-    expect(tab.page.locator(f"#{view}-view option").first).to_be_attached()
-    assert tab.run("document.documentElement.scrollWidth") == 320
+    tab = open_tab(server, record=False, viewport={"width": 320, "height": 640})
+    tab.page.get_by_role("link", name=view).click()
+    expect(tab.page.get_by_label(view, exact=True).locator("option").first).to_be_attached()
+    assert tab.run("[document.documentElement.scrollWidth, scrollY]") == [320, 0]
     assert tab.run("[...document.querySelectorAll('.card')].every((e) => e.scrollHeight <= e.clientHeight)")
 
 

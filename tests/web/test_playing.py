@@ -105,7 +105,7 @@ def test_events_wait_for_a_slow_loudspeaker(open_tab, site, server):
     tab.make(server, reserve="steady")
     say(tab, "One two three.")
     rendered_from = stream_start(tab)
-    assert min(word["at"] - rendered_from - word["start"] for word in tab.events("word")) > 0.29
+    assert min(word["at"] - rendered_from - word["start"] for word in tab.events("word")) > 0.26
 
 
 @pytest.mark.parametrize(

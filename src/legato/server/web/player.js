@@ -55,6 +55,8 @@ const OPUS_RATES = [8000, 12000, 16000, 24000, 48000];
 /** Milliseconds. */
 const TICK = 10;
 const REPORT_EVERY = 100;
+/** Seconds by which words and visemes are early: it takes a tick to notice one, and a frame to draw it. */
+const SCREEN_LEAD = 0.015;
 
 export class Player {
   /** The first is playing, and the others wait for it. @type {Playback[]} */
@@ -254,7 +256,7 @@ export class Player {
     const { id, format, source } = playback;
     if (!playback.begun) this.#events.emit("start", { id, format });
     playback.begun = true;
-    const { words, viseme } = playback.timeline.advance(position);
+    const { words, viseme } = playback.timeline.advance(position + SCREEN_LEAD);
     for (const word of words) this.#events.emit("word", { ...word, id, range: source.range(word.span) });
     if (!viseme || playback.held) return;
     this.#mouthOpen = viseme.name !== "sil";

@@ -74,10 +74,12 @@ export class SpeakView {
     const options = { voice: chosen("#voice"), format: chosen("#format") };
     const spoken = speaker.say(asTokens ? this.#tokens(text, press) : text, options);
     showProblem("");
-    this.#stage.setState("thinking");
+    this.#stage.setState("starting");
     this.#stage.clearText();
     if (!asTokens) this.#stage.addText(text);
-    await spoken;
+    const reason = await spoken;
+    // The voices are still missing if the key was given, or the server came up, after the page loaded.
+    if (reason === "complete") this.enter().catch((error) => showProblem(error.message));
     if (press === this.#presses) this.#stage.setState("ready");
   }
 

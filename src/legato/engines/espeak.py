@@ -45,8 +45,10 @@ def phonemize_words(text: str, espeak_voice: str, *, boundary: int = 0) -> list[
 
     A word is a Han character or what stands between spaces. None reaches across `boundary`.
     """
-    whole = _phonemize(text, espeak_voice)
-    return share_out(text, whole, lambda word: _phonemize_word(word, espeak_voice), boundary=boundary)
+    alone = functools.partial(_phonemize_word, voice=espeak_voice)
+    with _lock:
+        _selection().choose(espeak_voice)
+        return share_out(text, _phonemize(text, espeak_voice), alone, boundary=boundary)
 
 
 def share_out(
@@ -123,11 +125,10 @@ def _phonemize_word(word: str, voice: str) -> str:
 
 
 def _phonemize(text: str, voice: str) -> str:
+    """The caller holds the lock, and has chosen this voice."""
     if voice.startswith("en"):
         text = _LETTER_A.sub("A-", text)
-    with _lock:
-        _selection().choose(voice)
-        clauses = espeakbridge.get_phonemes(without_commands(text))
+    clauses = espeakbridge.get_phonemes(without_commands(text))
     parts = []
     for number, (phonemes, mark, _) in enumerate(clauses, 1):
         parts += [_LANGUAGE_SWITCH.sub("", phonemes), mark]

@@ -174,6 +174,12 @@ def test_broken_files_are_named(tmp_path):
         engine.load(str(path))
 
 
+def test_settings_that_do_not_fit_the_model_are_named(tmp_path):
+    path = variant(tmp_path, "mismatch", phoneme_id_map={"^": [1], "_": [9999], "$": [2], "t": [3]})
+    with pytest.raises(EngineFailed, match="belongs to its model"):
+        new_engine().load(str(path))
+
+
 def test_a_damaged_conversion_is_made_again(tmp_path):
     good = converted(stock_files().model, Settings().data_dir)
     copy = shutil.copytree(good, tmp_path / "models" / good.name)

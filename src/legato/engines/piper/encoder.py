@@ -80,6 +80,10 @@ class EncodingJob:
 class Encoder:
     def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
         self._graphs = [Graph(path, device, threads) for path in layout.encoder_files(folder)]
+        made = {name for graph in self._graphs for name in graph.outputs}
+        needed = {name for graph in self._graphs for name in graph.inputs if name.startswith(layout.HIDDEN)}
+        if not needed | {"durations"} <= made:
+            raise FileNotFoundError(f"A part of the encoder is missing from {folder}.")
 
     def start(self, ids: Ints, noise: Floats, speaker: Tensors) -> EncodingJob:
         """`noise` has two columns and a row for each id, and is already scaled."""

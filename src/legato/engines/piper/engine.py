@@ -51,7 +51,15 @@ class PiperEngine(LiveEngine):
         with lock:
             model = self._models.get(name) or self._open(name, speaker_name)
             speaker = speaker_id(model.config, name, speaker_name)
-            model.warm(speaker)
+            try:
+                model.warm(speaker)
+            except EngineFailed:
+                raise
+            except Exception as error:  # onnxruntime's errors share no base class.
+                raise EngineFailed(
+                    f"The voice {name} does not run ({models.first_line(error)}). "
+                    "Check that its .onnx.json belongs to its model."
+                ) from error
             self._models[name], self._loaded[voice] = model, (model, speaker)
         models.release_memory()
 

@@ -13,6 +13,8 @@ VOCODER = "vocoder.onnx"
 SPEAKER = "speaker.onnx"
 #: In place of all the others: why the voice could not be taken apart.
 REFUSAL = "refused.txt"
+#: How the names start of what one graph of the encoder hands to the next.
+HIDDEN = "hidden"
 _LAYOUT = "layout.json"
 
 

@@ -18,6 +18,7 @@ from legato.engines.piper.convert import Unsupported
 from legato.engines.piper.convert.builder import FLOAT, INT, Builder, Value
 from legato.engines.piper.convert.source import Array, Source, attributes
 from legato.engines.piper.convert.winograd import feed_forward
+from legato.engines.piper.layout import HIDDEN
 
 _LAYERS_PER_GRAPH = 2
 # The constants of VITS's splines.
@@ -97,7 +98,7 @@ def rebuild_encoder(source: Source, speaker_inputs: Mapping[str, str]) -> list[o
     x = graph.op("Gather", embedding * math.sqrt(channels), graph.input("input", [1, None], INT).reshape(-1))
     stages: list[onnx.ModelProto] = []
     while weights.attention_ahead():
-        name = f"hidden{len(stages)}"
+        name = f"{HIDDEN}{len(stages)}"
         stages.append(graph.model({name: _encode(x, weights)}))
         graph = Builder()
         x = graph.input(name, [None, channels])

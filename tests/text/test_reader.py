@@ -79,6 +79,37 @@ def test_a_stall_does_not_split_what_is_unfinished(before, after):
     assert units == unstalled.feed(before + after) + unstalled.finish()
 
 
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("The answer is 42.", "forty-two"),
+        ("It costs $1,200.", "one thousand two hundred dollars"),
+        ("Cups, plates and so on, etc.", "et cetera"),
+        ("We chose plan B.", "B"),
+        ("**It is 42.**", "forty-two"),
+        ("Turn left on Elm St. ", "Street"),
+        ("Use version 2.10.3.", "two point ten point three"),
+        ("Is it https://example.io/a?", "example dot io slash a"),
+        ("The <think> tag hides text.", "text"),
+        ("答案是42.", "四十二"),
+    ],
+)
+def test_a_long_stall_releases_whatever_ends_in_sentence_punctuation(text, last):
+    reader = TextReader()
+    *_, word, end = reader.feed(text) + reader.stalled() + reader.stalled(for_long=True)
+    assert (word.spoken, end.strength) == (last, Strength.SENTENCE)
+    assert reader.finish() == []
+
+
+@pytest.mark.parametrize(
+    "text", ["It is unfin", "Done. It is 4", "Pi is 3.1", "One, two,", "See [it](http://a.", "<think>Hm.", ""]
+)
+def test_a_long_stall_releases_no_half_of_a_word(text):
+    reader = TextReader()
+    reader.feed(text)
+    assert reader.stalled(for_long=True) == []
+
+
 def test_text_goes_on_after_a_flush():
     reader = TextReader()
     *_, last, end = reader.feed("It is 3") + reader.flush()

@@ -7,7 +7,7 @@ from legato.text.cursor import Cursor
 from legato.text.markup import MarkupStripper
 from legato.text.pronunciations import compile_pronunciations
 from legato.text.scanner import Scanner
-from legato.text.stalls import looks_finished
+from legato.text.stalls import ends_in_stop, looks_finished
 from legato.text.tape import Prose
 from legato.text.units import Break, SpokenWord, Strength
 
@@ -45,12 +45,15 @@ class TextReader:
         self._cursor.output.pause(Strength.SENTENCE, "", self._stripper.end)
         return self._release()
 
-    def stalled(self) -> list[SpokenWord | Break]:
-        """The writer has paused: release a sentence that looks finished, or nothing."""
+    def stalled(self, *, for_long: bool = False) -> list[SpokenWord | Break]:
+        """The writer has paused: release a sentence that looks finished, or nothing.
+
+        After a pause `for_long`, sentence punctuation is enough, though `42.` could have become `42.5`.
+        """
         held = self._stripper.held
         whole_line = self._stripper.line_looks_whole and not held.strip()
         finished = whole_line or looks_finished(self._prose, held, self._cursor.context.words)
-        return self.flush() if finished else []
+        return self.flush() if finished or (for_long and ends_in_stop(self._prose, held)) else []
 
     def finish(self) -> list[SpokenWord | Break]:
         return self.flush()

@@ -13,16 +13,21 @@ _YEAR = re.compile(r"(?:1[5-9]|20)\d\d")
 #: A whole number may get decimals, and a version or an address one more part.
 _OPEN_NUMBER = re.compile(r"(?:.*[^\d.,:/-])?(?:[\d,-]+|(?:\d+\.){2}\d+|(?<=v)\d+\.\d+)")
 _ADDRESS = re.compile(r"://|@|^www\.")
+_OPEN_TARGET = re.compile(r"\]\(\S*\Z")
 _INITIALISM = re.compile(r"(?:[A-Z]\.)+[A-Z]")
 _HALF_OF_A_TIME = re.compile(r"[\d:]+[ap]")
 
 
+def ends_in_stop(prose: Tape, held: str) -> bool:
+    """Whether sentence punctuation comes last. In a link's target, which is not said, it does not count."""
+    return not _OPEN_TARGET.match(held) and _ENDING.search(_tail(prose, held)) is not None
+
+
 def looks_finished(prose: Tape, held: str, words: int) -> bool:
     """`held` is the source that has not become prose yet, and `words` are in the sentence so far."""
-    in_markup = held.startswith(("<", "[", "]", "&", "\\"))
-    if in_markup or not (held or prose.position < len(prose.text)):
+    if held.startswith(("<", "[", "]", "&", "\\")):
         return False
-    tail = prose.before(len(prose.text)) + held[-LOOK_BEHIND:].replace("_", "*")
+    tail = _tail(prose, held)
     ending = _ENDING.search(tail)
     if ending is None:
         return False
@@ -39,3 +44,10 @@ def looks_finished(prose: Tape, held: str, words: int) -> bool:
     if _INITIALISM.fullmatch(word):
         return words > 3
     return not is_unfinished(word) and not _HALF_OF_A_TIME.fullmatch(word)
+
+
+def _tail(prose: Tape, held: str) -> str:
+    """The end of the text, or "" if none of it waits."""
+    if not held and prose.position == len(prose.text):
+        return ""
+    return prose.before(len(prose.text)) + held[-LOOK_BEHIND:].replace("_", "*")

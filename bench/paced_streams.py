@@ -8,8 +8,9 @@ Listeners join over 4 s, ask for 16 kHz, play in real time, and report `played` 
   stream's first phrase, before pacing holds anything back.
 - Lateness: from the `played` report that allowed a chunk to be sent, to its receipt.
 - Cores: the server's CPU time over the seconds in which all are listening.
-- Memory: the growth of the server's resident size, shared among the streams, after the cache has been filled.
-  That is all that a stream holds, and so an upper bound on its buffers.
+- Buffers: the audio that waits in the server, per open stream, at its highest once all are listening.
+- Memory: the growth of the server's resident size, per stream, after the cache has been filled. It adds each
+  stream's resampler, text, connections and the allocator's slack, and has no target.
 
 Both delays include the listeners' own process waiting for a core. Each count gets a fresh server.
 """
@@ -19,6 +20,7 @@ import asyncio
 import bisect
 import gc
 import multiprocessing
+import sys
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -26,14 +28,19 @@ from functools import partial
 import httpx
 import numpy as np
 import uvloop
+from prometheus_client import Gauge
 
 from bench.replies import REPLIES
 from bench.serving import Listener, after, cpu_seconds, print_table, resident_bytes, verdict, watching_memory
+from legato import Settings, metrics
+from legato.server.run import serve
+from legato.server.runtime import Runtime
+from legato.speech.track import Piece
 from legato.speech.utterance import LEAD
 from tests.support.providers.base import Behaviour
 from tests.support.providers.over_http import OpenAISpeech
 from tests.support.server import running_process
-from tests.support.speech_client import provider_variables
+from tests.support.speech_client import metric, provider_variables
 
 JOIN_SECONDS = 4
 CHUNK_SECONDS = 0.1
@@ -78,6 +85,27 @@ def timed_provider():
     finally:
         process.kill()
         process.join()
+
+
+def waiting_bytes(utterance):
+    """A phrase that is still arriving is kept whole, for the cache. The provider's PCM is 48 KB a second."""
+    seconds = sum(take.buffered if take.done else take.received for take in utterance._lineup.takes)
+    pieces = (item for item in utterance._track.ready if isinstance(item, Piece))
+    return 48000 * seconds + sum(piece.samples.nbytes for piece in pieces)
+
+
+def serve_with_buffer_gauge(count):
+    gauge, readings = Gauge("bench_buffers", "Bytes a stream", registry=metrics.REGISTRY), [0]
+    gauge.set_function(lambda: max(readings))
+    start = Runtime.start
+
+    def look(runtime):
+        asyncio.get_running_loop().call_later(0.5, look, runtime)
+        if len(streams := runtime._slots) >= 0.95 * count:
+            readings.append(sum(map(waiting_bytes, streams)) / len(streams))
+
+    Runtime.start = lambda runtime: look(runtime) or start(runtime)
+    serve(Settings())
 
 
 def text_for(number):
@@ -133,11 +161,12 @@ def p99_ms(delays):
 def measure(count, seconds):
     with timed_provider() as provider:
         variables = provider_variables(provider.recv()) | {"LEGATO_CACHE__ENABLED": "true"}
-        with running_process(env=variables) as server:
+        with running_process(count, env=variables, command=("-m", "bench.paced_streams", "serve")) as server:
             uvloop.run(fill_cache(server))
             before = resident_bytes(server)
             with watching_memory(server) as memory:
                 listeners, cores = uvloop.run(listen(server, count, seconds))
+            buffers = metric(httpx.get(f"{server}/metrics").text, "bench_buffers") / 1000
         provider.send("report")
         written = provider.recv()
     relays = [
@@ -153,10 +182,15 @@ def measure(count, seconds):
         "stalls": not stalls and not failed,
         "delay": max(delays) <= MOST_DELAY_MS,
         "CPU": cores < 1,
-        "memory": kilobytes < MOST_KB,
+        "buffers": 0 < buffers < MOST_KB,
     }
     missed = ", ".join(name for name, met in checks.items() if not met)
-    figures = [*(f"{delay:.1f} ms" for delay in delays), f"{cores:.2f}", f"{kilobytes:.0f} KB"]
+    figures = [
+        *(f"{delay:.1f} ms" for delay in delays),
+        f"{cores:.2f}",
+        f"{buffers:.0f} KB",
+        f"{kilobytes:.0f} KB",
+    ]
     return [count, stalls, failed, *figures, f"{verdict(not missed)} {missed}".strip()]
 
 
@@ -172,8 +206,8 @@ def main():
         if count >= 300 and any(rows[-1][1:3]):
             break
     target = f"No stall, {MOST_DELAY_MS} ms, one core, {MOST_KB} KB"
-    head = ["Streams", "Stalls", "Failed", "Relay, p99", "Lateness, p99", "Cores", "Memory a stream", target]
-    print_table(head, *rows)
+    head = ["Streams", "Stalls", "Failed", "Relay, p99", "Lateness, p99", "Cores", "Buffers", "Memory"]
+    print_table([*head, target], *rows)
     for what, broken in (
         ("misses a target", lambda row: row[-1] != "met"),
         ("stalls", lambda row: any(row[1:3])),
@@ -183,4 +217,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    serve_with_buffer_gauge(int(sys.argv[2])) if sys.argv[1:2] == ["serve"] else main()

@@ -148,18 +148,21 @@ def main():
                 asyncio.run(one_round(server, counts, total // ROUNDS))
                 samples.append(readings(server))
             left_open = metric(httpx.get(f"{server}/metrics").text, "legato_streams")
-            tracebacks = server.log().count("Traceback")
+            log = server.log()
     rows = [
         (name, ", ".join(map(str, series)), f"levels off, within {margin}", verdict(level))
         for (name, margin), series in zip(MARGINS.items(), zip(*samples, strict=True), strict=True)
         for level in [max(series[-3:]) <= max(series[-6:-3]) + margin]
     ]
+    tracebacks = log.count("Traceback")
     starts, wrong = counts.pop("starts"), counts.pop("wrong")
     rows.append(("Starts without exactly one `done`", f"{wrong} of {starts}", 0, verdict(not wrong)))
     rows.append(("Streams left open", int(left_open), 0, verdict(not left_open)))
     rows.append(("Tracebacks in the log", tracebacks, 0, verdict(not tracebacks)))
     print_table([f"{counts.total()} utterances", "After each tenth", "Target", ""], *rows)
     print("Endings:", ", ".join(f"{count} {reason}" for reason, count in counts.most_common()))
+    if tracebacks:
+        print(log[log.index("Traceback") :][:4000], file=sys.stderr)
 
 
 if __name__ == "__main__":

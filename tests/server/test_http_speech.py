@@ -132,6 +132,12 @@ def test_odd_text_is_not_an_error(server, text):
     assert server.http.post(ROUTE, content=json.dumps({"input": text})).status_code == 200
 
 
+@pytest.mark.parametrize("format", ["wav", "mp3", "opus", "webm", "aac", "flac"])
+def test_a_text_with_nothing_to_say_is_still_a_file(server, format):
+    _, samples, rate = decode(server.http.post(ROUTE, json={"input": "...", "format": format}).content)
+    assert len(samples) < 0.3 * rate and np.abs(samples).max() < 1e-4
+
+
 def test_a_failure_before_any_audio_is_the_status(client):
     with pytest.raises(openai.InternalServerError, match="The provider is down") as raised:
         client.audio.speech.create(model="tts-1", voice="gated:a", input="Break now.")

@@ -2,9 +2,11 @@
 
 import asyncio
 
+import numpy as np
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from legato.audio.encoders import open_encoder
 from legato.audio.formats import media_type
 from legato.errors import Error
 from legato.events import Audio
@@ -14,7 +16,10 @@ from legato.server.refusals import ShuttingDown, error_response
 from legato.server.runtime import Runtime
 from legato.server.sockets import drop_stuck_reader
 from legato.server.tasks import until_first
+from legato.speech.options import Options
 from legato.speech.utterance import Utterance
+
+_RAW_FORMATS = ("pcm", "mulaw")
 
 
 class SpeechResponse(Response):
@@ -49,17 +54,21 @@ class SpeechResponse(Response):
         utterance = self._utterance = await self._runtime.open(self._owner, request.options, request.text)
         with StreamLog(utterance, "http") as record:
             async for event in utterance:
-                if isinstance(event, Audio) and event.data:
-                    data = audio_event(event.data) if request.events else event.data
-                    await self._write(send, utterance, data)
+                if isinstance(event, Audio) and event.data and utterance.duration:
+                    await self._write_audio(send, utterance, event.data)
                     record.chunk(event)
             if utterance.cancelled:
                 raise ShuttingDown
             if utterance.broke_off:
                 raise utterance.broke_off
+        if not self._started and request.options.format not in _RAW_FORMATS:
+            await self._write_audio(send, utterance, _silent_file(request.options))
         # Its place is free before the body ends, so the client's next request never competes with it.
         await self._runtime.close(utterance)
         await self._write(send, utterance, done_event() if request.events else b"", more=False)
+
+    async def _write_audio(self, send: Send, utterance: Utterance, data: bytes) -> None:
+        await self._write(send, utterance, audio_event(data) if self._request.events else data)
 
     async def _write(self, send: Send, utterance: Utterance, data: bytes, more: bool = True) -> None:
         if not self._started:
@@ -81,6 +90,12 @@ class SpeechResponse(Response):
         }
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
         return {"type": "http.response.start", "status": 200, "headers": raw}
+
+
+def _silent_file(options: Options) -> bytes:
+    """For a text with nothing to say, such as a row of dots: players refuse a file with no samples."""
+    encoder = open_encoder(options.format, options.sample_rate)
+    return encoder.encode(np.zeros(options.sample_rate // 10, np.int16)) + encoder.finish()
 
 
 async def _disconnect(receive: Receive) -> None:

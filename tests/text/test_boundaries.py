@@ -10,6 +10,11 @@ from tests.support.text import read, spoken
 
 # A bar marks each boundary.
 SENTENCES = """
+We parked on Oak St. |Parking was free. |She joined Harlow Corp. |Profits rose.
+Then Harlow Inc. Chief Ann Lee left.
+We open Mon.-Fri. |Closed at weekends. |It is due Mon. March 3. |It ended in Jan. |Spring came early.
+It is 5 ft. 3 in. long. |He is 6 ft. |20 people saw him.
+Assoc. Prof. Hale met Atty. Ross in Bldg. 7 about Acct. No. 12 today.
 We ship to the U.K. |Can you pay in pounds? |The U.K. Parliament sat. |Most U.K. shops agree.
 It is made by Harlow & Co. in Leeds. |I wrote to Harlow & Co. |They never replied.
 At 6 a.m. Mrs. Reyes opened up. |She closed at 9 p.m. |Nobody stayed. |Come at 3 p.m. Friday.
@@ -121,3 +126,17 @@ def test_chinese_without_punctuation_is_cut_before_a_conjunction():
     first, *rest = legato.split("我们沿着河边慢慢走到博物馆然后" * 20 + "回家")
     assert 50 < len(first.spoken) < 120
     assert all(sentence.text.startswith("然后") for sentence in rest)
+
+
+def test_a_name_that_a_narrow_wrap_parts_is_joined():
+    assert len(list(legato.split("They were still seeking\nhelp from the Danish\nEmbassy in May."))) == 1
+    assert (
+        len(
+            list(
+                legato.split(
+                    "They were still seeking\nmore money and some help\nfrom the Royal Danish\nEmbassy."
+                )
+            )
+        )
+        == 1
+    )

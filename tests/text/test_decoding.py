@@ -61,8 +61,11 @@ def test_a_pipe_of_ascii_or_utf8_is_not_waited_for(text):
         "這裡有兩個蘋果，今天天氣很好".encode("big5"),
         "안녕하세요 오늘 날씨가 좋네요".encode("euc-kr"),
         "Zażółć gęślą jaźń".encode("cp1250"),
+        "謝謝你".encode("big5"),
+        "Привет".encode("koi8-r"),
+        "日本語です。".encode("euc-jp"),
     ],
-    ids=["random", "png", "cp1251", "shift_jis", "big5", "euc-kr", "cp1250"],
+    ids=["random", "png", "cp1251", "shift_jis", "big5", "euc-kr", "cp1250", "short", "koi8-r", "euc-jp"],
 )
 def test_what_cannot_be_told_is_refused(data):
     with pytest.raises(legato.InvalidRequest, match="--encoding"):

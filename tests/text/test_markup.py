@@ -9,6 +9,13 @@ from tests.support.text import read, spoken
     ("written", "said"),
     [
         ("***very*** __bold__ ~~old~~ **un**real", "very bold old unreal"),
+        ("| Sync | ❌ | ✔️ |\n| ✅ | ★★☆ | ✅ Free |", "Sync, no, yes yes, two stars, Free"),
+        ("| 同步 | ✅ | ❌ |", "同步，是，否"),
+        ("Done ✅\n\n✅", "Done"),
+        ("Add a <br> tag to the <p> element", "Add a br tag to the p element"),
+        ("见原文【2】。", "见原文。"),
+        ("So $y = -x$", "So y equals minus x"),
+        ("Do:\ni. wash\nii. dry", "Do: one, wash two, dry"),
         ("2*3 and a*b", "two times three and a times b"),
         ("> quoted\n\n---\n\n## Next", "quoted Next"),
         ("- [ ] Buy milk\n- [x] Walk", "Buy milk Walk"),

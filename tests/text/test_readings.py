@@ -11,6 +11,30 @@ from legato.text.units import SpokenWord
 from tests.support.text import read, spoken
 
 ENGLISH = """
+$0.002/1K tokens | zero point zero zero two dollars per one thousand tokens
+$4/1M output tokens | four dollars per one million output tokens
+$4/$16 | four dollars, sixteen dollars
+$9/seat/month | nine dollars per seat per month
+60 frames/s | sixty frames per second
+8K users ran a 5K | eight thousand users ran a five K
+18-22C or 70F | eighteen to twenty-two degrees Celsius or seventy degrees Fahrenheit
+seats 21C and 21F | seats twenty-one C and twenty-one F
+15-20 mph gusts | fifteen to twenty mile per hour gusts
+the $30 fee is $30 now | the thirty dollar fee is thirty dollars now
+A 12 oz. glass | A twelve ounce glass
+€0,80 or 2.100,25 € | eighty cents or two thousand one hundred euros and twenty-five cents
+€2,100 | two thousand one hundred euros
+7 +/- 1 and 7+/-1 | seven plus or minus one and seven plus or minus one
+a 401(k), not $401k | a four oh one K, not four hundred one thousand dollars
+two A100s | two A one hundreds
+She finished in 41:07 | She finished in forty-one minutes seven seconds
+at 12:00 noon | at twelve noon
+on 09-Feb-2026 | on the ninth of February twenty twenty-six
+in 2026-02 | in February twenty twenty-six
+text 988 | text nine eight eight
+rated 4.6★ | rated four point six stars
+Sat. and Sun. only | Saturday and Sunday only
+at 14B Mill St. in town | at fourteen B Mill Street in town
 in 1905 | in nineteen oh five
 1500 people | one thousand five hundred people
 The total is 1234 | The total is one thousand two hundred thirty-four
@@ -83,6 +107,11 @@ He said 你好 3 times | He said 你好 three times
 """
 
 CHINESE = """
+室温22C，坐12C座 | 室温二十二摄氏度，坐十二 C 座
+播放5w+次 | 播放五万多次
+7·20暴雨 | 七二零暴雨
+95年出生，25年前 | 九五年出生，二十五年前
+截至2026-02的数据 | 截至二零二六年二月的数据
 2本书，第2名，2月2日，2楼，12个 | 两本书，第二名，二月二日，二楼，十二个
 2万，200元，22000人，20002 | 两万，两百元，两万两千人，两万零二
 這裡有2個 | 這裡有两個

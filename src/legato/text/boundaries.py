@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from legato.text.context import Context
 from legato.text.tape import CELL, LINE, PARAGRAPH, Tape, is_han, is_latin, is_wide
 from legato.text.units import Strength
-from legato.text.vocabulary import CLOSERS, COMMON, OPENERS, TERMINALS, words
+from legato.text.vocabulary import CLOSERS, COMMON, OPENERS, TERMINALS, table, words
 
 _TERMINALS = re.compile(f"[{TERMINALS}]{{0,40}}")
 _CLOSERS = re.compile(f"[{re.escape(CLOSERS)}]{{0,8}}")
 _QUOTES = re.compile("[\"'“‘(\\[«¿¡]{0,4}")
 _WORD = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏΆ-ԯḀ-ỿ]{0,24}")
 _LAST_WORD = re.compile(r"[^\W\d_]*$")
+_DIGITS = re.compile("[0-9]{0,2}")
 _VOWEL = re.compile("[aeiouy]", re.IGNORECASE)
 _BREAKS = ("", LINE, PARAGRAPH)
 _SPEECH_VERBS = words("said asked replied shouted whispered cried exclaimed answered called yelled added")
+_SMALLER_UNITS = table("ft=in; lb lbs=oz; hr hrs=min; min=sec")
 _EXCLAIMED_NAMES = words("Yahoo Jeopardy Wham Panic Mia Yum Joomla")
 
 
@@ -57,6 +59,8 @@ def opens_sentence(prose: Tape, index: int) -> bool:
         return False
     word = word_at(prose, index)
     if len(word) == 1 and prose.is_in(".-&", index + 1):
+        return False
+    if word == "No" and prose.at(index + 2) == "." and prose.is_digit(prose.after_space(index + 3)):
         return False
     return word.istitle() and word.lower() in OPENERS
 
@@ -113,6 +117,8 @@ def _ends_sentence(
     following = prose.at(prose.after_space(end))
     if following == CELL:
         return prose.at(prose.after_space(end) + 1) in _BREAKS
+    if after_number and following.isdigit() and _smaller_unit_follows(prose, index, end):
+        return False
     if not following.islower():
         exclaimed = closed and prose.text[index] != "."
         return not (closed and following in ("—", "–")) and not (exclaimed and _names_speaker(prose, end))
@@ -129,6 +135,15 @@ def _ends_sentence(
         return not word  # After a unit, as in "5 ft. tall", the dot is the unit's.
     # Before a small letter, a short word that is no ordinary one is an abbreviation that is not listed.
     return word in COMMON or (len(word) > 3 and bool(_VOWEL.search(word)))
+
+
+def _smaller_unit_follows(prose: Tape, index: int, end: int) -> bool:
+    """Whether the dot is in the middle of one measure, as in `3 ft. 4 in.`."""
+    smaller = _SMALLER_UNITS.get(word_before(prose, index))
+    if smaller is None:
+        return False
+    start = prose.after_space(end)
+    return word_at(prose, prose.after_space(start + len(prose.run(_DIGITS, start)))) == smaller
 
 
 def _names_speaker(prose: Tape, index: int) -> bool:

@@ -29,7 +29,7 @@ _ENGLISH = COMMON - words("a i in an so no me do on as was also will her")
 OTHER = "und"
 
 _ACCENTED = re.compile("[ß-ɏ]")
-_NAME = re.compile(r"[A-Za-z0-9+.%/°:,~-]{0,24}")
+_NAME = re.compile(r"[A-Za-z0-9+.%/°·:,~-]{0,24}")
 
 
 class Context:

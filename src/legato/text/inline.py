@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from html.entities import html5
 
-from legato.text.tape import CELL, LINE, PARAGRAPH, Tape, is_latin
+from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, Tape, is_latin
 from legato.text.vocabulary import table, words
 
 
@@ -33,6 +33,8 @@ _TAGS = (
         PARAGRAPH,
     )
 )
+#: Before these, a tag is spoken of and not used: "the <br> tag".
+_MENTIONS = Choices([" tag", " tags", " element", " elements"])
 _BARE_ATTRIBUTES = words("open controls disabled checked hidden required selected html")
 _LATEX = table("""times cdot=×; div=÷; pm=±; approx=≈; neq ne=≠; leq le=≤; geq ge=≥; infty=∞; sqrt=√; pi=π
     to rightarrow Rightarrow implies=→; circ degree=°; ldots cdots dots=…; sum=∑; int=∫; sim=~
@@ -73,6 +75,8 @@ def tag(source: Tape, index: int, mid_sentence: bool) -> Markup | None:
     if end is None:
         return None
     bare = end == start + len(name) + 1
+    if bare and mid_sentence and not closing and source.longest(_MENTIONS, end):
+        return None
     if name.lower() in _HIDDEN:
         if closing or source.text[end - 2] == "/":
             return Markup(end, " ")
@@ -160,12 +164,13 @@ def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> Markup:
 
 
 def source_note(source: Tape, index: int) -> Markup | None:
-    """A citation of the form 【4:0†source】."""
+    """A citation of the form 【4:0†source】, or 【1】 after a word."""
     if not source.is_digit(index + 1):
         return None
     label = source.run(_LABEL, index + 1)
     end = index + 1 + len(label)
-    return Markup(end + 1) if "†" in label and source.at(end) == "】" else None
+    cites = "†" in label or (label.isdigit() and len(label) < 3 and source.before(index, 1).isalnum())
+    return Markup(end + 1) if cites and source.at(end) == "】" else None
 
 
 def closing_bracket(source: Tape, index: int) -> Markup:

@@ -54,7 +54,11 @@ def _chinese(text: str) -> float:
     # Korean in EUC-KR decodes as common Han, but with spaces and only from the first rows of the table.
     if len(found) >= 8 and " " in text and all(b"\xb0" <= c[0].encode("gb18030") < b"\xc9" for c in found):
         return 0
-    return sum(_chinese_character(text, c.start()) for c in found) / len(found) if found else 0
+    scores = [_chinese_character(text, c.start()) for c in found]
+    # A few bytes of any encoding make mostly common characters, so one odd character is too many.
+    if not scores or (len(scores) < 8 and 0 in scores):
+        return 0
+    return sum(scores) / len(scores)
 
 
 def _chinese_character(text: str, index: int) -> float:

@@ -95,7 +95,9 @@ def item_label(source: Tape, index: int, in_list: bool) -> str | None:
         return None
     label = source.run(_LABEL, index)
     end = index + len(label)
-    if not (len(label) == 1 or (label.isdigit() and len(label) < 4) or (label and not label.strip("IVX"))):
+    if not (
+        len(label) == 1 or (label.isdigit() and len(label) < 4) or (label and not label.upper().strip("IVX"))
+    ):
         return None
     if source.is_in("、）\ufe0f", end):
         return label
@@ -111,6 +113,8 @@ class Wrapping:
     def __init__(self) -> None:
         self._width = 0
         self._listing = False
+        #: The line that was last begun goes on with a sentence, so it is no title.
+        self._mid_sentence = False
 
     def continues(self, line: Line, source: Tape, index: int, indented: bool) -> bool:
         """Whether the text at `index` goes on from `line`, the one above it."""
@@ -123,7 +127,8 @@ class Wrapping:
         else:
             wrapped = self._continues_spaced(line, text, width, source.run(_WORD, index), indented)
         self._listing = not wrapped and text[-1].isalnum()
-        if wrapped and width >= _NARROWEST and text[-1] not in TERMINALS + CLOSERS + ",，":
+        self._mid_sentence = wrapped and text[-1] not in TERMINALS + CLOSERS + ",，"
+        if self._mid_sentence and width >= _NARROWEST:
             self._width = max(self._width, width)
         return wrapped
 
@@ -136,7 +141,7 @@ class Wrapping:
         return 0 < self._width <= above.length + len(label or "") + 2
 
     def end_paragraph(self) -> None:
-        self._listing = False
+        self._listing = self._mid_sentence = False
 
     def _continues_wide(self, line: Line, text: str, width: int, first: str, indented: bool) -> bool:
         if first in "，。、；：！？”’）》」』…" or text[-1] in "，、；“‘（《「『":
@@ -165,18 +170,18 @@ class Wrapping:
             return False
         if text[-1] == ".":
             return True  # The rules for full stops decide, as they do within a line.
-        if text[-1].isalnum() and _starts_afresh(text, word):
+        if text[-1].isalnum() and _starts_afresh(text, word, may_be_title=not self._mid_sentence):
             return False
         return text[-1] < "\u2190" and (
             self._width > 0 or needed > (24 if ". " in text or ", " in text else 36)
         )
 
 
-def _starts_afresh(text: str, word: str) -> bool:
+def _starts_afresh(text: str, word: str, may_be_title: bool) -> bool:
     """Whether a line that ends on a bare word is a title or a field, or the next one starts a sentence."""
     letters = _LETTERS.match(word)
     if letters and letters[0] != "I" and letters[0].istitle() and letters[0].lower() in OPENERS:
         return letters[0] not in ("Mr", "Mrs", "Ms", "Dr")
     if word.endswith((":", ":**")) and _FIELD.match(text):
         return True
-    return all(not part.islower() or part in LEADING for part in text.split())
+    return may_be_title and all(not part.islower() or part in LEADING for part in text.split())

@@ -32,8 +32,9 @@ class Lists:
         """The item that `letters`, or else the digits at `index`, begin."""
         label = letters or prose.run(_DIGITS, index)
         end = label_end = index + len(label)
-        if letters != self._next and roman(letters) and (letters == "I" or str(roman(letters)) == self._next):
-            label = str(roman(letters))
+        value = roman(letters.upper())
+        if letters != self._next and value and (value == 1 or str(value) == self._next):
+            label = str(value)
         if len(label) > 3 or not prose.is_in(".)、）", end):
             return None
         if not self._may_start(prose, index, label, sentence_is_empty):
@@ -62,7 +63,7 @@ class Lists:
         behind = prose.before(index, 3).rstrip(" (（")[-1:]
         if behind in LINE + PARAGRAPH + "•⁃◦‣":
             return True
-        if label in ("1", "a", "A") and prose.text[index] != "I":
+        if label in ("1", "a", "A") and prose.text[index] not in "Ii":
             return sentence_is_empty or behind in ":："
         if label != self._next or not (sentence_is_empty or self._runs_on):
             return False

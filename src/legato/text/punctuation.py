@@ -5,6 +5,7 @@ import re
 from legato.text import boundaries
 from legato.text.cursor import Cursor
 from legato.text.readings.base import Reading
+from legato.text.readings.measures import CURRENCIES
 from legato.text.readings.signs import ARROWS
 from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, is_han, is_latin, is_wide
 from legato.text.units import Strength
@@ -106,7 +107,7 @@ class Punctuation:
             is_flag = previous == " " and prose.at(end).isalpha()
             if (end > index + 1 and not is_flag) or previous == prose.at(end) == " ":
                 cursor.comma(end)
-        elif sign in "—―" or (sign in "–>·" and previous == " ") or (sign in "/~" and is_han(previous)):
+        elif self._parts_clauses(sign, previous, end):
             cursor.comma(end)
         elif sign in "•◦‣⁃":
             if prose.is_digit(prose.after_space(end)):
@@ -115,6 +116,11 @@ class Punctuation:
         elif sign >= "☀" and not is_wide(sign) and self._emoji_ends_sentence(end):
             cursor.pause(end, Strength.SENTENCE, "")
         prose.position = end
+
+    def _parts_clauses(self, sign: str, previous: str, end: int) -> bool:
+        if sign == "/" and self._cursor.after_number:
+            return self._prose.at(self._prose.after_space(end)) in CURRENCIES
+        return sign in "—―" or (sign in "–>·" and previous == " ") or (sign in "/~" and is_han(previous))
 
     def _inches(self, index: int) -> None:
         """A straight quote after a number, with none open, is the sign for inches."""

@@ -107,7 +107,7 @@ class Scanner:
     def _more_than_a_word(self, index: int, word: str, following: str) -> bool:
         """Read a word that begins a list item, a price, an address or an abbreviation."""
         prose, context = self._prose, self._context
-        if following in (".", ")") and (len(word) == 1 or roman(word)) and self._item(index, word):
+        if following in (".", ")") and (len(word) == 1 or roman(word.upper())) and self._item(index, word):
             return True
         if (word in CURRENCIES or word + following in CURRENCIES) and self._number(index):
             return True
@@ -226,7 +226,11 @@ class Scanner:
         sign = self._prose.text[index]
         if (sign in CURRENCIES or (sign in SIGNS and self._may_be_signed(index))) and self._number(index):
             return
-        if not self._markup and sign in _MARKUP_SIGNS:
+        language = self._context.language
+        in_cell = sign in signs.CELL_MARKS and language in WITH_READINGS
+        if in_cell and (reading := signs.read_cell(self._prose, index, language)):
+            self._cursor.say(reading, language)
+        elif not self._markup and sign in _MARKUP_SIGNS:
             self._cursor.say(Reading(index + 1, sign), self._context.latin)
         elif sign not in signs.FIRST_CHARACTERS and sign.isnumeric():
             self._numeral(index, sign)

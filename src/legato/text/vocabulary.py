@@ -36,7 +36,10 @@ OPENERS = (COMMON - words("may will us")) | words("""meanwhile moreover furtherm
     additionally unfortunately fortunately luckily actually usually currently recently afterwards nevertheless
     despite according nobody everyone everybody someone anyone nothing everything something several none
     neither either people thanks thank sorry well okay oh don doesn didn isn aren wasn try use make take see
-    note remember bring ask tell give keep come go get mr mrs ms dr""")
+    note remember bring ask tell give keep come go get mr mrs ms dr hence besides
+    consequently similarly likewise generally typically eventually initially previously sadly
+    hopefully ultimately again anyway unlike among whether whatever whenever anything wouldn
+    couldn shouldn hasn haven weren feel contact consider avoid ensure choose""")
 
 MONTHS = (
     "January", "February", "March", "April", "May", "June",

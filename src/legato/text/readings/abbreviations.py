@@ -25,7 +25,8 @@ _TITLES = _kept("Mx Messrs Mme Mlle Sra Srta Dra") | table("""Mr=Mister; Mrs=Mis
     Drs=Doctors; Prof=Professor; St=Saint; Mt=Mount; Ft=Fort; Rev=Reverend; Fr=Father; Gen=General
     Col=Colonel; Lt=Lieutenant; Sgt=Sergeant; Capt=Captain; Cpl=Corporal; Pvt=Private; Maj=Major; Adm=Admiral
     Cmdr=Commander; Gov=Governor; Sen=Senator; Rep=Representative; Pres=President; Hon=Honorable
-    Supt=Superintendent; Det=Detective; Insp=Inspector; Amb=Ambassador""")
+    Supt=Superintendent; Det=Detective; Insp=Inspector; Amb=Ambassador; Assoc=Associate; Atty=Attorney
+    Msgr=Monsignor; Ofc=Officer; Brig=Brigadier; Lieut=Lieutenant; Natl=National; Sens=Senators""")
 _STREETS = table("St st=Street; Dr=Drive")
 #: The sentence always goes on after these.
 _LEADING = _with_capitals(
@@ -37,32 +38,39 @@ _LEADING = _with_capitals(
 _NUMBERED = _with_capitals(
     table("""no=number; nos=numbers; fig=figure; figs=figures; vol=volume; pp=pages; pg=page; ch chap=chapter
     sec=section; art=article; eq=equation; ext=extension; apt=apartment; ste=suite; rm=room; para=paragraph
-    op=opus; ref=reference; tel=telephone; ver=version; est=established; ca=circa; ep=episode; ex=example""")
+    op=opus; ref=reference; tel=telephone; ver=version; est=established; ca=circa; ep=episode; ex=example
+    bldg=building; fl=floor; pt=part; sect=section; tbl=table; vols=volumes; eqn=equation; thm=theorem""")
 ) | table("p=page; c=circa; b=born; d=died")
 #: These end the sentence if a new one clearly starts.
 _TRAILING = (
-    _kept("Inc inc Co co Corp corp Esq ed eds ibid Ibid min max Calif Fla Mass Penn Conn Ariz Tex")
+    _kept("Inc inc INC Co co Corp corp CORP LTD Esq ed eds ibid Ibid min max Calif Fla Mass Penn Conn")
+    | _kept("Ariz Tex Colo Mich Minn Okla Tenn Ky Va Ga Md Vt Nev Neb Kan Wis Wyo Ind")
     | table("""Jr=Junior; Sr=Senior; Ltd ltd=Limited; Bros=Brothers; Ave ave=Avenue; Blvd=Boulevard; Rd=Road
     Ln=Lane; Hwy=Highway; Univ=University; Assn=Association; Ph.D=PhD; B.Sc=BSc; M.Sc=MSc; al=al
-    st=street""")
+    st=street; Pkwy=Parkway; Ct=Court; Pl=Place; Sq=Square; Inst=Institute""")
     | _with_capitals(
         table("""dept=department; govt=government; misc=miscellaneous; avg=average; est=estimated
-    asst=assistant; appt=appointment; intl=international; qty=quantity; temp=temp; pkg=package""")
+    asst=assistant; appt=appointment; intl=international; qty=quantity; temp=temp; pkg=package
+    acct=account; mgr=manager; bldg=building; mfg=manufacturing; amt=amount; doz=dozen""")
     )
     | _CALENDAR
 )
 #: Without a dot and a number, these are names or words.
 _ALSO_WORDS = words("Jan Mar Apr Jun Sat Sun Wed Mon")
 
+_COMPANIES = words("Inc Corp Ltd")
+
 _UNDOTTED = table("Mr=Mister; Mrs=Missus; Ms=Miz; Dr=Doctor; vs=versus; etc=et cetera")
 _SLASHED = table("""w/o=without; w/=with; N/A n/a=N.A; I/O=I.O; A/B=A.B; A/C=A.C; c/o=care of; b/c=because
     km/h=kilometers per hour; m/s=meters per second""")
 _SLASHED_CHOICES = Choices(_SLASHED)
+_JOINERS = Choices(words("- – , & and or to through"))
 _DOTTED = re.compile(r"[A-Za-z.]{0,16}")
 _INITIALISM = re.compile(r"(?:Ph\.D|[BM]\.Sc|[A-Za-z](?:\.[A-Za-z])+)(?![A-Za-z])")
 _STREET_BEFORE = re.compile(r"(?:\d(?:st|nd|rd|th)|(?<=[a-z\d,] )[A-Z][a-z]+) $")
-_NUMBERED_STREET = re.compile(r"\d(?:st|nd|rd|th| (?:[A-Z][a-z.]* ){0,2}[A-Z][a-z]+) $")
-_RANGE_BEFORE = re.compile(rf"\b(?:{'|'.join(_CALENDAR)})\.? ?[-–] ?$")
+_ALONG_STREET = re.compile(r"\b(?:on|onto|down|along|off) (?!Mount|Port|Fort)[A-Z][a-z]+ $")
+_NUMBERED_STREET = re.compile(r"\d(?:st|nd|rd|th|[A-Z]? (?:[A-Z][a-z.]* ){0,2}[A-Z][a-z]+) $")
+_RANGE_BEFORE = re.compile(rf"\b(?:{'|'.join(_CALENDAR)})\.? ?(?:[-–&]|and|or|to|through) ?$")
 _ROYAL = re.compile(r"\b(?:King|Queen|Pope|Emperor|Tsar|Czar|Pharaoh)(?: [A-Z][a-z]+)+ $")
 #: After these, `X` is a letter.
 _LETTERED = words("model plan series option vitamin point question answer")
@@ -102,6 +110,8 @@ def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | N
         return None
     start = next_start(prose, end)
     stops = opens_sentence(prose, start)
+    if word == "St" and _ALONG_STREET.search(prose.before(index)):
+        return Reading(end, "Street", stops or _has_subject(prose, start))
     if word in _STREETS and _is_street(prose, index, start, stops):
         return Reading(end, _STREETS[word], stops)
     if word in _TITLES:
@@ -116,11 +126,22 @@ def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | N
         return None
     if len(word) == 1:
         return _initial(prose, index, start, stops, context)
+    if word in _COMPANIES or word in _CALENDAR:
+        stops = stops or (context.words > 1 and _has_subject(prose, start))
     if "." in word and context.words < 2 and word_at(prose, start) == "I":
         stops = False
     return Reading(
         end, _TRAILING.get(word, word), stops or (is_han(prose.at(start)) and context.language == "en")
     )
+
+
+def _has_subject(prose: Tape, start: int) -> bool:
+    """Whether one word with a capital and then a small one follow, which a longer name would not give."""
+    word = word_at(prose, start) if prose.at(start).isupper() else ""
+    if not word.istitle() or prose.at(start + len(word)) != " ":
+        return False
+    following = word_at(prose, start + len(word) + 1)
+    return following.islower() and following not in ("of", "and")
 
 
 def _is_answer(prose: Tape, index: int, word: str, context: Context) -> bool:
@@ -142,7 +163,7 @@ def _in_date(prose: Tape, index: int, word: str, start: int) -> bool:
         return True
     if word in MONTH_NAMES and word_before(prose, index).lower() in ("in", "since", "until", "early", "late"):
         return True
-    start = prose.after_space(start + prose.is_in("-–,", start))
+    start = prose.after_space(start + len(prose.longest(_JOINERS, start)))
     if word in DAY_NAMES and prose.is_digit(start):
         return True
     following = word_at(prose, start) if prose.at(start).isupper() else ""

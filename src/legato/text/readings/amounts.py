@@ -7,14 +7,26 @@ from dataclasses import dataclass
 from legato.text.boundaries import word_at
 from legato.text.readings import measures
 from legato.text.readings.measures import CURRENCIES, PER, SCALES, UNITS, Measure
-from legato.text.tape import Tape, is_latin, is_wide
+from legato.text.tape import Choices, Tape, is_latin, is_wide
+from legato.text.vocabulary import words
 
 VULGAR_FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 SIGNS = "-−–+±"
+#: Before these, `5K` and `5m` are thousands and millions.
+COUNTED_IN_BULK = words("""people users customers views viewers followers subscribers downloads copies units
+    tokens characters requests words""")
 
 _FIGURES = re.compile(r"[0-9.,/⁄]{0,40}")
+_EURO = Choices(["€", "EUR", "euro", "euros"])
 _DIGITS = re.compile(r"[0-9]{0,4}")
 _NUMBER = re.compile(r"([1-9]\d{0,2}(?:,\d{3})+(?!,?\d)|[1-9]\d?(?:,\d\d)+,\d{3}(?!\d)|\d*)(?:\.(\d+))?")
+_COMMA_PRICE = re.compile(r"(\d{1,3}(?:\.\d{3})+|\d+),(\d\d)(?![.,]?\d)")
+#: After these, `12C` is a name and not a temperature.
+_PLACE = re.compile(
+    r"\b(?:seat|gate|room|apt|apartment|flat|unit|suite|row|exit|floor|terminal|section|form|rule|model|bus"
+    r"|route|size|boeing|flight)s?\b|[A-Z]$",
+    re.IGNORECASE,
+)
 _FRACTION = re.compile(r"([1-9]\d{0,2})[/⁄]([1-9]\d{0,3})(?![\d/]|[.,]\d)")
 
 
@@ -53,6 +65,12 @@ class Amount:
         return self.is_integer and not marked
 
 
+def is_year_and_month(first: Amount, second: Amount) -> bool:
+    """Whether `2025-03` names a month: as a range of years, like `2008-09`, it would run backwards."""
+    year, month = first.whole, second.whole
+    return len(year) == 4 and year[:2] == "20" and len(month) == 2 and "01" <= month <= min("12", year[2:])
+
+
 def starts_number(prose: Tape, index: int) -> bool:
     if prose.at(index) == ".":
         return prose.is_digit(index + 1)
@@ -79,9 +97,14 @@ def parse_amount(prose: Tape, index: int) -> Amount | None:
 
 
 def _number(prose: Tape, amount: Amount) -> None:
-    if _fraction(prose, amount, amount.end, mixed=False):
+    figures = prose.run(_FIGURES, amount.end)
+    # The slash of `$3/1M tokens` is no fraction's.
+    is_rate = amount.currency and prose.is_digit(amount.end)
+    if not is_rate and _fraction(prose, amount, amount.end, mixed=False):
         return
-    number = _NUMBER.match(prose.run(_FIGURES, amount.end))
+    if _euros_and_cents(prose, amount, figures):
+        return
+    number = _NUMBER.match(figures)
     assert number is not None
     amount.whole, amount.decimals = number[1].replace(",", ""), number[2] or ""
     amount.grouped = "," in number[1]
@@ -95,6 +118,18 @@ def _number(prose: Tape, amount: Amount) -> None:
     if not amount.decimals and len(amount.whole) < 3:
         joined = prose.is_in(" -", amount.end)
         _fraction(prose, amount, amount.end + joined, mixed=True)
+
+
+def _euros_and_cents(prose: Tape, amount: Amount, figures: str) -> bool:
+    """Euro prices keep their decimal comma in any language: `€0,50`, `1.234,56 €`."""
+    found = _COMMA_PRICE.match(figures)
+    if found is None:
+        return False
+    end = amount.end + found.end()
+    if amount.currency != CURRENCIES["€"] and not prose.longest(_EURO, prose.after_space(end)):
+        return False
+    amount.whole, amount.decimals, amount.end = found[1].replace(".", ""), found[2], end
+    return True
 
 
 def _fraction(prose: Tape, amount: Amount, index: int, mixed: bool) -> bool:
@@ -117,6 +152,9 @@ def _scale(prose: Tape, amount: Amount) -> None:
     if written.isascii() and len(written) < 3:
         # Without a currency, `5m` is a length, and `4K` and `7B` are said as they are written.
         counts = written in ("k", "M", "bn", "mn") or (written == "B" and bool(amount.decimals))
+        counts = counts or (
+            written in ("K", "B") and word_at(prose, prose.after_space(end)) in COUNTED_IN_BULK
+        )
         counts = counts and (start == amount.end or len(written) == 2)
         if prose.is_digit(end) or not (
             counts or (amount.currency and (start == amount.end or written != "b"))
@@ -128,7 +166,9 @@ def _scale(prose: Tape, amount: Amount) -> None:
 def _plus(prose: Tape, amount: Amount) -> None:
     if prose.at(amount.end) == "+":
         following = prose.at(amount.end + 1)
-        if is_wide(following) or not (following.isalnum() or following in ("(", "$")):
+        if is_wide(following) or not (
+            following.isalnum() or following in ("(", "$") or prose.has("/-", amount.end + 1)
+        ):
             amount.plus, amount.end = True, amount.end + 1
 
 
@@ -142,6 +182,20 @@ def _suffix(prose: Tape, amount: Amount) -> None:
             amount.currency, amount.end = CURRENCIES[symbol], end
     elif symbol and not amount.currency and _is_unit(prose, amount, symbol, start, end):
         amount.unit, amount.end = UNITS[symbol], end
+    elif _is_temperature(prose, amount):
+        amount.unit, amount.end = UNITS["°" + prose.text[amount.end]], amount.end + 1
+
+
+def _is_temperature(prose: Tape, amount: Amount) -> bool:
+    """Whether a `C` or an `F` follows that has lost its degree sign: `25C`, but not `seat 12C` or `3C`."""
+    if not prose.is_in("CF", amount.end) or amount.currency or amount.scale:
+        return False
+    following, behind = prose.at(amount.end + 1), prose.before(amount.start, 32)
+    if is_latin(following) or following.isdigit() or _PLACE.search(behind):
+        return False
+    if any(map(is_wide, behind + following)):
+        return bool(re.search("[温溫][^，。、；]*$", behind))
+    return bool(amount.sign) or 1 < len(amount.whole) < 4
 
 
 def _is_unit(prose: Tape, amount: Amount, symbol: str, start: int, end: int) -> bool:

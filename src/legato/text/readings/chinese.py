@@ -1,12 +1,12 @@
-"""Chinese words for a han_number, given what stands around it."""
+"""Chinese words for a number, given what stands around it."""
 
 import re
 from dataclasses import replace
 
-from legato.text.readings.amounts import Amount
+from legato.text.readings.amounts import Amount, is_year_and_month
 from legato.text.readings.base import Reading
 from legato.text.readings.numerals import han_cardinal, han_digits, han_number
-from legato.text.tape import Choices, Tape, is_han
+from legato.text.tape import Choices, Tape, is_han, is_latin
 from legato.text.vocabulary import table, words
 
 #: Measure words, before which 2 is 两 and digits are a count.
@@ -25,6 +25,7 @@ _AFTER_CODES = words("报警 急救 热线 火警 房间 室")
 _FOLLOWERS = Choices(
     _MEASURES | _ORDERED | _SPANS_OF_YEARS | _AFTER_YEARS | _AFTER_CODES | words("后 後 多 余")
 )
+_AFTER_SHORT_YEARS = Choices(["年出生", "年生人", *(f"年{month}月" for month in range(1, 13))])
 _MONEY = Choices(words("元 块 塊 美元 欧元 英镑 日元 港元 人民币"))
 _SCALES = table("hundred=百; thousand=千; million=百万; billion=十亿; trillion=万亿; lakh=十万; crore=千万")
 _POLES = words("北纬 南纬 东经 西经")
@@ -62,10 +63,12 @@ class Chinese:
         self._behind = prose.before(index, 16)
 
     def amount(self, amount: Amount) -> Reading:
-        follower = self._follower(amount.end)
+        prose, follower = self._prose, self._follower(amount.end)
+        if not amount.unit and prose.at(amount.end) == "w" and not is_latin(prose.at(amount.end + 1)):
+            plus = prose.at(amount.end + 1) == "+"  # Online shorthand for 万: `10w+`.
+            amount = replace(amount, scale="万", plus=plus, end=amount.end + 1 + plus)
         if amount.is_bare and (said := self._bare(amount, follower)):
             return Reading(amount.end, said)
-        prose = self._prose
         if prose.is_in("x×", amount.end) and is_han(prose.at(prose.after_space(amount.end + 1))):
             return Reading(amount.end + 1, _count(amount, counts=True) + "倍")
         if follower in ("元", "块", "塊"):
@@ -75,6 +78,8 @@ class Chinese:
     def range(self, first: Amount, second: Amount) -> Reading:
         follower, end = self._follower(second.end), second.end
         if first.is_bare and second.is_bare:
+            if is_year_and_month(first, second):
+                return Reading(end, f"{han_digits(first.whole)}年{han_cardinal(int(second.whole))}月")
             if _is_year(first.whole, follower or "年") and len(second.whole) in (2, 4):
                 return Reading(end, f"{han_digits(first.whole)}到{han_digits(second.whole)}")
             if follower not in _MEASURES and (
@@ -139,8 +144,9 @@ class Chinese:
             return "、".join(map(han_number, parts))
         return ""
 
-    def label(self, figures: str) -> str:
-        return han_number(figures) if len(figures) < 3 or figures[1:] == "00" else han_digits(figures)
+    def label(self, figures: str, end: int) -> Reading:
+        is_round = len(figures) < 3 or figures[1:] == "00"
+        return Reading(end, han_number(figures) if is_round else han_digits(figures))
 
     def expects_phone(self) -> bool:
         return bool(_CODE.search(self._behind) and not re.search(r"\d ?[号號]$", self._behind))
@@ -163,6 +169,10 @@ class Chinese:
             return han_digits(figures)
         if len(figures) == 2 and figures[0] == "0" and follower[:1] in ("月", "日", "号", "號", "点", "时"):
             return han_number(figures[1])
+        if len(figures) == 2 and self._prose.longest(_AFTER_SHORT_YEARS, amount.end):
+            return han_digits(figures)
+        if len(figures) == 2 and re.search(r"\d·$", self._behind):
+            return han_digits(figures, "幺")  # A day known by its date: `5·12`.
         if figures == "2" and self._behind.endswith(("点", "點")):
             return "二"
         if len(figures) == 2 and not follower and re.search(r"(?<!\d)[12]米$", self._behind):

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from legato.text.readings.amounts import Amount
+from legato.text.readings.amounts import COUNTED_IN_BULK, Amount, is_year_and_month
 from legato.text.readings.base import Reading
-from legato.text.readings.english_amounts import count, measured
+from legato.text.readings.english_amounts import count, measured, part_of
 from legato.text.readings.english_cues import Cues
 from legato.text.readings.measures import UNITS
 from legato.text.readings.numerals import MOST_DIGITS, cardinal, digits, number, ordinal, pairs
@@ -16,8 +16,16 @@ _ORDINAL_ENDINGS = Choices(words("st nd rd th ST ND RD TH ths rds"))
 _PLURAL_ENDINGS = Choices(["'s", "’s"])
 _KITCHEN = Choices(f" {name}" for name in ("cup", "teaspoon", "tablespoon", "inch", "pound", "mile"))
 _HALF_DAYS = Choices(words("am pm AM PM a.m p.m A.M P.M"))
+_HYPHENATED_MONTHS = Choices(f"-{month}-" for month in MONTH_NAMES)
+_STATUTES = Choices(words("401(k) 401k 401K 401(k)s 401ks 403(b) 403b 457(b) 501(c)"))
+_TWELVES = Choices([" noon", " midnight"])
 _DIGITS = re.compile(r"[0-9]{0,4}")
-_IN_MILLIONS = words("people users customers views viewers followers subscribers downloads copies units")
+#: A measure before one of these describes it: "ten mile per hour winds".
+_MEASURED_THINGS = Choices(
+    f" {noun}"
+    for noun in words("""wind winds gusts zone race sprint dash run walk hike ride trip route radius fee fine
+    bill deposit budget plan gift discount file drive limit bag bottle jar tablet tablets dose battery""")
+)
 _IDIOMS = words("24/7 50/50 9/11 20/20 80/20")
 
 
@@ -29,17 +37,20 @@ class English:
         self._cues = Cues(prose, index)
 
     def amount(self, amount: Amount) -> Reading:
+        if statute := self._prose.longest(_STATUTES, amount.start):
+            letter = statute[3:].lstrip("(")[0].upper() + "'s" * statute.endswith("s")
+            self._prose.at(amount.start + len(statute))  # Closing markup must be known first.
+            return Reading(amount.start + len(statute), f"{pairs(statute[:3])} {letter}")
         if reading := self._inflected(amount):
             return reading
         if amount.is_bare:
             return self._height(amount) or self._day(amount) or self._times(amount, self._bare(amount))
         if amount.is_part and not amount.unit and self._prose.longest(_KITCHEN, amount.end):
-            article = "an" if self._prose.text[amount.end + 1] == "i" else "a"
-            part = "half" if amount.fraction == (1, 2) else f"{count(amount)} of"
-            return Reading(amount.end, count(amount) if self._cues.previous == "a" else f"{part} {article}")
+            said = part_of(amount, self._cues.next_word(amount.end))
+            return Reading(amount.end, count(amount) if self._cues.previous == "a" else said)
         if amount.unit is UNITS["m"] and re.search(r"\dh ?$", self._cues.behind):
             amount = replace(amount, unit=UNITS["min"])
-        elif amount.unit is UNITS["m"] and self._cues.next_word(amount.end) in _IN_MILLIONS:
+        elif amount.unit is UNITS["m"] and self._cues.next_word(amount.end) in COUNTED_IN_BULK:
             amount = replace(amount, unit=None, scale="million")
         return self._times(amount, measured(amount, self._is_attributive(amount)))
 
@@ -55,7 +66,7 @@ class English:
         # The second number of "9-11 a.m." or "3-4th" has a reading of its own.
         if prose.longest(_HALF_DAYS, prose.after_space(end)) or prose.longest(_ORDINAL_ENDINGS, end):
             return Reading(second.start, f"{measured(first)} to")
-        return self._times(second, f"{measured(first)} to {measured(second)}")
+        return self._times(second, f"{measured(first)} to {measured(second, self._is_attributive(second))}")
 
     def difference(self, first: Amount, second: Amount) -> str:
         return f"{measured(first)} minus {measured(second)}"
@@ -83,6 +94,8 @@ class English:
     def after_time(self, reading: Reading) -> Reading:
         if reading.spoken.endswith("o'clock") and self._prose.has(" o'clock", reading.end):
             return Reading(reading.end + len(" o'clock"), reading.spoken)
+        if reading.spoken == "twelve o'clock" and self._prose.longest(_TWELVES, reading.end):
+            return Reading(reading.end, "twelve")
         if self._prose.at(reading.end) == "Z":
             return Reading(reading.end + 1, f"{reading.spoken} UTC")
         return reading
@@ -97,6 +110,11 @@ class English:
         return " point ".join(map(number, parts))
 
     def ratio(self, parts: list[str]) -> str:
+        is_lap = self._cues.previous in ("in", "took", "lasted", "mark") and re.fullmatch(
+            r"[0-5]\d", parts[1]
+        )
+        if is_lap and len(parts) == 2 and parts[0].isdigit():
+            return f"{number(parts[0])} minutes {cardinal(int(parts[1]))} seconds"
         return (" " if self._cues.is_verse() else " to ").join(number(*part.split(".")) for part in parts)
 
     def series(self, parts: list[str]) -> str:
@@ -118,8 +136,10 @@ class English:
             return f"{number(top)} out of {number(bottom)}" if rated else ""
         return ""
 
-    def label(self, figures: str) -> str:
-        return pairs(figures)
+    def label(self, figures: str, end: int) -> Reading:
+        if self._prose.at(end) == "s" and not is_latin(self._prose.at(end + 1)) and len(figures) > 2:
+            return Reading(end + 1, _plural(pairs(figures)))
+        return Reading(end, pairs(figures))
 
     def expects_phone(self) -> bool:
         return self._cues.is_phone()
@@ -160,6 +180,8 @@ class English:
         return pairs(figures) if cues.is_year(figures, end) else number(figures)
 
     def _bare_range(self, first: Amount, second: Amount) -> str:
+        if is_year_and_month(first, second):
+            return f"{MONTHS[int(second.whole) - 1]} {pairs(first.whole)}"
         thousands = "000" in (first.whole[1:], second.whole[1:]) and first.whole < "1900"
         if len(second.whole) in (2, 4) and not thousands and self._cues.is_year(first.whole, second.end):
             return f"{pairs(first.whole)} to {pairs(second.whole)}"
@@ -172,7 +194,11 @@ class English:
             return False
         if "-" in self._prose.text[amount.start + 1 : amount.end]:
             return not (amount.fraction or amount.sign)
-        return self._cues.previous in ("a", "an") and self._cues.next_word(amount.end) not in COMMON | {""}
+        dotted = amount.unit in (UNITS["oz"], UNITS["lb"], UNITS["ft"]) and self._prose.at(amount.end) == "."
+        if self._cues.previous not in ("a", "an"):
+            return bool(self._prose.longest(_MEASURED_THINGS, amount.end + dotted))
+        following = self._cues.next_word(amount.end + dotted)
+        return following not in COMMON | {""} and not (dotted and following.istitle())
 
     def _day(self, amount: Amount) -> Reading | None:
         if not _is_day(amount):
@@ -180,9 +206,10 @@ class English:
         cues, said = self._cues, ordinal(int(amount.whole))
         if cues.follows_month() and not cues.counts(amount.end):
             return Reading(amount.end, said)
-        if cues.next_name(amount.end) in MONTH_NAMES:
-            return Reading(amount.end, f"{'the ' * (cues.previous != 'the')}{said} of")
-        return None
+        said = f"{'the ' * (cues.previous != 'the')}{said} of"
+        if month := self._prose.longest(_HYPHENATED_MONTHS, amount.end):
+            return Reading(amount.end + len(month), f"{said} {MONTH_NAMES[month.strip('-')]}")
+        return Reading(amount.end, said) if cues.next_name(amount.end) in MONTH_NAMES else None
 
     def _height(self, amount: Amount) -> Reading | None:
         """Feet and inches, as in `5'11"`."""

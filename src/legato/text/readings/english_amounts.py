@@ -26,13 +26,17 @@ def measured(amount: Amount, attributive: bool = False) -> str:
     if has_cents and (measure.cent or amount.decimals == "00"):
         said = _price(amount, measure, attributive)
     elif amount.is_part:
-        article = "an" if measure.one.startswith(("in", "ou", "hour")) else "a"
-        part = "half" if amount.fraction == (1, 2) else f"{count(amount)} of"
-        said = f"{part} {article} {measure.one}"
+        said = f"{part_of(amount, measure.one)} {measure.one}"
     else:
         one = attributive or (amount.whole == "1" and amount.is_integer and not amount.scale)
         said = f"{count(amount)} {measure.one if one else measure.many}"
     return f"{said} per {amount.per.one}" if amount.per else said
+
+
+def part_of(amount: Amount, noun: str) -> str:
+    """A fraction as it is said before `noun`: "half a", "three quarters of an"."""
+    article = "an" if noun.startswith(("in", "ou", "hour")) else "a"
+    return f"half {article}" if amount.fraction == (1, 2) else f"{count(amount)} of {article}"
 
 
 def _fraction(top: int, bottom: int, mixed: bool) -> str:

@@ -17,7 +17,7 @@ _FILLERS = words("is was are number no at us me on your in with #")
 _SECRETS = words("pin otp passcode password zip postcode")
 _CODES = _SECRETS | words("""code extension ext id order account serial tracking confirmation reference ticket
     invoice ending ends isbn""")
-_PHONES = words("call calling dial dialing phone telephone tel fax hotline")
+_PHONES = words("call calling dial dialing phone telephone tel fax hotline text")
 _NAMES = words("""room flight error status http route highway interstate suite apartment apt unit boeing
     airbus rtx gtx form bus port""")
 _YEARS = words("""in since from by until till year years circa c ca around of before after between during

@@ -66,7 +66,7 @@ UNITS = _measures("""
     mA=milliamp~,毫安; mAh=milliamp hour~,毫安时; Ω Ω=ohm~,欧姆; kΩ=kilohm~,千欧; hp=horsepower,马力
     kJ=kilojoule~,千焦; cal=calorie~,卡路里; kcal=kilocalorie~,千卡; Nm=newton meter~,牛米
     Pa=pascal~,帕; kPa=kilopascal~,千帕; hPa=hectopascal~,百帕; MPa=megapascal~,兆帕; atm=atmosphere~,个大气压
-    mmHg=millimeter~ of mercury,毫米汞柱; mol=mole~,摩尔; mmol=millimole~,毫摩尔
+    mmHg=millimeter~ of mercury,毫米汞柱; mol=mole~,摩尔; mmol=millimole~,毫摩尔; ★ ⭐=star~,星
 """)
 UNITS |= {"° C": UNITS["°C"], "° F": UNITS["°F"], "fl oz": Measure("fluid ounce", "fluid ounces", "液盎司")}
 UNITS |= dict.fromkeys(("sq ft", "sq. ft"), UNITS["sqft"]) | {"sq km": UNITS["km²"], "sq mi": UNITS["mi²"]}

@@ -163,7 +163,8 @@ def _compound(prose: Tape, index: int, figures: str, wording: Wording) -> Readin
         groups, end = found[0].split("-"), index + found.end()
         if len(groups) > 2 and all(len(group) < 3 for group in groups):
             return Reading(end, wording.series(groups))
-        if len(groups) > 2 or _is_code(groups[0], groups[1], wording.expects_phone()):
+        dialled = wording.expects_phone() or (prose.at(end) == "-" and prose.at(end + 1).isupper())
+        if len(groups) > 2 or _is_code(groups[0], groups[1], dialled):
             return Reading(end, wording.phone(groups, False))
     return None
 
@@ -186,7 +187,7 @@ def _name(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | 
         return Reading(end, wording.dotted(parts))
     if len(parts) > 1 or not _NAMED.search(behind) or (behind[-2:-1].isdigit() and behind[-1] in "xhm"):
         return None
-    return None if prose.at(end) == "%" else Reading(end, wording.label(parts[0]))
+    return None if prose.at(end) == "%" else wording.label(parts[0], end)
 
 
 def _scientific(prose: Tape, index: int, figures: str, language: str) -> Reading | None:

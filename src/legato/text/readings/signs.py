@@ -5,9 +5,9 @@ import re
 from legato.text.boundaries import word_at, word_before
 from legato.text.readings.amounts import starts_number
 from legato.text.readings.base import Reading
-from legato.text.readings.measures import CURRENCIES
+from legato.text.readings.measures import CURRENCIES, PER, PER_CHOICES
 from legato.text.readings.numerals import cardinal, han_cardinal
-from legato.text.tape import Choices, Tape, is_han, is_latin
+from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, Tape, is_han, is_latin
 from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, table
 
 
@@ -17,7 +17,7 @@ def _bilingual(entries: dict[str, str]) -> dict[str, dict[str, str]]:
 
 #: Said wherever they stand.
 _ALWAYS = _bilingual(
-    table("""×=times,乘; ÷=divided by,除以; ±=plus or minus,正负; ≈=approximately,约等于
+    table("""×=times,乘; ÷=divided by,除以; ± +/- +/−=plus or minus,正负; ≈=approximately,约等于
     ≠=does not equal,不等于; ≤=less than or equal to,小于等于; ≥=greater than or equal to,大于等于
     √=the square root of,根号; ∞=infinity,无穷大; ∑=the sum of,求和; ∫=the integral of,积分; −=minus,减
     ⁄=over,除以; §=section,第; №=number,第; ℃ °C=degrees Celsius,摄氏度; ℉ °F=degrees Fahrenheit,华氏度
@@ -47,13 +47,17 @@ _WORDS = _bilingual(
     about=about,约; number=number,第; sharp=sharp,sharp; per=per,每; slash=slash,斜杠; dot=dot,点
     degrees=degrees,度; 2=squared,的平方; 3=cubed,的立方; ^=to the power of,的""")
 )
+_VERDICTS = _bilingual(table("✅ ✔ ✓ ☑=yes,是; ❌ ✖ ✗ ✘ ✕ ❎=no,否"))
+CELL_MARKS = "".join(_VERDICTS) + "⭐★☆"
+_CELL_MARKS = re.compile(f"[{CELL_MARKS}]{{0,10}}")
 ARROWS = Choices(["->", "-->", "=>", "→", "⇒", "➔", "➜", "⟶"])
 _SIGNS = Choices([*_ALWAYS, *_BETWEEN, *ARROWS.strings, "++"])
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _POWER = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]{0,4}")
 _EXPONENT = re.compile("[0-9]{0,4}")
 _OPERAND = re.compile(r"(?:[\d)%²³πθ]|(?<![A-Za-z'’])[b-zB-HJ-Z]|[=+] ?a) ?$")
-_RATE = re.compile(r"\d ?(?:[^\W\d]{1,3}|[a-z]{4,10})$")
+_RATE = re.compile(r"\d[ /]?(?:[^\W\d]{1,3}|[a-z]{4,10})$")
+_PRICE = re.compile(r"[$€£¥₹]\d[\d.,]* ?$")
 _PATH = re.compile(r"(?:^|[\s(~.])/[\w./-]*$")
 
 _MEASURED = re.compile(r"\d ?[日号月年点时分元度岁天万] ?$")
@@ -100,7 +104,24 @@ def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Rea
     if sign == "<" and not after_number and _is_heart(prose, index):
         return Reading(index + 2, "")
     name = _name(prose, sign, index, behind, after_number)
+    if name == "per" and (symbol := prose.longest(PER_CHOICES, end)):
+        said = f"per {PER[symbol].one}" if language == "en" else f"每{PER[symbol].chinese}"
+        return Reading(end + len(symbol), said)
     return Reading(end, word_for(name, language)) if name else None
+
+
+def read_cell(prose: Tape, index: int, language: str) -> Reading | None:
+    """A tick, a cross or a row of stars that is all there is in a table's cell."""
+    marks = prose.run(_CELL_MARKS, index)
+    end = index + len(marks)
+    edges = prose.before(index, 1), prose.at(prose.after_space(end))
+    if CELL not in edges or not all(edge in CELL + LINE + PARAGRAPH for edge in edges):
+        return None
+    if marks in _VERDICTS:
+        return Reading(end, _VERDICTS[marks][language])
+    stars = marks.count("⭐") + marks.count("★")
+    said = f"{cardinal(stars)} star{'s' * (stars > 1)}" if language == "en" else f"{han_cardinal(stars)}星"
+    return Reading(end, said) if stars else None
 
 
 def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -> str:
@@ -159,6 +180,8 @@ def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, n
             return "to"
     if behind[-2:-1] in ("周", "期") and prose.is_in("周星", start):
         return "to"
+    if sign == "-" and last == "=" and start == index + 1 and len(word_at(prose, start)) == 1:
+        return "minus"
     if sign == "-" and _OPERAND.search(behind) and behind.endswith(" ") == (start > index + 1):
         variable = len(word_at(prose, start)) == 1 and not prose.is_in("aAI", start)
         if variable or prose.at(start) == "(" or (numeric and (start > index + 1 or not last.isupper())):
@@ -168,6 +191,8 @@ def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, n
 
 def _slash(prose: Tape, index: int, behind: str, after_number: bool, numeric: bool) -> str:
     following = prose.at(prose.after_space(index + 1))
+    if _PRICE.search(behind) and numeric:
+        return "per" if following.isdigit() else ""
     if _OPERAND.search(behind) and (numeric or following == "("):
         return "of" if re.search(r"\d\.\d$", behind) and prose.is_in("15", index + 1) else "over"
     if not following.isalpha():

@@ -53,3 +53,13 @@ async def test_a_long_step_does_not_block_the_others():
     )
     await scheduler.aclose()
     assert results[0] is True
+
+
+def test_a_step_that_gets_no_thread_fails_and_does_not_wait_for_ever():
+    async def run_after_closing():
+        scheduler = Scheduler(1)
+        await scheduler.aclose()
+        async with asyncio.timeout(30):
+            return await asyncio.gather(*(scheduler.run(int, 0) for _ in range(3)), return_exceptions=True)
+
+    assert [type(result) for result in asyncio.run(run_after_closing())] == [RuntimeError] * 3

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import re
 
 import pytest
@@ -205,3 +206,122 @@ async def test_text_that_no_voice_can_say_is_skipped_with_the_fix():
     assert [event.text for event in skipped] == ["谢谢", "请先打开 Bluetooth 再连接你的耳机。"]
     assert "languages.zh" in skipped[0].reason and "Install the extra" in skipped[0].reason
     assert alone.of(legato.Skipped) and alone.error.code == "engine_failed"
+
+
+@virtual
+async def test_a_false_start_leaves_each_word_once_in_the_timeline():
+    faults = iter([6])
+    async with speech_service({"main": Flaky(lambda text: next(faults, None), interval=0.1)}) as service:
+        heard = await listen(service, A)
+    assert [word.text for word in heard.words] == re.findall(r"\w+", A)
+    assert all(one.end <= other.start + 1e-6 for one, other in itertools.pairwise(heard.words))
+
+
+@virtual
+async def test_a_late_blank_line_lengthens_the_pause_after_the_sentence_not_the_break_in_it():
+    faults = iter([6])
+    engine = Flaky(lambda text: next(faults, None), timed=True, interval=0.1)
+    async with speech_service({"main": engine}, pauses={"paragraph": 5}) as service:
+        heard = await listen(service, [A, 1.0, "\n\n", B])
+    *inside, between = heard.lengths("pause")
+    assert between == pytest.approx(5, abs=0.01) and max(inside) < 0.5
+
+
+@virtual
+async def test_a_later_sentence_that_broke_off_is_not_made_twice_when_an_earlier_one_changes_voice():
+    main = Flaky(lambda text: {A: 8, B: 1}.get(text), interval=0.1)
+    spare, running = with_fallback(main)
+    async with running as service:
+        heard = await listen(service, TEXT)
+    assert [word.text for word in heard.words] == re.findall(r"\w+", TEXT)
+    assert texts(spare).count(B) == 1
+
+
+class Speaking(Flaky):
+    def __init__(self, languages, fault=lambda text: None, **options):
+        super().__init__(fault, **options)
+        self.languages = languages
+
+    def can_say(self, voice, language):
+        return language in self.languages
+
+
+@virtual
+async def test_after_failing_at_chinese_the_english_goes_to_the_fallback_not_to_the_chinese_voice():
+    engines = {
+        "main": Speaking(["en", "zh"], lambda text: "refuse", latency=0.1),
+        "spare": Speaking(["en"], frequency=600, latency=0.5),
+        "han": Speaking(["en", "zh"], frequency=800),
+    }
+    async with speech_service(engines, fallback=["spare:a"], languages={"zh": ["han:a"]}) as service:
+        heard = await listen(service, f"今天的天气真的非常好。{TEXT}")
+    assert heard.pitches() == [800, 600, 600, 600]
+
+
+@virtual
+async def test_the_last_try_does_not_give_chinese_to_an_english_voice():
+    engines = {"main": Speaking(["en"]), "han": Speaking(["zh"], lambda text: "refuse")}
+    async with speech_service(engines, languages={"zh": ["han:a"]}) as service:
+        heard = await listen(service, "今天的天气真的非常好。")
+    assert texts(engines["main"]) == [] and "no balance" in heard.error.message
+
+
+@pytest.mark.parametrize(
+    ("text", "skipped"),
+    [
+        ("Internationalization considerations 你好吗.", "你好吗."),
+        ("The word for it is 你好世界朋友 you know.", "你好世界朋友"),
+    ],
+)
+@virtual
+async def test_words_beside_a_few_foreign_ones_are_still_said(text, skipped):
+    async with speech_service({"main": Speaking(["en"])}, languages={"zh": []}) as service:
+        heard = await listen(service, text)
+    assert [event.text for event in heard.of(legato.Skipped)] == [skipped]
+    assert [word.text for word in heard.words] == re.findall("[A-Za-z]+", text)
+
+
+@virtual
+async def test_what_is_skipped_after_the_last_try_is_the_source_as_written():
+    text = f"{A}\n\n**Bold** words\tfollow here."
+    faults = iter(["refuse", "refuse", 10])
+    engine = Flaky(lambda _: next(faults), timed=True, interval=0.01)
+    async with speech_service({"main": engine}) as service:
+        heard = await listen(service, text)
+    assert heard.duration and heard.of(legato.Skipped)
+    assert all(event.text == text[slice(*event.span)] for event in heard.of(legato.Skipped))
+
+
+@pytest.mark.parametrize("hook", ["prepare", "fingerprint_of", "can_say"])
+@virtual
+async def test_an_engine_whose_hook_raises_neither_hangs_nor_leaks(hook):
+    engines = {"main": Speaking(["en"]), "han": Speaking(["zh"])}
+    async with speech_service(engines, serving=True, languages={"zh": ["han:a"]}) as service:
+        await listen(service, "你好。")
+        setattr(engines["han" if hook == "can_say" else "main"], hook, lambda *_: 1 / 0)
+        async with asyncio.timeout(60):
+            heard = await listen(service, f"{A} 你好。")
+        assert service.active == 0
+    assert heard.duration if hook == "prepare" else "ZeroDivisionError" in heard.error.message
+
+
+@virtual
+async def test_a_list_that_is_not_word_times_is_named_as_the_engines_fault():
+    class Listing(ToneEngine):
+        def synthesize(self, phrase):
+            yield [0.1, 0.2]
+
+    async with speech_service({"main": Listing()}) as service:
+        assert "must yield" in (await listen(service, A)).error.message
+
+
+@virtual
+async def test_a_mixed_sentence_is_not_given_to_a_voice_that_would_drop_half_of_it():
+    engines = {
+        "main": Speaking(["en", "zh"], lambda text: "refuse"),
+        "spare": Speaking(["en"]),
+        "han": Speaking(["zh"]),
+    }
+    async with speech_service(engines, fallback=["spare:a"], languages={"zh": ["han:a"]}) as service:
+        heard = await listen(service, "Please say 你好 to them.")
+    assert texts(engines["han"]) == [] and heard.of(legato.Skipped)

@@ -229,3 +229,10 @@ async def test_a_server_refuses_what_it_cannot_feed_and_takes_it_when_there_is_r
             await service.open(Options(), "a" * 51)
         await service.open(Options())
         assert service.active == 4
+
+
+@virtual
+async def test_a_waiting_clause_goes_in_time_when_the_writer_stalls_in_mid_sentence():
+    async with speech_service({"tone": RemoteToneEngine(latency=0.5)}) as service:
+        heard = await listen(service, [SENTENCE + "And after all of that, there was a ", 10, "stall."])
+    assert heard.lengths("pause")[0] < 0.2

@@ -156,3 +156,15 @@ async def test_a_breath_goes_before_long_sentences_only_and_its_gain_is_applied_
     assert none == 0 and 200 < level == again < 600
     crowded = await breaths(others=3, breath=True, breath_scales_with_streams=True)
     assert crowded == pytest.approx([0, *[level * 0.8 / (1 + 0.3 * 4)] * 2], abs=1)
+
+
+@virtual
+async def test_a_long_sentence_in_one_array_loses_its_silence_too():
+    class Whole(legato.Engine):
+        def synthesize(self, phrase):
+            yield np.pad(tone(4.0), (9000, 18000))
+
+    async with speech_service({"whole": Whole()}) as service:
+        heard = await listen(service, "This sentence is long enough to stand alone. " * 2)
+    assert heard.lengths("speech") == pytest.approx([4.0, 4.0], abs=0.01)
+    assert heard.lengths("pause") == pytest.approx([0.12], abs=0.01)

@@ -74,3 +74,17 @@ async def test_the_longest_unused_voice_is_unloaded_but_never_one_in_use():
             await service.open(Options(voice=f"shelf:{name}"))
         with pytest.raises(legato.Overloaded, match="loaded_voices"):
             await service.open(Options(voice="shelf:e"))
+
+
+@virtual
+async def test_voices_over_the_limit_go_once_they_are_idle_and_the_fallback_goes_last():
+    engine = Shelf()
+    settings = {"fallback": ["shelf:spare"], "limits": {"loaded_voices": 3}}
+    async with speech_service({"shelf": engine}, **settings) as service:
+        for name in "bc":
+            await listen(service, "Hello.", voice=f"shelf:{name}")
+        assert engine.loaded == ["a", "spare", "c"]
+        for utterance in [await service.open(Options(voice=f"shelf:{name}")) for name in "defg"]:
+            await utterance.aclose()
+        await listen(service, "Hello.", voice="shelf:h")
+        assert engine.loaded == ["a", "g", "h"]

@@ -15,11 +15,18 @@ class Threads(ThreadPoolExecutor):
     From then on, each job gets a thread of its own.
     """
 
+    _closed = False
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._closed = True
+        super().shutdown(wait, cancel_futures=cancel_futures)
+
     def submit(self, job: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         try:
             return super().submit(job, *args, **kwargs)
         except RuntimeError as refusal:
-            if "interpreter shutdown" not in str(refusal):
+            # A pool that could not start a thread has queued the job all the same.
+            if self._closed or "shutdown" not in str(refusal):
                 raise
         future: Future[T] = Future()
 

@@ -18,7 +18,7 @@ from legato.errors import EngineFailed, Error
 from legato.speech.options import Options
 from legato.speech.passage import Passage
 from legato.speech.resources import Resources
-from legato.speech.voices import Voice, describe
+from legato.speech.voices import Voice, describe, exit_as_error
 from legato.speech.waiting import Signal
 
 T = TypeVar("T")
@@ -89,7 +89,8 @@ class Attempt:
             # Wall time, since a step that others slow down does take that much of its worker.
             began = time.perf_counter()
             try:
-                return step()
+                with exit_as_error():
+                    return step()
             finally:
                 self._work_seconds += (time.perf_counter() - began) * self._voice.engine.cores
 

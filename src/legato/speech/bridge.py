@@ -25,6 +25,7 @@ class LoopThread:
         self.loop.set_default_executor(Threads(thread_name_prefix="legato-io"))
         self.accepting = True
         self._process = os.getpid()
+        self._last: asyncio.Future[Callable[[], Awaitable[None]]] = self.loop.create_future()
         self._lock = threading.RLock()
         self._thread = threading.Thread(target=self._run, name="legato-speech", daemon=True)
         self._thread.start()
@@ -49,21 +50,11 @@ class LoopThread:
             if self.accepting:
                 self.loop.call_soon_threadsafe(function)
 
-    def stop(self, last: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def stop(self, last: Callable[[], Awaitable[None]]) -> None:
         """Run `last`, let all that was submitted finish, and end the thread."""
-
-        async def wind_down() -> None:
-            try:
-                await last()
-                if others := asyncio.all_tasks() - {asyncio.current_task()}:
-                    await asyncio.wait(others, timeout=5)
-                await self.loop.shutdown_asyncgens()
-            finally:
-                self.loop.stop()
-
         with self._lock:
             if self.accepting and not self.forked:
-                asyncio.run_coroutine_threadsafe(wind_down(), self.loop)
+                self.loop.call_soon_threadsafe(self._last.set_result, last)
             self.accepting = False
         # The garbage collector calls this on any thread, also on a worker that `last` waits for.
         if threading.current_thread() is threading.main_thread():
@@ -75,9 +66,20 @@ class LoopThread:
 
     def _run(self) -> None:
         try:
-            self.loop.run_forever()
+            self.loop.run_until_complete(self._serve())
         finally:
             self.loop.close()
+
+    async def _serve(self) -> None:
+        last = await self._last
+        try:
+            await last()
+        finally:
+            if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(others, timeout=5)
+            await self.loop.shutdown_asyncgens()
+            # A task that has just ended tells its waiting thread one turn later.
+            await asyncio.sleep(0)
 
 
 class Bridge:

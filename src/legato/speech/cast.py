@@ -49,6 +49,8 @@ class Cast:
                 found = await self.find(language)
                 if isinstance(found, str):
                     raise EngineFailed(found)
+                if not all(map(found.can_say, languages)):
+                    raise EngineFailed(f"Neither {voice.id} nor {found.id} can say all of this sentence.")
                 self._deputised[found] = voice
                 return found
         return voice

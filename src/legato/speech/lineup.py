@@ -243,16 +243,16 @@ class Lineup:
     def _progressed(self, take: Take) -> None:
         if take in self.takes:
             if take.voice and take.voice is not take.asked:
-                self._hand_over(take, take.voice)
+                loser, take.asked = take.asked, take.voice
+                self._hand_over(take, loser, take.voice)
             if take.done and take.failure and take.voice:
                 self._take_up(take, take.voice, take.failure)
         if take.done:
             self.advance()
         self._changed()
 
-    def _hand_over(self, take: Take, winner: Voice) -> None:
+    def _hand_over(self, take: Take, loser: Voice, winner: Voice) -> None:
         """The winner of a race keeps the rest, even what the loser has made already."""
-        loser, take.asked = take.asked, winner
         heirs = [self._stage.cast.replace(loser, winner), winner]
         for index in range(self.takes.index(take) + 1, len(self.takes)):
             later = self.takes[index]
@@ -268,7 +268,12 @@ class Lineup:
         take.failure, said = None, take.words_said or 0
         if said == len(take.passage.words):
             return
-        cast, passage, place = self._stage.cast, take.passage.split_off(said), self.takes.index(take) + 1
+        cast, passage, place = self._stage.cast, take.passage.split_off(said), self.takes.index(take)
+        if take.pulled:
+            place += 1
+        else:
+            # It holds nothing now, and a later hand-over must not make its passage a second time.
+            del self.takes[place]
         if take.retries >= RETRIES:
             self.takes.insert(place, self._failed(passage, voice, failure))
             return
@@ -277,8 +282,7 @@ class Lineup:
         rest = self._start(passage, successor, retries=take.retries + 1)
         self.takes.insert(place, rest)
         if successor is not voice:
-            rest.asked = voice
-            self._hand_over(rest, successor)
+            self._hand_over(rest, voice, successor)
 
 
 def _first_able(voices: Iterable[Voice | None], passage: Passage) -> Voice | None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from legato.engines.live import LiveEngine
 from legato.errors import EngineFailed, Error
 from legato.speech.passage import Passage
 from legato.speech.stage import Stage
@@ -76,12 +77,22 @@ class Race:
     async def _compete(self, voice: Voice | str, perform: Callable[[Voice], Awaitable[None]]) -> Error | None:
         try:
             if isinstance(voice, str):
-                voice = await self._stage.cast.understudy(voice, self._passage.languages)
+                voice = await self._understudy(voice)
                 self._racers[_this_racer()] = voice
             await perform(voice)
         except Exception as error:
             return error if isinstance(error, Error) else EngineFailed(describe(error))
         return None
+
+    async def _understudy(self, name: str) -> Voice:
+        """A voice that needs finished text is chosen once all the passage's languages are known."""
+        while True:
+            languages = self._passage.languages
+            voice = await self._stage.cast.understudy(name, languages)
+            while not self._passage.closed and not isinstance(voice.engine, LiveEngine):
+                await self._stage.audience.text_changed.wait()
+            if languages == self._passage.languages:
+                return voice
 
     async def _collect(self, timeout: float | None, errors: list[Error]) -> bool:
         """Wait for a racer to end. Returns whether it has said the passage."""

@@ -91,7 +91,7 @@ class Take:
             parts.append(sound.samples)
             room -= len(sound.samples)
             self.items.popleft()
-        return Sound(np.concatenate(parts), self._rate) if len(parts) > 1 else first
+        return Sound(np.concatenate(parts, dtype=np.int16), self._rate) if len(parts) > 1 else first
 
     async def _replay(self) -> bool:
         keys = self._stage.cache_keys(self.passage, self.asked) if self.passage.closed else []

@@ -255,8 +255,7 @@ class Utterance:
         if not self._hurried or not self.duration:
             return None
         track.lengthen_silence(self._output.holdback)
-        reserve = self._playhead.reserve(self._now())
-        spare = reserve - STRETCH_RESERVE
+        spare = self._playhead.reserve(self._now()) - STRETCH_RESERVE
         if spare <= 0 and track.silence is None:
             track.release()
         elif spare <= 0 and track.silence is not None:
@@ -266,7 +265,8 @@ class Utterance:
         if spare <= 0 or not self._playhead.moving(self._now()):
             return None
         # A clause that is waiting for the rest of its sentence must go once the reserve is shallow.
-        return max(reserve - SHALLOW_RESERVE if reserve > SHALLOW_RESERVE else spare, 0.005)
+        deep_for = (self._made_ahead() or 0.0) - SHALLOW_RESERVE
+        return max(min(spare, deep_for) if deep_for >= 0 else spare, 0.005)
 
     def _count(self, audio: Audio) -> None:
         now, first = self._now(), not self.duration

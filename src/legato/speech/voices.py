@@ -4,7 +4,8 @@ import asyncio
 import inspect
 import logging
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from legato.config import Settings
@@ -124,7 +125,8 @@ class Voices:
             del self._loading[wanted]
 
     def _load_in_engine(self, engine: Engine, wanted: VoiceId) -> None:
-        engine.load(wanted.name)
+        with exit_as_error():
+            engine.load(wanted.name)
         if engine.can_say(wanted.name, "zh"):
             visemes.pinyin("好")  # loads its tables here, and not on the event loop
 
@@ -200,3 +202,12 @@ def describe(error: BaseException) -> str:
     if isinstance(error, Error):
         return error.message
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Some libraries call `sys.exit`, which would stop the event loop and leave every stream waiting."""
+    try:
+        yield
+    except SystemExit as leaving:
+        raise RuntimeError(f"the engine called sys.exit({leaving.code!r})") from leaving

@@ -258,7 +258,58 @@ def test_a_turn_at_the_limit_is_refused_further_and_answered():
 def test_speech_holds_a_reply_at_once_and_drops_it_if_it_lasts():
     table = Table().speaking()
     table.talk(2)
-    assert table.times("hold")[0] < 0.1 and 0.6 < table.times("drop")[0] < 0.8
+    assert table.times("hold")[0] < 0.1 and 0.9 < table.times("drop")[0] < 0.97
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3, 6])
+@pytest.mark.parametrize("lead", range(3))
+def test_lasting_speech_drops_a_reply_within_a_second_whatever_the_size_of_its_messages(frames, lead):
+    table = Table().speaking()
+    for index in range(60):
+        last = index % frames == frames - 1
+        table.now = (index // frames + 1) * frames * FRAME_SECONDS
+        table.tell(Frame(0.9 * (index >= lead), last * frames * FRAME_SECONDS))
+    assert 1 - (frames + 2) * FRAME_SECONDS < table.times("drop")[0] - lead * FRAME_SECONDS < 1
+
+
+def test_a_soft_first_sound_counts_towards_that_second():
+    table = Table().speaking()
+    table.frames(0.3, 0.13)
+    table.talk(2)
+    assert table.times("drop")[0] < 0.97
+
+
+@pytest.mark.parametrize(("score", "drops"), [(0.99, True), (0.4, False)])
+def test_near_the_limit_a_sound_that_is_dying_away_is_told_from_one_that_goes_on(score, drops):
+    table = Table().speaking()
+    table.frames(0.99, 0.9)
+    table.frames(score, FRAME_SECONDS * (1 if drops else 3))
+    assert bool(table.times("drop")) == drops
+
+
+def test_a_slow_murmur_only_holds_a_reply():
+    table = Table().speaking()
+    table.utter("Emma Chen", 0.93, said="Once upon a time", unsaid=" there was a king.")
+    table.quiet(1)
+    assert table.times("resume") and not table.times("drop")
+
+
+def test_speech_with_a_gap_in_it_is_no_murmur_and_drops_the_reply_sooner():
+    table = Table().speaking()
+    table.talk(0.3)
+    table.quiet(0.2)
+    table.talk(0.3)
+    assert table.times("drop")
+
+
+@pytest.mark.parametrize(
+    ("text", "drops"), [("Actually,", True), ("等一下", True), ("Emma", False), ("ask why", False)]
+)
+def test_an_objection_drops_a_reply_while_it_is_still_spoken_unless_it_is_an_echo(text, drops):
+    table = Table().speaking()
+    table.talk(0.6)
+    table.tell(Partial(table.turn, text, "You may ask why", " that is."))
+    assert bool(table.times("drop")) == bool(table.times(Caption)) == drops
 
 
 @pytest.mark.parametrize("text", ["", "Mm-hm.", "upon a time", None])
@@ -367,7 +418,7 @@ def random_step(table, rng):
         ),
         (1, lambda: table.wait(rng.expovariate(2))),
         (1, lambda: table.tell(Transcript(-1, "Stale."))),
-        (1, lambda: table.tell(Partial(number, "So far"))),
+        (1, lambda: table.tell(Partial(number, rng.choice(["So far", "Wait"])))),
         (2, lambda: table.tell(Playing(number))),
         (1, lambda: table.tell(Played(number))),
         (0.4, lambda: table.tell(Say(rng.choice(["Typed.", "Typed too."])))),

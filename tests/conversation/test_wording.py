@@ -76,29 +76,40 @@ INTERRUPTIONS = [
 
 @pytest.mark.parametrize("text", BACKCHANNELS + INTERRUPTIONS)
 def test_attention_is_told_from_interruption(text):
-    assert is_backchannel(text, "The first", " step is to mix the flour.", brief=False) == (
-        text in BACKCHANNELS
-    )
+    assert is_backchannel(text, "The first", " step is to mix the flour.", 0.9) == (text in BACKCHANNELS)
 
 
 @pytest.mark.parametrize("text", ["Wahoo.", "Baja", "a memo", "Tem", "谢谢"])
 def test_a_brief_sound_heard_as_a_stray_word_does_not_stop_a_reply_under_way(text):
-    assert is_backchannel(text, "The first", " step is easy.", brief=True)
-    assert not is_backchannel(text, "The first", " step is easy.", brief=False)
-    assert not is_backchannel(text, "", "The first step is easy.", brief=True)
+    assert is_backchannel(text, "The first", " step is easy.", 0.5)
+    assert not is_backchannel(text, "The first", " step is easy.", 1.3)
+    assert not is_backchannel(text, "", "The first step is easy.", 0.5)
+
+
+@pytest.mark.parametrize(
+    "text", ["and then each them.", "Anamicem", "and let me check", "Emma Chen", "M.M.H.F.", "Amen, Tham."]
+)
+def test_nor_does_a_slow_murmur_heard_as_words_that_hum(text):
+    assert is_backchannel(text, "The first", " step is easy.", 0.95)
+    assert not is_backchannel(text, "The first", " step is easy.", 1.3)
+
+
+@pytest.mark.parametrize("text", ["And why Monday?", "Another one.", "Make it Monday.", "Tomorrow."])
+def test_other_words_that_take_as_long_do(text):
+    assert not is_backchannel(text, "The first", " step is easy.", 0.95)
 
 
 @pytest.mark.parametrize(
     "text", ["Stop.", "Busta.", "Hold on.", "What?", "That's wrong.", "Tell me more.", "不对", "Стоп"]
 )
 def test_a_brief_objection_does(text):
-    assert not is_backchannel(text, "The first", " step is easy.", brief=True)
+    assert not is_backchannel(text, "The first", " step is easy.", 0.5)
 
 
 def test_yes_at_the_end_of_a_question_is_its_answer():
-    assert not is_backchannel("Yes.", "Shall I go on with", " that?", brief=True)
-    assert is_backchannel("Yes.", "That was the first step.", " Shall I go on with that?", brief=True)
-    assert is_backchannel("Mm-hm.", "Shall I go on with", " that?", brief=True)
+    assert not is_backchannel("Yes.", "Shall I go on with", " that?", 0.5)
+    assert is_backchannel("Yes.", "That was the first step.", " Shall I go on with that?", 0.5)
+    assert is_backchannel("Mm-hm.", "Shall I go on with", " that?", 0.5)
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ class ScriptedChat:
         try:
             await asyncio.sleep(self.wait)
             for part in reply if isinstance(reply, tuple) else (reply,):
-                if isinstance(part, Exception):
+                if isinstance(part, BaseException):
                     raise part
                 for index, word in enumerate(part.split(" ")):
                     yield f" {word}" if index else word

@@ -51,7 +51,10 @@ class FunctionChat(ChatModel):
                     await asyncio.sleep(0)
         except Error as error:
             raise EngineFailed(error.message) from error
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            # Something that the function awaited may have been cancelled, while the reply is still wanted.
+            if isinstance(error, asyncio.CancelledError) and _is_cancelling():
+                raise
             # The client learns only the kind: the message may hold anything.
             log.exception("the chat function failed")
             raise EngineFailed(f"The chat function raised {type(error).__name__}. See the log.") from error
@@ -129,6 +132,11 @@ class _OwnThread:
                 getattr(source, "close", lambda: None)()
             except Exception:
                 log.exception("closing the chat function's reply failed")
+
+
+def _is_cancelling() -> bool:
+    task = asyncio.current_task()
+    return task is None or task.cancelling() > 0
 
 
 async def _close_async(source: object) -> None:

@@ -30,6 +30,7 @@ from legato.conversation.signals import (
     Input,
     Leave,
     Listen,
+    Partial,
     Say,
     Step,
     Transcribe,
@@ -172,7 +173,7 @@ class LiveConversation:
                     await self._listen_to(event)
                 case Notice() | Failure():
                     await self._tell(event)
-                case Transcript() if self._latest:
+                case Partial() | Transcript() if self._latest:
                     said, unsaid = self._latest.split()
                     await self._handle(replace(event, said=said, unsaid=unsaid))
                 case _:
@@ -244,7 +245,9 @@ class LiveConversation:
             case "resume":
                 await self._current.resume()
             case "drop":
-                await self._current.clear(await self._store_reply())
+                reply = self._current
+                await self._store_reply()
+                await reply.clear()
             case "learn_echo":
                 self._client.microphone.echo.learn()
             case "refuse_long_turn":
@@ -296,14 +299,13 @@ class LiveConversation:
         else:
             await self._recite(number, rest if has_words(rest) else "")
 
-    async def _store_reply(self) -> Entry | None:
+    async def _store_reply(self) -> None:
         """Stop the reply, and keep what has been heard of it, which of a draft is nothing."""
         reply = self._current
         await reply.aclose()
         self._reply = None
         if entry := reply.entry():
             await self._store(entry)
-        return entry
 
     async def _store(self, entry: Entry) -> bool:
         store, id = self._services.store, self.claim.record.id

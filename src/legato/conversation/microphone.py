@@ -142,5 +142,6 @@ class Microphone:
             frame = pcm[index * FRAME_SAMPLES : (index + 1) * FRAME_SAMPLES]
             playhead = earlier + step * (index + 1)
             echo = self.echo.is_echo(to_samples(frame), playhead, speech=probability >= STILL_SPEECH)
-            frames.append((frame, Frame(0.0 if echo else probability, batch), echo and self.echo.confirmed))
+            wait = batch if index == len(probabilities) - 1 else 0.0
+            frames.append((frame, Frame(0.0 if echo else probability, wait), echo and self.echo.confirmed))
         return Heard(frames)

@@ -26,7 +26,7 @@ from legato.conversation.signals import Input, Played, Playing, TurnTimes
 from legato.conversation.tasks import stop
 from legato.conversation.wording import has_words
 from legato.errors import Error
-from legato.events import Audio
+from legato.events import Audio, Skipped, Span
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +58,12 @@ def stage_times(times: TurnTimes, first_token: float, first_audio: float) -> dic
     return {name: round(end - start, 4) for name, (start, end) in zip(_STAGES, steps, strict=True)}
 
 
+def _without(text: str, spans: list[Span]) -> str:
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + text[end:].lstrip()
+    return text.rstrip()
+
+
 class Playout:
     def __init__(self, number: int, script: Script, stage: Stage, *, greeting: bool = False) -> None:
         self.script = script
@@ -74,6 +80,7 @@ class Playout:
         self._free = asyncio.Event()
         self._free.set()
         self._reported = asyncio.Event()
+        self._skipped: list[Span] = []
         self._shown = 0
         self._sent = 0.0
         self._started = self._audible = self._all_sent = self._failed = self._played = False
@@ -110,9 +117,9 @@ class Playout:
         await stop(*self._tasks, self.writer)
         await self.utterance.aclose()
 
-    async def clear(self, kept: Entry | None) -> None:
+    async def clear(self) -> None:
         """After `aclose`: have the client drop whatever it has not played."""
-        heard = len(kept.content) if kept else 0
+        heard, _ = self._kept()
         if heard > self._shown:
             await self._stage.tell(ReplyText(self.id, self.script.text[self._shown : heard], last=True))
         await self._stage.tell(Cleared(self.id, heard))
@@ -129,11 +136,16 @@ class Playout:
 
     def entry(self) -> Entry | None:
         """What the history keeps of this reply, if it ends now."""
-        said, unsaid = self.split()
-        own = self.script.own_text
-        whole = self.script.complete and not has_words(unsaid)
-        content = own if whole and said else own[: len(said)]
+        end, whole = self._kept()
+        content = _without(self.script.text[:end], self._skipped)
         return Entry("assistant", content, interrupted=not whole) if content else None
+
+    def _kept(self) -> tuple[int, bool]:
+        """How far into the text the history goes, and whether that is the whole reply."""
+        said, unsaid = self.split()
+        own = len(self.script.own_text)
+        whole = self.script.complete and not has_words(unsaid)
+        return own if whole and said else min(own, len(said)), whole
 
     async def _send_text(self) -> None:
         script, tell = self.script, self._stage.tell
@@ -171,6 +183,8 @@ class Playout:
         stage = self._stage
         async for event in self.utterance:
             await self._free.wait()
+            if isinstance(event, Skipped):
+                self._skipped.append(event.span)
             if not isinstance(event, Audio):
                 await stage.tell(ReplyEvent(self.id, event, self.script.text))
                 continue

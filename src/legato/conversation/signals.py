@@ -47,14 +47,18 @@ class Frame:
     """One frame of the microphone: the probability that the user, and no echo, speaks in it."""
 
     probability: float
-    #: Seconds of audio in the message that brought it, and so about how long the next may take.
+    #: About how long the next frame will take: the length of the message that this one ends, or else 0.
     batch: float = FRAME_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
 class Partial:
+    """The words of the turn while it is spoken. `said` and `unsaid` are as in a `Transcript`."""
+
     turn: int
     text: str
+    said: str = ""
+    unsaid: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,16 +55,22 @@ from legato.conversation.signals import (
 #: Silero's own thresholds: speech starts above the first, and lasts until below the second.
 SPEECH, STILL_SPEECH = 0.5, 0.35
 ONSET_FRAMES = 2
+#: A soft first sound scores over this, and up to so many such frames count towards the turn's length.
+_SOFT_START, _SOFT_FRAMES = 0.1, 8
 #: The silence at which recognition starts.
 SHORT_SILENCE = 2 * FRAME_SECONDS
-#: Speech that lasts this long drops a reply whatever its words: longer than "mm-hm", and well inside 1 s.
-LASTING_SPEECH = 0.76
+#: Speech drops a reply, whatever its words, at the last message of audio before it has lasted this long:
+#: after a slow "mm-hm" of 0.9 s, and inside 1 s.
+LASTING_SPEECH = 0.975
+#: A murmur is one unbroken sound, so speech with a gap between words needs to last only this long.
+LASTING_WORDS, WORD_GAP = 0.76, 0.12
 #: How late a message of audio may be before the wait for it counts as silence.
 NETWORK_GRACE = 0.3
 #: The recogniser is spared the rest of a longer silence.
 RECORDED_SILENCE = 1.0
 #: How soon after a reply speech must start to be its echo.
 ECHO_WINDOW = 2.0
+_SURE_SPEECH = 0.9
 _LONGEST_WAITING_TEXT = 100_000
 _EPSILON = 1e-6
 
@@ -92,9 +98,10 @@ class _Turn:
     phase: _User = _User.TALKING
     attempt: int = 0
     #: Seconds of audio: recorded, of them speech, and since the last speech.
-    length: float = ONSET_FRAMES * FRAME_SECONDS
+    length: float = 0.0
     voiced: float = ONSET_FRAMES * FRAME_SECONDS
     silence: float = 0.0
+    had_gap: bool = False
     #: When the silence became long enough, or the turn was submitted.
     ended_at: float | None = None
     words: str = ""
@@ -113,6 +120,18 @@ class _Reply:
     held: bool = False
 
 
+def _has_lasted(turn: _Turn, frame: Frame) -> bool:
+    """Whether the speech in `frame` is too far into the turn to be a cough or a murmur."""
+    # Two coughs with a gap between them last as long, but are mostly silence.
+    if turn.length < LASTING_WORDS or turn.voiced < LASTING_WORDS / 2:
+        return False
+    if turn.had_gap:
+        return True
+    # The score falls as a sound dies away, so a high one promises more.
+    wait = max(frame.batch, 2 * FRAME_SECONDS * (frame.probability > _SURE_SPEECH))
+    return frame.probability >= SPEECH and turn.length + wait >= LASTING_SPEECH
+
+
 class TurnTaker:
     def __init__(self, settings: ConversationSettings, longest_turn: float, *, barge_in: bool = True) -> None:
         """Without `barge_in`, speech over a reply is kept and waits for the reply's end."""
@@ -125,7 +144,7 @@ class TurnTaker:
         self._announced: State | None = None
         self._actions: list[Action] = []
         self._now = 0.0
-        self._speech_frames = 0
+        self._speech_frames = self._soft_frames = 0
         self._audio_due = 0.0
         self._sounded_until = -math.inf
         self._active_at = 0.0
@@ -189,10 +208,8 @@ class TurnTaker:
                     self._do(Greet(self._new_reply(_Bot.THINKING)))
             case Frame():
                 self._hear(event)
-            case Partial(number, text):
-                turn = self._turn
-                if turn and turn.number == number and turn.phase is not _User.PAUSED:
-                    self._caption(turn, text)
+            case Partial(number) if self._turn and self._turn.number == number:
+                self._overhear(self._turn, event)
             case Transcript():
                 self._read(event)
             case Playing(number) if self._open_reply and self._open_reply.number == number:
@@ -224,13 +241,14 @@ class TurnTaker:
         talking = turn is not None and turn.phase is _User.TALKING
         voiced = frame.probability >= (STILL_SPEECH if talking else SPEECH) and not self.deaf
         self._speech_frames = self._speech_frames + 1 if voiced else 0
+        self._soft_frames = self._soft_frames + 1 if frame.probability >= _SOFT_START else 0
         if turn is None:
             if self._speech_frames >= ONSET_FRAMES:
                 self._begin_turn()
         elif not turn.submitted:
             turn.length += FRAME_SECONDS if self.recording else 0
             if voiced and (talking or self._speech_frames >= ONSET_FRAMES):
-                self._go_on(turn)
+                self._go_on(turn, frame)
             elif not voiced:
                 turn.silence += FRAME_SECONDS
             if turn.length >= self._longest_turn:
@@ -243,6 +261,7 @@ class TurnTaker:
         self._turn = _Turn(
             next(self._numbers),
             spoke_at=self._now,
+            length=min(self._soft_frames, _SOFT_FRAMES) * FRAME_SECONDS,
             over_reply=reply is not None,
             over_sound=sounding,
             near_reply=sounding or self._now < self._sounded_until + ECHO_WINDOW,
@@ -252,16 +271,28 @@ class TurnTaker:
             self._do("hold")
         self._do(Listen(self._turn.number))
 
-    def _go_on(self, turn: _Turn) -> None:
+    def _go_on(self, turn: _Turn, frame: Frame) -> None:
         if turn.phase is _User.RECOGNISING:
             self._do("cancel_transcribe")
         self._discard_draft()
+        turn.had_gap |= turn.silence >= WORD_GAP
         turn.phase, turn.spoke_at, turn.ended_at, turn.silence = _User.TALKING, self._now, None, 0.0
         turn.voiced += FRAME_SECONDS
-        # Two coughs with a gap between them last as long, but are mostly silence.
-        if self._held and turn.length >= LASTING_SPEECH and turn.voiced >= LASTING_SPEECH / 2:
-            turn.cut_reply = True
-            self._close_reply("drop")
+        if self._held and _has_lasted(turn, frame):
+            self._cut_reply(turn)
+
+    def _overhear(self, turn: _Turn, heard: Partial) -> None:
+        # An objection need not wait until it has outlasted a murmur.
+        objects = self._held and turn.phase is _User.TALKING and wording.is_objection(heard.text)
+        if objects and not wording.is_echo(heard.text, heard.said, heard.unsaid, overlapped=turn.over_sound):
+            self._cut_reply(turn)
+        if turn.phase is not _User.PAUSED:
+            self._caption(turn, heard.text)
+
+    def _cut_reply(self, turn: _Turn) -> None:
+        """Drop the reply before the turn's words are known. If there are none, it is carried on."""
+        turn.cut_reply = True
+        self._close_reply("drop")
 
     def _submit(self, turn: _Turn) -> None:
         turn.submitted, turn.ended_at = True, self._now
@@ -304,8 +335,8 @@ class TurnTaker:
         if turn.near_reply and wording.is_echo(text, heard.said, heard.unsaid, overlapped=turn.over_sound):
             self._do("learn_echo")
             return True
-        brief = turn.length - turn.silence < LASTING_SPEECH
-        return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid, brief=brief)
+        seconds = turn.length - turn.silence
+        return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid, seconds)
 
     def _caption(self, turn: _Turn, text: str) -> None:
         # While a reply is only held, what the microphone hears may well be that reply.

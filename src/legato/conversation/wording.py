@@ -36,6 +36,10 @@ _MURMUR = regex.compile(
     r"[mh]+|m+[aeu]?h+[aeu]?m*|h+[aeu]+[hm]*|[aeou]+[hm]+|[aeou]+h+[aeum]+h*|e+r+m*|ugh|coughs?|coughing"
     r"|[嗯恩哼唔哦噢喔啊呃额額咳哈]"
 )
+# A slow "mm-hm" comes back as any words that hum at the start and again later: "Emma Chen", "and many chem".
+_HUMMED = regex.compile(r"[ae]n.*m|[ae]m.*[mn]|m [mh] ")
+#: Seconds under which a sound may be a murmur: whatever its one or two words are, and if its words hum.
+_BRIEF, _LONGEST_MURMUR = 0.76, 1.2
 _AGREEMENT = regex.compile(
     r"yes|yeah|yea|yep|yup|ok|okay|right|alright|sure|cool|nice|wow|true|i see|got it|all right|go on"
     r"|[对對好是行] ?[的啊呀]?|明 白"
@@ -97,8 +101,13 @@ def is_unfinished(text: str) -> bool:
     return not stranded and _NEEDS_MORE_UNLESS_ASKED.fullmatch(words[-1]) is not None
 
 
-def is_backchannel(text: str, said: str, unsaid: str, *, brief: bool) -> bool:
-    """Whether words spoken over a reply only show attention. `brief`: they took well under a second."""
+def is_objection(text: str) -> bool:
+    """Whether the words stop, contradict or ask."""
+    return _OBJECTION.search(" ".join(_words(text))) is not None
+
+
+def is_backchannel(text: str, said: str, unsaid: str, seconds: float) -> bool:
+    """Whether words that were spoken over a reply, for this long, only show attention."""
     words = [word for word in _words(text) if not _MURMUR.fullmatch(word)]
     if not words:
         return True
@@ -108,8 +117,11 @@ def is_backchannel(text: str, said: str, unsaid: str, *, brief: bool) -> bool:
         return True
     # Whisper makes any word of a murmur ("uh-huh" came back as "Wahoo" and as "Baja"), so one or two words
     # count only if they object. As a reply begins, though, they are more likely the rest of the user's turn.
-    under_way = len(_words(said)) >= 2
-    return brief and under_way and _length(words) <= 2 and not _OBJECTION.search(" ".join(words))
+    if len(_words(said)) < 2 or is_objection(text):
+        return False
+    if _HUMMED.match(" ".join(_words(text))):
+        return seconds < _LONGEST_MURMUR
+    return seconds < _BRIEF and _length(words) <= 2
 
 
 def is_echo(text: str, said: str, unsaid: str, *, overlapped: bool) -> bool:

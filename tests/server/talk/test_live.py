@@ -232,6 +232,7 @@ async def test_a_recording_sent_at_once_in_odd_pieces_is_one_turn(tmp_path, form
     ("question", "reply", "kept", "apology"),
     [
         (QUESTION, (RuntimeError("hunter2"),), [], "Sorry"),
+        (QUESTION, (asyncio.CancelledError(),), [], "Sorry"),
         ("现在几点？", (RuntimeError("hunter2"),), [], "抱歉"),
         (QUESTION, ("It is noon. ", EngineFailed("Gone.")), [("assistant", "It is noon.", True)], "Sorry"),
     ],
@@ -306,6 +307,19 @@ async def test_a_voice_that_fails_is_reported_and_the_conversation_goes_on(tmp_p
         await caller.send("say", text="Again.")
         await caller.until("skipped", text="They all went to sea.")
         await caller.until("done", reason="complete")
+
+
+@virtual
+async def test_a_sentence_that_the_voice_skipped_is_not_in_the_history(tmp_path):
+    chat = ScriptedChat("There was a king. He had daughters. He had a goat. It went to sea.", gap=0.1)
+    async with (
+        memory_server(tmp_path, chat, engine=TiringEngine()) as server,
+        server.call(id := await server.create()) as caller,
+    ):
+        await caller.send("say", text="A story.")
+        await caller.until("done")
+        await caller.until("state", state="listening")
+        assert (await server.history(id))[1] == ("assistant", "There was a king. He had a goat.", False)
 
 
 @pytest.mark.parametrize("reply", ["", "  \n", "🙂"])

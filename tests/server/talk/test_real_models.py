@@ -26,7 +26,7 @@ STORY = "Once upon a time there lived a king who had three daughters, and all of
 
 @pytest.fixture(scope="module")
 def voice():
-    return recordings((*QUESTIONS[:2], *INTERRUPTIONS, "Thank you.", "Uh-huh."))
+    return recordings((*QUESTIONS[:2], *INTERRUPTIONS, "Thank you.", "Uh-huh.", "mm-hm"))
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +112,7 @@ async def test_a_cough_and_a_murmur_leave_the_reply_and_stop_stops_it(tmp_path, 
     ):
         await caller.send("say", text="A story.")
         await caller.speak(cough(), silence(1.5), cough(1), silence(1), voice["Uh-huh."], silence(1))
+        await caller.speak(voice["mm-hm"], silence(1))
         assert len(caller.all("hold")) == len(caller.all("resume")) > 0 and not caller.all("clear")
         await caller.speak(voice["Stop."])
         clear = await caller.until("clear")

@@ -13,6 +13,7 @@ from legato.conversation.hub import Hub
 from legato.conversation.live import Services
 from legato.errors import EngineFailed, InvalidRequest
 from legato.listening.activity import VoiceDetector
+from legato.models import release_memory
 from legato.server.access import Access
 from legato.server.talk.routes import conversation_routes
 from legato.speech.service import SpeechService
@@ -59,6 +60,7 @@ class Talk:
             raise EngineFailed(
                 f"{error.message} For speech alone, set conversation.enabled to false."
             ) from error
+        await asyncio.to_thread(release_memory)
         hub = Hub(services)
         self._resources.push_async_callback(hub.aclose)
         if self._settings.conversation.warm_greetings:

@@ -6,7 +6,8 @@ Listeners join over 4 s, ask for 16 kHz, play in real time, and report `played` 
 
 - Relay: from the provider's write of a chunk to the listener's receipt of that chunk's middle. Taken in each
   stream's first phrase, before pacing holds anything back.
-- Lateness: from the `played` report that allowed a chunk to be sent, to its receipt.
+- Lateness: from the `played` report that allowed a chunk to be sent, to its receipt. Slivers of under
+  5 ms are left out: they are the resampler's lag where speech meets a pause, and leave with the next chunk.
 - Cores: the server's CPU time over the seconds in which all are listening.
 - Buffers: the audio that waits in the server, per open stream, at its highest once all are listening.
 - Memory: the growth of the server's resident size, per stream, after the cache has been filled. It adds each
@@ -19,6 +20,7 @@ import argparse
 import asyncio
 import bisect
 import gc
+import itertools
 import multiprocessing
 import sys
 import time
@@ -44,6 +46,7 @@ from tests.support.speech_client import metric, provider_variables
 
 JOIN_SECONDS = 4
 CHUNK_SECONDS = 0.1
+SLIVER_SECONDS = 0.005
 MOST_DELAY_MS = 19
 MOST_KB = 200
 
@@ -147,9 +150,9 @@ def relay_delays(listener, text, phrases):
 
 def lateness(listener):
     positions = [seconds for _, seconds in listener.reports]
-    for arrived, end in listener.chunks:
+    for (_, start), (arrived, end) in itertools.pairwise(listener.chunks):
         # From here on the provider is ahead, so only pacing holds a chunk back.
-        if end > LEAD + 1:
+        if end > LEAD + 1 and end - start > SLIVER_SECONDS:
             report = min(bisect.bisect_left(positions, end - LEAD - 1e-4), len(positions) - 1)
             yield max(0.0, arrived - listener.reports[report][0])
 

@@ -13,6 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 from websockets.http11 import Request
 
 from legato.config.server import LimitSettings
@@ -82,6 +83,15 @@ class _WebSocket(WebSocketsSansIOProtocol):
         super().handle_connect(event)
         if scope := getattr(self, "scope", None):
             scope[ABORT] = self.transport.abort
+
+    def handle_text(self, event: Frame) -> None:
+        # uvicorn stops reading after each message, and starts again when the app has taken it. For a lone
+        # `played` that is wasted work. A second message that finds it waiting still stops the reading.
+        lone = not self.read_paused and self.queue.empty()
+        self.read_paused |= lone
+        super().handle_text(event)
+        if lone:
+            self.read_paused = False
 
     def handle_ping(self) -> None:
         # Pongs are written without waiting for room, so they could pile up without limit.

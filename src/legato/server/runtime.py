@@ -130,6 +130,6 @@ async def _wait_for(start: asyncio.Task[None]) -> None:
 
 
 def shorten_collections() -> None:
-    """A full collection stops every stream while it walks the heap. Most of the heap is imports."""
+    """A collection stops every stream while it walks its part of the heap. Most of the heap is imports."""
     gc.collect()
     gc.freeze()

@@ -374,6 +374,15 @@ def test_without_barge_in_a_turn_waits_for_the_end_of_the_reply():
     assert all(each.times.spoke == at for at, each in table.done if isinstance(each, Answer))
 
 
+def test_a_brief_answer_over_a_reply_that_it_cannot_stop_can_be_submitted():
+    table = Table(barge_in=False, submit_only=True).speaking()
+    table.utter("Five years.", said="Tell me how long", unsaid=" you have worked there.")
+    table.quiet(1)
+    table.tell("submit")
+    table.tell(Played(table.reply))
+    assert table.answers() == ["Five years."]
+
+
 def test_five_idle_minutes_pause_after_a_warning_though_the_microphone_is_on():
     table = Table()
     table.quiet(280)

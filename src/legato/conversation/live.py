@@ -28,6 +28,7 @@ from legato.conversation.signals import (
     Ending,
     Greet,
     Input,
+    Keep,
     Leave,
     Listen,
     Partial,
@@ -224,6 +225,8 @@ class LiveConversation:
                 self._current.times = times
                 if await self._store(Entry("user", text)):
                     await self._tell(UserText(text, final=True))
+            case Keep(text):
+                await self._store(Entry("user", text))
             case Greet(number):
                 await self._recite(number, self._persona.greeting or "", greeting=True)
             case CarryOn(number):

@@ -142,6 +142,13 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
+class Keep:
+    """The connection ends while a submitted turn waits for its reply: store it unanswered."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Greet:
     reply: int
 
@@ -166,4 +173,4 @@ Step: TypeAlias = Literal[
     "refuse_long_turn",
     "warn_idle",
 ]
-Action: TypeAlias = Announce | Listen | Transcribe | Caption | Draft | Answer | Greet | CarryOn | Step
+Action: TypeAlias = Announce | Listen | Transcribe | Caption | Draft | Answer | Keep | Greet | CarryOn | Step

@@ -40,6 +40,7 @@ from legato.conversation.signals import (
     Frame,
     Greet,
     Input,
+    Keep,
     Leave,
     Listen,
     Partial,
@@ -335,6 +336,8 @@ class TurnTaker:
         if turn.near_reply and wording.is_echo(text, heard.said, heard.unsaid, overlapped=turn.over_sound):
             self._do("learn_echo")
             return True
+        if self._settings.submit_only and not self._barge_in:
+            return False  # These words can neither stop the reply nor start one unless they are submitted.
         seconds = turn.length - turn.silence
         return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid, seconds)
 
@@ -465,7 +468,10 @@ class TurnTaker:
             self._do("stop_listening")
 
     def _end(self, ending: Ending) -> None:
+        turn = self._turn
         self._clear_floor()
+        if turn and turn.submitted and turn.words:
+            self._do(Keep(turn.words))
         self.ending = ending
 
     def _do(self, action: Action) -> None:

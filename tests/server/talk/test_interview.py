@@ -107,6 +107,19 @@ async def test_a_submit_during_a_reply_waits_for_it_and_its_text_replaces_the_sp
 
 
 @virtual
+async def test_an_answer_that_waits_for_the_reply_is_kept_if_the_interview_ends_first(tmp_path):
+    async with (
+        memory_server(tmp_path, ScriptedChat(REPLY)) as server,
+        join(server, id := await server.create(greeting="Any last words for us?")) as client,
+    ):
+        await client.until("audio")
+        await client.send("control", action="submit", data={"text": "Goodbye."})
+        await client.send("control", action="end_interview")
+        await asyncio.sleep(1)
+        assert await server.history(id) == [("user", "Goodbye.", False)]
+
+
+@virtual
 async def test_faults_leave_the_socket_open_and_idleness_closes_it(tmp_path):
     chat = ScriptedChat((RuntimeError(),))
     async with memory_server(tmp_path, chat) as server, join(server, await server.create()) as client:

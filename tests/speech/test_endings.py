@@ -73,3 +73,13 @@ async def test_a_position_that_is_no_time_is_refused(seconds):
     async with speech_service({"tone": ToneEngine()}) as service, await service.open(Options()) as utterance:
         with pytest.raises(legato.InvalidRequest, match="position"):
             utterance.played(seconds)
+
+
+@virtual
+async def test_no_stream_opens_while_the_service_is_closing():
+    async with speech_service({"tone": RemoteToneEngine(latency=1)}) as service:
+        await service.open(Options(), SENTENCE)
+        late = asyncio.create_task(service.open(Options(), SENTENCE))
+    with pytest.raises(legato.EngineFailed, match="closed"):
+        await late
+    assert service.active == 0

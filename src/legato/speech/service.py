@@ -120,6 +120,7 @@ class SpeechService:
 
     async def aclose(self) -> None:
         self.ready = False
+        self._resources.voices.refuse()
         for utterance in list(self._open):
             await utterance.aclose()
         await self._resources.health.aclose()

@@ -75,6 +75,7 @@ class Voices:
         self._loaded: dict[VoiceId, Voice] = {}
         self._loading: dict[VoiceId, asyncio.Task[Voice]] = {}
         self._tasks = Tasks()
+        self._closed = False
 
     def identify(self, name: str | None) -> VoiceId:
         return resolve(name, self._settings, self._engine_names)
@@ -85,15 +86,16 @@ class Voices:
     async def get(self, name: str | None) -> Voice:
         """Cancelling this leaves the load running, for whoever asks next."""
         wanted = self.identify(name)
-        while wanted not in self._loaded:
+        while wanted not in self._loaded and not self._closed:
             if wanted not in self._loading:
                 self._loading[wanted] = self._tasks.start(self._load(wanted))
                 # Every asker may have gone by the time that the load fails.
                 self._loading[wanted].add_done_callback(lambda task: task.cancelled() or task.exception())
             (load,), _ = await asyncio.wait([self._loading[wanted]])
-            if load.cancelled():
-                raise EngineFailed(f"Legato was closed while {wanted} was loading.")
-            load.result()
+            if not self._closed:
+                load.result()
+        if self._closed:
+            raise EngineFailed(f"Legato was closed before {wanted} could speak.")
         voice = self._loaded[wanted] = self._loaded.pop(wanted)
         return voice
 
@@ -101,7 +103,12 @@ class Voices:
         """The voices that can be asked for, as `engine:name`."""
         return await asyncio.to_thread(self._list, [*self._loaded])
 
+    def refuse(self) -> None:
+        """Give out no more voices, so that no stream opens while the others are being closed."""
+        self._closed = True
+
     async def aclose(self) -> None:
+        self.refuse()
         await self._tasks.aclose()
         self._loaded.clear()
         for engine in self._engines.values():

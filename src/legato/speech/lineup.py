@@ -94,7 +94,9 @@ class Lineup:
         self._tasks.cancel()
         self.takes.clear()
         self._growing = None
-        self._changed()
+        # Letting go of the owner frees it without the garbage collector.
+        changed, self._changed = self._changed, lambda: None
+        changed()
 
     async def aclose(self) -> None:
         self.stop()

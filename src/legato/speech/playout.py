@@ -34,11 +34,6 @@ class Playout:
         #: The engine that made the first sound.
         self.engine: str | None = None
 
-    @property
-    def sound_is_next(self) -> bool:
-        takes = self._lineup.takes
-        return bool(takes and takes[0].items) and isinstance(takes[0].items[0], Sound)
-
     def step(self) -> bool:
         """Do the next thing that can be done. Returns False if there is none."""
         if self.finished:

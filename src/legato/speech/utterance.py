@@ -23,7 +23,7 @@ from legato.speech.playhead import Playhead
 from legato.speech.playout import Playout
 from legato.speech.resources import Resources
 from legato.speech.script import Script
-from legato.speech.track import LONGEST_PIECE, Piece, Track
+from legato.speech.track import Piece, Track
 from legato.speech.voices import Voice, describe
 from legato.speech.waiting import Signal
 from legato.speech.writer import Writer
@@ -76,13 +76,13 @@ class Utterance:
         self._script = Script(_reader(resources, voice, options))
         self._writer = Writer(options, hurried, self._made_ahead, settings.text.stall_wait, self._stalled)
         self._cast = Cast(resources, voice)
-        self._changed = Signal()
+        self._changed, self._text_read = Signal(), Signal()
         self._lineup = Lineup(
             resources,
             self._writer,
             self._cast,
             self._script,
-            self._changed.notify,
+            self._wake,
             for_cache=for_cache,
             lasting=lasting,
         )
@@ -149,7 +149,7 @@ class Utterance:
     async def room_for_text(self) -> None:
         """Wait until more text is worth reading, so that an endless source takes bounded memory."""
         while self._script.backlog > TEXT_BACKLOG and not self._over:
-            await self._changed.wait()
+            await self._text_read.wait()
 
     def played(self, seconds: float) -> None:
         if self._playhead.report(check_position(seconds), self._now()):
@@ -160,8 +160,7 @@ class Utterance:
                 self._warned_low = True
                 metrics.LOW_RESERVE.inc()
                 logger.warning("The listener's reserve stays under 100 ms", extra={"stream": self.id})
-        if self._too_early() <= 0:
-            self._changed.notify()
+        self._wake()
 
     def hold(self) -> None:
         self._playhead.hold(self._now())
@@ -241,13 +240,17 @@ class Utterance:
         return 0
 
     def _too_early(self) -> float:
-        """Seconds until a paced listener has room for the next piece, which stays compact until then."""
+        """Seconds until a paced listener has room for the next piece."""
         ready = self._track.ready
-        if not self._options.paced:
-            return 0
-        if ready:
-            return self.reserve + ready[0].seconds - LEAD if isinstance(ready[0], Piece) else 0
-        return self.reserve + LONGEST_PIECE - LEAD if self._playout.sound_is_next else 0
+        if self._options.paced and ready and isinstance(ready[0], Piece):
+            return self.reserve + ready[0].seconds - LEAD
+        return 0
+
+    def _wake(self) -> None:
+        """Most reports and chunks change nothing for a stream that is far enough ahead."""
+        self._text_read.notify()
+        if self._too_early() <= 0:
+            self._changed.notify()
 
     def _bridge(self) -> float | None:
         """Nothing is ready: keep a live listener supplied with silence, where silence belongs."""
@@ -296,7 +299,7 @@ class Utterance:
 
     def _advance(self) -> None:
         self._lineup.advance()
-        self._changed.notify()
+        self._wake()
 
     def _finish(self) -> None:
         if self._playout.failure:
@@ -314,6 +317,7 @@ class Utterance:
         self._track.ready.clear()
         self._writer.close()
         self._lineup.stop()
+        self._wake()
         self._cast.dismiss()
         metrics.UTTERANCES.labels(reason).inc()
         self._on_close(self)

@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bench.first_audio import VOICE, open_both, peer_sounds, sounds, verdict
+from bench.first_audio import VOICE, open_both, peer_sounds, sounds
 from bench.live_text import tokens
 from bench.replies import REPLIES
+from bench.serving import verdict
 from tests.support.whisper import transcribe, word_error_rate, words
 
 SENTENCES = [sentence for reply in REPLIES for sentence in re.split(r"(?<=[.?!]) ", reply)]

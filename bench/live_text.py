@@ -16,8 +16,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import legato
-from bench.first_audio import REST_SECONDS, VOICE, first_audible, open_both, sounds, time_peer, verdict
+from bench.first_audio import REST_SECONDS, VOICE, first_audible, open_both, sounds, time_peer
 from bench.replies import REPLIES
+from bench.serving import verdict
 
 TOKEN = 4
 PIECES = {
@@ -38,7 +39,7 @@ def tokens(text, rate):
 def time_legato(speaker, text, rate):
     began = time.perf_counter()
     with speaker.stream(tokens(text, rate)) as stream:
-        return first_audible(sounds(stream), began)
+        return first_audible(sounds(stream), began)[0]
 
 
 def count_stalls(speaker, text, rate):
@@ -66,7 +67,7 @@ def main():
     for text in REPLIES:
         for name, pattern in PIECES.items():
             piece = re.match(pattern, text)[0]
-            synthesis = time_peer(peer, piece)
+            synthesis, _ = time_peer(peer, piece)
             for rate in rates:
                 times[name, rate].append((len(piece) - 1) // TOKEN / rate + synthesis)
         for rate in rates:

@@ -54,7 +54,7 @@ def download(repo: str, filename: str) -> Path:
     except Exception as error:  # The hub's client raises its transport's errors as well as its own.
         raise EngineFailed(
             f"Could not download {filename} from {repo} ({_root_cause(error)}). "
-            "Check the network, set HF_ENDPOINT to a mirror, or put the model in the engine's model_dir."
+            "Check the network, set HF_ENDPOINT to a mirror, or name a folder with the model in the settings."
         ) from error
 
 

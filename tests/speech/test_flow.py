@@ -73,6 +73,16 @@ async def test_a_finished_sentence_does_not_wait_for_a_stalled_writer_and_the_pa
 
 
 @virtual
+async def test_a_number_and_a_dot_wait_longer_but_not_for_ever():
+    engine = ToneEngine()
+    async with speech_service({"tone": engine}) as service:
+        await listen(service, ["Pi is 3.", 0.9, "14 or so."])
+        heard = await listen(service, ["The answer is 42.", 9.0])
+    assert texts(engine) == ["Pi is three point one four or so.", "The answer is forty-two."]
+    assert heard.arrivals[0][0] == pytest.approx(1.0)
+
+
+@virtual
 async def test_a_late_sentence_stretches_the_pause_for_a_paced_listener_only():
     engines = {"tone": RemoteToneEngine(latency=3.5)}
     async with speech_service(engines, synthesis={"in_flight": 1}) as service:

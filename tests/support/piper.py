@@ -83,6 +83,7 @@ class ScriptedFeed:
     voice: str = MEDIUM
     gap: float | None = None
     hurried: bool = True
+    awaited: bool = True
     seed: int | None = 1
     #: Sound that is still playing when this sentence begins.
     playing_until: float | None = None

@@ -28,6 +28,10 @@ class Feed(Protocol):
     def hurried(self) -> bool:
         """The text is live or the listener paced. If not, the sound depends on text and seed alone."""
 
+    @property
+    def awaited(self) -> bool:
+        """Somebody is waiting for the first sound, which is not so for a file or for the cache."""
+
     def reserve(self) -> float | None:
         """Seconds until the listener runs dry, counting all that was yielded; None before any sound."""
 

@@ -31,6 +31,7 @@ class Audience(Protocol):
 
     options: Options
     hurried: bool
+    awaited: bool
     arrived: float
     token_gap: float | None
     text_changed: Signal
@@ -74,6 +75,10 @@ class Attempt:
     @property
     def hurried(self) -> bool:
         return self._audience.hurried
+
+    @property
+    def awaited(self) -> bool:
+        return self._audience.awaited
 
     def reserve(self) -> float | None:
         return self._audience.reserve()

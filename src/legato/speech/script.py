@@ -30,7 +30,7 @@ class Script:
         self._unread: deque[str | _Command] = deque()
         self._cursor = 0
         self._read_length = 0
-        self._stalled = False
+        self._stalled = self._stalled_for_long = False
         self._finished = False
         self._budget = _SLICES_PER_TURN
         self._units: deque[Unit] = deque()
@@ -53,9 +53,9 @@ class Script:
             self.ended = True
             self._unread.append(_Command.ABANDON if abandoned else _Command.END)
 
-    def stall(self) -> None:
+    def stall(self, *, for_long: bool = False) -> None:
         """The writer has paused. This counts only if no text comes before the reading gets here."""
-        self._stalled = True
+        self._stalled, self._stalled_for_long = True, for_long
 
     def new_turn(self) -> None:
         self._budget = _SLICES_PER_TURN
@@ -135,7 +135,7 @@ class Script:
                 self._read()
             elif self._stalled and not self._unread and not self._finished:
                 self._stalled = False
-                self._units += self._reader.stalled()
+                self._units += self._reader.stalled(for_long=self._stalled_for_long)
             else:
                 return None
         return self._units[index]
@@ -154,7 +154,9 @@ class Script:
         elif item is _Command.FLUSH:
             self._units += self._reader.flush()
         else:
-            self._units += self._reader.finish() if item is _Command.END else self._reader.stalled()
+            self._units += (
+                self._reader.finish() if item is _Command.END else self._reader.stalled(for_long=True)
+            )
             self._finished = True
         self._unread.popleft()
         self._cursor = 0

@@ -91,7 +91,7 @@ class SpeechService:
         voice = await self._resources.voices.get(options.voice)
         if self._serving and not admitted and not voice.remote:
             self.admission.check(str(voice.id))
-        utterance = self._utterance(voice, options, hurried=not saving and (text is None or options.paced))
+        utterance = self._utterance(voice, options, live=text is None, awaited=not saving)
         if text is not None:
             try:
                 utterance.push(text)
@@ -108,9 +108,7 @@ class SpeechService:
         options = replace(options, paced=False, format="pcm")
         try:
             voice = await self._resources.voices.get(options.voice)
-            async with self._utterance(
-                voice, options, hurried=False, for_cache=True, lasting=lasting
-            ) as utterance:
+            async with self._utterance(voice, options, for_cache=True, lasting=lasting) as utterance:
                 utterance.push(text)
                 utterance.end()
                 async for _ in utterance:
@@ -129,13 +127,21 @@ class SpeechService:
         await self._resources.voices.aclose()
 
     def _utterance(
-        self, voice: Voice, options: Options, *, hurried: bool, for_cache: bool = False, lasting: bool = False
+        self,
+        voice: Voice,
+        options: Options,
+        *,
+        live: bool = False,
+        awaited: bool = False,
+        for_cache: bool = False,
+        lasting: bool = False,
     ) -> Utterance:
         utterance = Utterance(
             self._resources,
             voice,
             options,
-            hurried=hurried,
+            hurried=awaited and (live or options.paced),
+            awaited=awaited,
             active_streams=self.active + 1,
             on_close=self._closed,
             text_limit=self.settings.limits.text_characters if self._serving else math.inf,
@@ -156,7 +162,7 @@ class SpeechService:
         reader = TextReader()
         passage = Passage([*reader.feed(text), *reader.finish()])
         passage.source = text
-        attempt = Attempt(self._resources, Writer(Options(), False, lambda: None), voice, passage)
+        attempt = Attempt(self._resources, Writer(Options(), lambda: None), voice, passage)
         try:
             async with (
                 asyncio.timeout(self.settings.timeouts.fallback) as limit,

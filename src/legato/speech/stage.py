@@ -27,5 +27,7 @@ class Stage:
         if fingerprint is None or not self.resources.cache.enabled:
             return []
         phrase = phrase_for(passage, voice, self.audience.options)
-        kinds = [False, True] if self.audience.hurried and isinstance(voice.engine, LiveEngine) else [False]
+        audience = self.audience
+        improvises = audience.hurried or (audience.awaited and phrase.seed is None)
+        kinds = [False, True] if improvises and isinstance(voice.engine, LiveEngine) else [False]
         return [cache_key(voice.id.engine, fingerprint, phrase, improvised=kind) for kind in kinds]

@@ -69,7 +69,8 @@ class Track:
             if not self._received:
                 self._lead_in()
                 self._set_rate(sound.sample_rate)
-            self._trimmer, self._trimmer_from = Trimmer(self._rate, self._window), self._received
+            self._trimmer = Trimmer(self._rate, self._window, opening=not self.position)
+            self._trimmer_from = self._received
             self._anchored = False
         self._received += len(sound.samples)
         self._speak(self._trimmer.feed(to_samples(sound.samples)))

@@ -23,8 +23,10 @@ class Trimmer:
     The result does not depend on how the input is cut. Counts are samples of the input.
     """
 
-    def __init__(self, rate: int, window: Window) -> None:
+    def __init__(self, rate: int, window: Window, *, opening: bool = False) -> None:
+        """`opening`: the listener is waiting for this sound, so little of its inaudible onset stays."""
         self._rate = rate
+        self._onset = round((FADE_SECONDS / 2 if opening else ONSET_SECONDS) * rate)
         self._ramp = ramp(window, round(FADE_SECONDS * rate))
         self._held: Samples = np.empty(0, np.float32)
         self._held_from = 0
@@ -73,7 +75,7 @@ class Trimmer:
         return last
 
     def _begin(self, first_audible: int) -> None:
-        earliest = max(0, first_audible - round(ONSET_SECONDS * self._rate))
+        earliest = max(0, first_audible - self._onset)
         soft = np.flatnonzero(np.abs(self._held[earliest : first_audible + 1]) > FLOOR)
         self.lead = self._held_from = earliest + int(soft[0])
         self._held = self._held[self.lead :]

@@ -52,6 +52,7 @@ class Utterance:
         options: Options,
         *,
         hurried: bool,
+        awaited: bool,
         active_streams: int,
         on_close: Callable[["Utterance"], None],
         text_limit: float = math.inf,
@@ -74,7 +75,14 @@ class Utterance:
         self._playhead = Playhead()
         self._track = Track(settings.pauses, options.speed, breath_gain(settings.pauses, active_streams))
         self._script = Script(_reader(resources, voice, options))
-        self._writer = Writer(options, hurried, self._made_ahead, settings.text.stall_wait, self._stalled)
+        self._writer = Writer(
+            options,
+            self._made_ahead,
+            settings.text.stall_wait,
+            self._stalled,
+            hurried=hurried,
+            awaited=awaited,
+        )
         self._cast = Cast(resources, voice)
         self._changed, self._text_read = Signal(), Signal()
         self._lineup = Lineup(
@@ -205,7 +213,7 @@ class Utterance:
                 wait = self._produce()
             except Exception as error:
                 logger.exception("A stream broke", extra={"stream": self.id})
-                self._fail(EngineFailed(describe(error)), self._output.stop(self._window))
+                self._fail(EngineFailed(describe(error)), [])
                 continue
             if wait != 0:
                 await self._changed.wait(wait)
@@ -293,8 +301,8 @@ class Utterance:
             return None
         return self._playhead.reserve(self._now()) + max(0.0, unsent)
 
-    def _stalled(self) -> None:
-        self._script.stall()
+    def _stalled(self, for_long: bool) -> None:
+        self._script.stall(for_long=for_long)
         self._advance()
 
     def _advance(self) -> None:
@@ -319,7 +327,9 @@ class Utterance:
         self._lineup.stop()
         self._wake()
         self._cast.dismiss()
-        metrics.UTTERANCES.labels(reason).inc()
+        # One that nobody began to read was a check, or a guess at a reply.
+        if self._first_pull is not None:
+            metrics.UTTERANCES.labels(reason).inc()
         self._on_close(self)
 
 

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from legato.speech.options import Options
 from legato.speech.waiting import Signal
 
+#: After this many stall waits, even "It is 3." is taken as finished.
+_LONG_STALL = 4
+
 
 class Writer:
     """The `Audience` of an utterance's synthesis: its options, its reserve, and how fast its text comes."""
@@ -13,14 +16,17 @@ class Writer:
     def __init__(
         self,
         options: Options,
-        hurried: bool,
         reserve: Callable[[], float | None],
         stall_wait: float = 0.0,
-        on_stall: Callable[[], None] | None = None,
+        on_stall: Callable[[bool], None] | None = None,
+        *,
+        hurried: bool = False,
+        awaited: bool = False,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self.options = options
         self.hurried = hurried
+        self.awaited = awaited
         #: When the first text came.
         self.arrived = self._loop.time()
         self.token_gap: float | None = None
@@ -45,7 +51,13 @@ class Writer:
         self._last_text = now
         self.stop()
         if self._on_stall:
-            self._timer = self._loop.call_later(self._stall_wait, self._on_stall)
+            self._timer = self._loop.call_later(self._stall_wait, self._stalled, False)
+
+    def _stalled(self, for_long: bool) -> None:
+        if not for_long:
+            self._timer = self._loop.call_later((_LONG_STALL - 1) * self._stall_wait, self._stalled, True)
+        if self._on_stall:
+            self._on_stall(for_long)
 
     def stop(self) -> None:
         if self._timer:

@@ -17,6 +17,8 @@ LAST_RESERVE = 0.15
 PATIENCE = 0.8
 #: The most characters that the encoder is shown beyond the committed words.
 HORIZON = 400
+#: The fewest: all but their last word just cover the decoder's look-ahead.
+_FIRST_HORIZON = 14
 
 # About 25 ms of one AVX2 core.
 _FLOPS_PER_STEP = 1.6e9
@@ -35,6 +37,7 @@ class Situation:
     text: str
     closed: bool = True
     hurried: bool = False
+    awaited: bool = False
     reserve: float | None = None
     token_gap: float | None = None
     #: Whether the next step may have to wait for other work.
@@ -111,5 +114,6 @@ class Pacer:
         urgent = reserve < (LOW_RESERVE if self._heavy else 0.02) and not repeatable
         effort = Effort(min(frames, self._limit), self._limit, urgent, ahead=reserve >= LAST_RESERVE)
         # The encoder's time must fit into the reserve: about 0.2 ms for each character.
-        horizon = min(int(20 + 800 * max(reserve, 0)), HORIZON) if at.hurried else HORIZON
+        head_start = at.awaited and not repeatable
+        horizon = min(int(_FIRST_HORIZON + 800 * max(reserve, 0)), HORIZON) if head_start else HORIZON
         return Step(at.text, at.closed, effort, horizon, last_resort)

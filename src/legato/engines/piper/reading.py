@@ -23,6 +23,8 @@ _AUDIBLE = 0.01
 _OPENING_TRIES = 6
 #: What noise is drawn for.
 _DURATIONS, _LATENTS = range(2)
+#: Shared, since making a generator takes a hundredth of the time to first sound. It locks itself.
+_UNSEEDED = np.random.default_rng()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -186,5 +188,6 @@ class Reading:
     def _noise(self, purpose: int, rows: int, columns: int, scale: float) -> Floats:
         """Each purpose has one sequence of rows, however many are drawn at a time."""
         if not self._randoms:
-            self._randoms = np.random.default_rng(None if self._seed is None else self._seed % 2**64).spawn(2)
+            seed = self._seed
+            self._randoms = [_UNSEEDED] * 2 if seed is None else np.random.default_rng(seed % 2**64).spawn(2)
         return self._randoms[purpose].standard_normal((rows, columns), np.float32) * np.float32(scale)

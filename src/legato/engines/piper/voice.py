@@ -24,6 +24,8 @@ _LOUDNESS = 0.11
 _MOST_GAIN = 10.0
 #: Well under the limiter, which would hide the voice's own level.
 _MEASURING_GAIN = 0.5
+#: The second step begins in eSpeak, which holds the GIL, so the first sound is given this long to leave.
+_DELIVERY_SECONDS = 0.001
 _SAMPLE_TEXTS = {"en": "We should be ready to start, if you are.", "zh": "我们现在可以开始了，你说呢？"}
 #: Every phonemizer reads numbers in its own language.
 _SAMPLE_NUMBERS = "12, 345, 67."
@@ -63,19 +65,23 @@ class StreamingVoice:
         self._sentences += 1
         try:
             while not reading.finished:
-                step = pacer.decide(reading, self._situation(feed))
+                situation = self._situation(feed)
+                step = pacer.decide(reading, situation)
                 if isinstance(step, Wait):
                     await feed.changed(step.timeout)
                     continue
                 for output in await feed.run(functools.partial(reading.advance, step)):
                     yield output
+                if situation.reserve is None and not situation.busy and reading.seconds:
+                    await asyncio.sleep(_DELIVERY_SECONDS)
         finally:
             self._sentences -= 1
 
     def _situation(self, feed: Feed) -> Situation:
         reserve, now = feed.reserve(), asyncio.get_running_loop().time()
         busy = reserve is None and (self._sentences > 1 or idle_cores() < 0)
-        return Situation(feed.phrase.text, feed.closed, feed.hurried, reserve, feed.token_gap(), busy, now)
+        text, gap = feed.phrase.text, feed.token_gap()
+        return Situation(text, feed.closed, feed.hurried, feed.awaited, reserve, gap, busy, now)
 
     def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[Output]:
         reading, pacer = self._begin(phrase, vectors, gain)
@@ -87,7 +93,7 @@ class StreamingVoice:
     def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[Reading, Pacer]:
         decoder = self._parts.decoder
         frames_per_second = self.config.sample_rate / decoder.samples_per_frame
-        pacer = Pacer(
-            frames_per_second, decoder.flops_per_frame, phrase.speed, seeded=phrase.seed is not None
-        )
+        # A voice whose noise is turned off is meant to repeat itself, as a seed is.
+        seeded = phrase.seed is not None or not (self.config.noise_scale or self.config.noise_w_scale)
+        pacer = Pacer(frames_per_second, decoder.flops_per_frame, phrase.speed, seeded=seeded)
         return Reading(self._parts, vectors, gain, phrase.speed, phrase.seed), pacer

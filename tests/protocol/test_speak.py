@@ -76,6 +76,12 @@ def test_a_second_start_is_refused_and_its_text_does_not_join_the_first(protocol
     assert send(protocol, "cancel") == [Cancel()]
 
 
+def test_an_end_behind_a_refused_start_ends_the_open_utterance_unless_it_names_the_other(protocol):
+    send(protocol, "start", id="b")
+    assert send(protocol, "end", id="b") == []
+    assert send(protocol, "end") == [End()]
+
+
 def test_after_done_only_played_counts(protocol):
     protocol.finish(Outcome("complete"))
     assert send(protocol, "text", text="late") == send(protocol, "end") == send(protocol, "flush") == []

@@ -5,7 +5,8 @@ The rules:
 - One utterance is open at a time. A `start` while one is open is refused, and the open one goes on.
 - Each `start` gets exactly one `done`: from `receive` if it is refused here, else from `finish`.
 - A message means the utterance that it names, or else the latest `start`. So the text that was sent
-  behind a refused `start` is dropped with it, and never joins another utterance.
+  behind a refused `start` is dropped with it, and never joins another utterance. But `end`,
+  `cancel` and `played` mean the one that was opened, which would otherwise never get its `done`.
 - A message for a finished utterance is ignored, since it may have crossed the `done`.
 - A bad message gets an `error` and changes nothing.
 """
@@ -136,9 +137,9 @@ class SpeakProtocol:
         if not self._ids:
             raise InvalidRequest(f'"{kind}" came before any utterance. Send "start" first.')
         if named is None:
-            # Only what was opened can be heard, so these two never mean a refused `start`.
-            about_sound = kind in ("played", "cancel")
-            return self._current if about_sound and self._current is not None else self._ids[-1]
+            # Only what was opened can be heard or ended, so these never mean a refused `start`.
+            about_opened = kind in ("played", "cancel", "end")
+            return self._current if about_opened and self._current is not None else self._ids[-1]
         if named != self._current and named not in self._ids:
             raise InvalidRequest(f'No utterance has the id {named!r}. Send "start" first.', param="id")
         return named

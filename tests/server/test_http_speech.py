@@ -101,6 +101,7 @@ def test_server_sent_events_carry_the_same_audio(client):
         ({"input": None}, "input", "invalid_request"),
         ({"input": ["Hi"]}, "input", "invalid_request"),
         ({"response_format": "midi"}, "response_format", "invalid_request"),
+        ({"format": "midi"}, "format", "invalid_request"),
         ({"response_format": {}}, "response_format", "invalid_request"),
         ({"sample_rate": 7}, "sample_rate", "invalid_request"),
         ({"speed": 0}, "speed", "invalid_request"),
@@ -211,6 +212,19 @@ def test_models_voices_and_unknown_routes(server, client):
     ]
     missing = server.http.get("/v1/nothing")
     assert (missing.status_code, missing.json()["error"]["code"]) == (404, "invalid_request")
+
+
+@pytest.mark.parametrize(("base", "hinted"), [("", True), ("/v1/v1", True), ("/v1", False)])
+def test_a_wrong_base_url_is_named(server, base, hinted):
+    reply = server.http.get(f"{base}/audio/speech")
+    assert reply.status_code == (404 if hinted else 405)
+    assert ("base URL" in reply.json()["error"]["message"]) == hinted
+
+
+def test_a_handshake_that_lost_its_upgrade_is_told_so(server):
+    reply = server.http.get("/v1/speak")
+    assert (reply.status_code, reply.headers["upgrade"]) == (426, "websocket")
+    assert "proxy" in reply.json()["error"]["message"]
 
 
 def test_the_app_works_when_it_is_mounted_in_another():

@@ -9,7 +9,7 @@ from legato.protocol.parsing import Message, parse_object, read_string, well_for
 from legato.speech.options import Options
 
 # What OpenAI calls the fields that have other names inside.
-_PARAMS = {"format": "response_format", "text": "input"}
+_PARAMS = {"text": "input"}
 # Clients read the counts without looking first. Legato has no tokens to count.
 _USAGE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
 
@@ -30,12 +30,21 @@ def parse_speech_request(body: bytes) -> SpeechRequest:
             raise InvalidRequest('"voice" must be a name, or an object with an "id".', param="voice")
         fields["voice"] = voice["id"]
     fields = well_formed_fields(fields)
-    if fields.get("response_format") is not None:
-        fields["format"] = fields["response_format"]
     if fields.get("stream_format") not in (None, "audio", "sse"):
         raise InvalidRequest('"stream_format" must be "audio" or "sse".', param="stream_format")
     text = read_string(fields, "input")
-    return SpeechRequest(text, Options.parse(fields, format="mp3"), fields.get("stream_format") == "sse")
+    return SpeechRequest(text, _options(fields), fields.get("stream_format") == "sse")
+
+
+def _options(fields: Message) -> Options:
+    """The format has two names, and an error uses the one that was sent."""
+    name = "format" if fields.get("response_format") is None else "response_format"
+    try:
+        return Options.parse(fields | {"format": fields.get(name)}, format="mp3")
+    except InvalidRequest as error:
+        if error.param == "format":
+            error.param = name
+        raise
 
 
 def audio_event(data: bytes) -> bytes:

@@ -17,6 +17,8 @@ from legato.protocol.messages import encode
 
 log = logging.getLogger(__name__)
 
+_OPENAI_PATHS = ("/audio/speech", "/audio/voices", "/models")
+
 
 class Forbidden(Unauthorized):
     """No key would help: the request came from the wrong page or by the wrong name."""
@@ -91,7 +93,13 @@ async def _answer(connection: HTTPConnection, error: Exception) -> Response:
         return error_response(InvalidRequest(f"Bad field {field}: {first['msg']}.", param=field))
     if isinstance(error, HTTPException):
         request = f"{connection.scope.get('method', 'GET')} {connection.scope['path'][:100]!r}"
-        response = error_response(InvalidRequest(f"{error.detail}: {request}."), error.status_code)
+        hint = " The base URL must end in /v1, once." if _has_wrong_base(connection, error) else ""
+        response = error_response(InvalidRequest(f"{error.detail}: {request}.{hint}"), error.status_code)
         response.headers.update(error.headers or {})
         return response
     return error_response(error if isinstance(error, Error) else ServerFault())
+
+
+def _has_wrong_base(connection: HTTPConnection, error: HTTPException) -> bool:
+    """Some clients add /v1 to the base URL that they are given, and others expect it there."""
+    return error.status_code == 404 and connection.scope["path"].endswith(_OPENAI_PATHS)

@@ -7,15 +7,17 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from legato import metrics
+from legato.errors import InvalidRequest
 from legato.protocol.http_speech import parse_speech_request
 from legato.server.http_speech import SpeechResponse
-from legato.server.refusals import ShuttingDown, refuse
+from legato.server.refusals import ShuttingDown, error_response, refuse
 from legato.server.runtime import Runtime
 from legato.server.speak import speak
 
 HEALTH_PATHS = ("/healthz", "/readyz")
 # Any name works. OpenAI's are listed for front ends that offer only what the server lists.
 _MODELS = ("legato", "tts-1", "tts-1-hd", "gpt-4o-mini-tts")
+_NOT_UPGRADED = "This route is a WebSocket. Behind a proxy, pass on the Upgrade and Connection headers."
 
 
 def speech_routes(runtime: Runtime) -> APIRouter:
@@ -34,6 +36,12 @@ def speech_routes(runtime: Runtime) -> APIRouter:
             await refuse(ShuttingDown(), websocket.scope, websocket.receive, websocket.send)
         else:
             await speak(runtime, websocket)
+
+    @router.get("/speak")
+    async def ask_for_upgrade() -> Response:
+        response = error_response(InvalidRequest(_NOT_UPGRADED), 426)
+        response.headers["Upgrade"] = "websocket"
+        return response
 
     @router.get("/audio/voices")
     async def list_voices() -> Response:

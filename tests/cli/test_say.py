@@ -111,6 +111,8 @@ def test_a_skipped_sentence_is_reported_and_the_rest_is_saved(legato, provider, 
         (["Hi", "-o", "none/a.wav"], "there is no folder none"),
         (["Hi", "-o", "."], "it is a folder"),
         (["Hi", "-o", "a.wav", "--subtitles", "a.txt"], ".srt or .vtt"),
+        (["Hi", "-o", "a.wav", "--timeline", "a.srt"], "use --subtitles"),
+        (["Привет мир.", "-o", "a.wav", "--voice", "en_US-ljspeech-medium"], "languages.ru"),
         (["Hi", "-o", "a.wav", "--timeline", "./a.wav"], "named twice"),
         (["-f", "a.json", "-o", "a.wav", "--timeline", "a.json"], "named twice"),
         (["Hi", "-o", "a.wav", "--voice", "opneai:nova"], "Did you mean openai?"),
@@ -122,6 +124,14 @@ def test_a_skipped_sentence_is_reported_and_the_rest_is_saved(legato, provider, 
 def test_bad_input_is_one_line_and_no_file(legato, provider, folder, arguments, said):
     assert said in legato("say", *arguments).error
     assert names_in(folder) == []
+
+
+def test_a_redirected_input_is_not_overwritten(spawn, provider, folder):
+    (folder / "a.txt").write_text(TEXT)
+    with (folder / "a.txt").open("rb") as redirected:
+        process = spawn("say", "-o", "a.txt", "--format", "wav", stdin=redirected)
+        assert process.wait() == 2 and b"also the input" in process.stderr.read()
+    assert (folder / "a.txt").read_text() == TEXT
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from legato.audio.files import draft_of
 from legato.audio.formats import format_of
 from legato.cli import subtitles
@@ -16,7 +18,7 @@ from legato.cli.progress import progress_bar
 from legato.cli.signals import terminating_cleanly
 from legato.cli.timeline import Timeline
 from legato.config import Settings
-from legato.errors import InvalidRequest
+from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Audio, Event, Skipped
 from legato.speech.options import Options
 from legato.speech.speaker import Observer, Speaker
@@ -40,6 +42,8 @@ class Targets:
             raise InvalidRequest("-o - would write audio to the terminal. Pipe it, or name a file.")
         if self.subtitles and self.subtitles.suffix.lower() not in _SUBTITLE_WRITERS:
             raise InvalidRequest(f"Cannot tell the format of {self.subtitles}. End its name in .srt or .vtt.")
+        if self.timeline and self.timeline.suffix.lower() in _SUBTITLE_WRITERS:
+            raise InvalidRequest(f"A timeline is JSON. For {self.timeline}, use --subtitles.")
         audio = None if self.audio in (None, _STANDARD_OUTPUT) else Path(str(self.audio))
         taken = {os.path.realpath(source)} if source else set()
         for path in filter(None, (audio, self.timeline, self.subtitles)):
@@ -48,7 +52,16 @@ class Targets:
                 raise InvalidRequest(f"Cannot write {path}: {cause}.")
             if os.path.realpath(path) in taken:
                 raise InvalidRequest(f"{path} is named twice. Give each file a name of its own.")
+            if _is_standard_input(path):
+                raise InvalidRequest(f"{path} is also the input. Give each file a name of its own.")
             taken.add(os.path.realpath(path))
+
+
+def _is_standard_input(path: Path) -> bool:
+    try:
+        return path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
+    except OSError:
+        return False
 
 
 def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], targets: Targets) -> None:
@@ -63,6 +76,7 @@ def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], t
     settings = Settings()
     timeline = Timeline()
     source: list[str] = []
+    told: set[str] = set()
 
     with terminating_cleanly(), ExitStack() as stack:
         # Opened first and finished last: a bad name costs no work, and a failure leaves none of the files.
@@ -75,10 +89,16 @@ def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], t
             advance(event)
             if isinstance(event, Skipped):
                 tell(f"Skipped {event.text!r:.60}: {event.reason}")
+                told.add(event.reason)
             if write_timeline or write_subtitles or isinstance(event, Audio):
                 timeline.add(event)
 
-        _speak(speaker, _kept(text, source) if write_subtitles else text, options, targets.audio, observe)
+        try:
+            _speak(speaker, _kept(text, source) if write_subtitles else text, options, targets.audio, observe)
+        except EngineFailed as error:
+            if error.message in told:
+                raise typer.Exit(1) from None
+            raise
         if not timeline.duration:
             raise InvalidRequest("The text has no words to say.")
         if write_timeline:

@@ -1,11 +1,15 @@
 """Keeps the tests away from the user's settings, keys and data."""
 
 import os
+import signal
 from pathlib import Path
 
 import platformdirs
 
 import legato  # noqa: F401  (turns the dependencies' telemetry off)
+
+# A shell starts background jobs with Ctrl-C ignored, which the processes that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 for name in list(os.environ):
     if name.startswith(("LEGATO_", "OPENAI_", "MINIMAX_", "DASHSCOPE_")):

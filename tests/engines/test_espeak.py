@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -93,3 +96,16 @@ def test_an_unknown_language_is_an_error_and_spoils_nothing():
     with pytest.raises(EngineFailed, match="no language 'nope'"):
         read("hello", "nope")
     assert joined("hello") == before
+
+
+def test_a_users_own_use_of_piper_tts_does_not_garble_later_phonemes():
+    code = """
+import concurrent.futures, piper
+from legato.engines.espeak import phonemize_words
+config = piper.PiperConfig(1, 1, 22050, "en", {}, piper.PhonemeType.ESPEAK)
+before = concurrent.futures.ThreadPoolExecutor().submit(phonemize_words, "The way of a man.", "en").result()
+piper.PiperVoice(None, config).phonemize("Hello.")
+assert phonemize_words("The way of a man.", "en") == before
+"""
+    # glibc then overwrites freed memory, so that any use of it shows.
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"MALLOC_PERTURB_": "165"}, check=True)

@@ -29,7 +29,8 @@ async def test_a_closed_stream_is_freed_without_the_garbage_collector(engine, ev
             async with await service.open(Options(paced=True), SENTENCE * 3) as utterance:
                 await asyncio.sleep(0.2)
                 kinds = (Utterance, Take, Script)
-                parts = [weakref.ref(part) for part in gc.get_objects() if type(part) in kinds]
+                # The youngest generation holds just what has been made since the collection.
+                parts = [weakref.ref(part) for part in gc.get_objects(0) if type(part) in kinds]
                 for _ in itertools.count() if events is None else range(events):
                     if await anext(utterance, None) is None:
                         break

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from legato.events import Pcm, Samples
 
 _FULL_SCALE = 32768
+_LOUDEST = (_FULL_SCALE - 1) / _FULL_SCALE
 _KNEE = 0.8
 _CEILING = 0.98
 _MULAW_BIAS = 0x84
@@ -15,9 +16,10 @@ _MULAW_BIAS = 0x84
 
 def to_pcm(samples: Samples) -> Pcm:
     """Round and clip. There is no dither, so silence stays silent and `to_samples` is undone exactly."""
-    scaled = np.rint(np.clip(samples, -1.0, (_FULL_SCALE - 1) / _FULL_SCALE) * _FULL_SCALE)
-    scaled[np.isnan(scaled)] = 0
-    return scaled.astype(np.int16)
+    # Also false for NaN. The check costs less than the clipping, which is seldom needed.
+    if len(samples) and not np.abs(samples).max() <= _LOUDEST:
+        samples = np.nan_to_num(samples).clip(-1.0, _LOUDEST)
+    return np.rint(samples * _FULL_SCALE).astype(np.int16)
 
 
 def to_samples(audio: Pcm | NDArray[np.floating]) -> Samples:

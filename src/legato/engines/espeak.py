@@ -10,7 +10,7 @@ from typing import NamedTuple
 import piper.voice
 import regex
 from piper import espeakbridge
-from piper.phonemize_espeak import ESPEAK_DATA_DIR
+from piper.phonemize_espeak import EspeakPhonemizer
 from rapidfuzz.distance import Indel
 
 from legato.errors import EngineFailed
@@ -142,7 +142,10 @@ class _Selection:
     """Setting the voice takes 2 ms, and checking that it is still set a hundredth of that."""
 
     def __init__(self) -> None:
-        espeakbridge.initialize(str(ESPEAK_DATA_DIR))
+        # Starting eSpeak a second time frees the phoneme table that it goes on using, so this shares
+        # piper-tts's one start.
+        if getattr(piper.voice, "_ESPEAK_PHONEMIZER", None) is None:
+            piper.voice._ESPEAK_PHONEMIZER = EspeakPhonemizer()
         self._chosen: tuple[str, object] | None = None
 
     def choose(self, voice: str) -> None:

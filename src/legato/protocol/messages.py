@@ -4,12 +4,20 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
+import pydantic_core
+
 from legato.errors import Error
 from legato.events import Skipped, Timing
 from legato.protocol.parsing import Message, UtteranceId
 
-#: A message as the text of a frame. It is ASCII, so that no string from a client can fail to encode.
-encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+def encode(message: Message) -> str:
+    """A message as the text of a frame. It is ASCII, so that no string from a client can fail to encode."""
+    try:
+        # Five times as fast as `json` on a message of visemes, but it refuses half a surrogate pair.
+        return pydantic_core.to_json(message, ensure_ascii=True).decode()
+    except ValueError:
+        return json.dumps(message, separators=(",", ":"))
 
 
 @dataclass(frozen=True, slots=True)

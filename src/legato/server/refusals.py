@@ -14,6 +14,7 @@ from legato import metrics
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge, Unauthorized
 from legato.protocol.http_speech import error_body
 from legato.protocol.messages import encode
+from legato.speech.lineup import Unsayable
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ _STATUSES = (
     (Unauthorized, 401),
     (TooLarge, 413),
     (UnusableVoice, 424),
+    (Unsayable, 424),
     (TooManyStreams, 429),
     (EngineFailed, 502),
     (Overloaded, 503),

@@ -14,17 +14,23 @@ from legato.speech.utterance import Utterance
 
 log = logging.getLogger(__name__)
 
+#: Where speech meets a pause, the resampler's lag makes an event this short. It shares the next one's frame.
+_SLIVER_SECONDS = 0.005
+
 
 async def relay(socket: Socket, utterance: Utterance, id: UtteranceId, format: str) -> Outcome:
     """Send `started` and the events. A failure is returned, not raised, so that a `done` can follow."""
     with StreamLog(utterance, "socket") as record:
         await socket.send(messages.started(id, format, utterance.sample_rate, utterance.delay))
+        data = b""
         try:
             async for event in utterance:
                 if isinstance(event, Audio):
-                    if event.data:
-                        await socket.send_audio(event.data)
+                    data += event.data
+                    if data and not (event.duration < _SLIVER_SECONDS and utterance.audio_follows):
+                        await socket.send_audio(data)
                         record.chunk(event)
+                        data = b""
                 elif isinstance(event, Timing):
                     await socket.send(messages.timing(id, event))
                 else:

@@ -43,7 +43,7 @@ class Recording:
 
 def cache_key(engine: str, fingerprint: str, phrase: Phrase, *, improvised: bool = False) -> str:
     """`improvised` marks sound that was begun before its sentence was known."""
-    parts = [engine, fingerprint, *astuple(phrase), improvised]
+    parts = [engine, fingerprint, *(getattr(phrase, name) for name in phrase.__slots__), improvised]
     return hashlib.sha256(json.dumps(parts, default=float).encode()).hexdigest()
 
 

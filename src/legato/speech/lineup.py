@@ -24,7 +24,7 @@ logger = logging.getLogger("legato.speech")
 
 #: A paced stream asks for more when less than this is ahead of its listener, plus twice the voice's
 #: latency. Text that is cancelled later has then cost nothing.
-HORIZON = 3.0
+HORIZON = 2.5
 #: Times that a sentence which broke off is taken up again.
 RETRIES = 2
 

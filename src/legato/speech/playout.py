@@ -105,7 +105,8 @@ class Playout:
         cause = self._failed[0].failure if self._failed else self._first_failure
         self._report_failures()
         if self.engine is None and cause:
-            self.failure = EngineFailed(cause.message, retry_after=cause.retry_after)
+            kind = Unsayable if isinstance(cause, Unsayable) else EngineFailed
+            self.failure = kind(cause.message, retry_after=cause.retry_after)
             self.failure.__cause__ = cause.__cause__
 
     def _report_failures(self, *, unless: bool = False) -> None:

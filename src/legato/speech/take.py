@@ -29,6 +29,11 @@ from legato.speech.waiting import Signal
 LOCAL_BUFFER = 1.0
 #: A provider is read as fast as it sends, which frees its connection for others. This bounds a runaway.
 REMOTE_BUFFER = 60.0
+#: Once this much waits for a paced listener, a provider's chunks are left to gather between reads, since
+#: most of a stream's cost is per chunk. Each pause is followed by time enough to read all that has come.
+_BACKED_UP = 0.4
+_GATHER_SECONDS = 0.25
+_CAUGHT_UP = 0.02
 #: An estimate of how far a broken phrase got errs early: a repeated clause is better than a lost one.
 _CAUTION = 0.8
 _LEARNING = 0.3
@@ -112,6 +117,7 @@ class Take:
         if not voice.remote:
             stage.cast.working(voice)
         began, won = now(), False
+        may_gather, gathered_at = voice.remote and stage.audience.options.paced, began
         unkept: list[Item] = []
         async with aclosing(Attempt(stage.resources, stage.audience, voice, self.passage).items()) as items:
             async for item in items:
@@ -127,6 +133,9 @@ class Take:
                 progressed(self)
                 while self.buffered >= (REMOTE_BUFFER if voice.remote else LOCAL_BUFFER):
                     await self._room.wait()
+                if may_gather and self.buffered > _BACKED_UP and now() - gathered_at > _CAUGHT_UP:
+                    await asyncio.sleep(_GATHER_SECONDS)
+                    gathered_at = now()
         stage.resources.health.succeeded(voice)
         self._learn(voice)
 
@@ -191,5 +200,6 @@ class Take:
 
 
 def _audible_span(pcm: Pcm, rate: int) -> tuple[float, float]:
-    audible = np.abs(pcm, dtype=np.int32) > AUDIBLE * 32768
-    return int(audible.argmax()) / rate, (len(pcm) - int(audible[::-1].argmax())) / rate
+    level = int(AUDIBLE * 32768)
+    audible = ((pcm > level) | (pcm < -level)).tobytes()
+    return max(audible.find(1), 0) / rate, (audible.rfind(1) + 1 or len(pcm)) / rate

@@ -124,6 +124,13 @@ class Utterance:
         """Why the end of the text was skipped, if an engine failed at it."""
         return self._playout.broke_off
 
+    @property
+    def audio_follows(self) -> bool:
+        """Whether the next event is audio, and is ready now."""
+        if self._events:
+            return isinstance(self._events[0], Audio)
+        return bool(self._output.unread)
+
     def heard(self) -> int:
         """The offset in the text just after the last word that has been heard."""
         return self._heard.offset_at(self.playhead)

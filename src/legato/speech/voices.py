@@ -183,10 +183,8 @@ class Voices:
         prefix = f"{wanted.engine}:"
         known = [voice.name for voice in self._list(()) if voice.name.startswith(prefix)]
         nearest = suggest(str(wanted), [*known, *self._settings.aliases])
-        raise UnknownVoice(
-            f"This server has no voice {str(wanted)!r:.100}. {nearest} To add one, name it in the settings.",
-            param="voice",
-        )
+        advice = f"{nearest} To add one, name it in the settings.".lstrip()
+        raise UnknownVoice(f"This server has no voice {str(wanted)!r:.100}. {advice}", param="voice")
 
     def _list(self, loaded: Collection[VoiceId]) -> list[VoiceInfo]:
         found = {voice: VoiceInfo(str(voice)) for voice in loaded if not voice.is_path}

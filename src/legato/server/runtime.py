@@ -133,5 +133,3 @@ def shorten_collections() -> None:
     """A collection stops every stream while it walks its part of the heap. Most of the heap is imports."""
     gc.collect()
     gc.freeze()
-    # Streams free their objects by reference counts, so Python's frequent collections find next to nothing.
-    gc.set_threshold(10_000, 20, 50)

@@ -131,7 +131,7 @@ async def test_reports_drive_the_stream_and_a_paused_player_costs_no_more_text()
         sent = utterance.duration
         utterance.played(1e9)
         await asyncio.sleep(60)
-        assert utterance.playhead == sent and 1.48 < utterance.duration - sent <= 2
+        assert utterance.playhead == sent and 1.58 < utterance.duration - sent <= 2
         assert (SENTENCE * 100)[: utterance.heard()] == "This sentence is long enough to stand"
         utterance.cancel()
         await hearing

@@ -70,7 +70,7 @@ def say(
     sample_rate: Annotated[int | None, Option(metavar="HZ", help="8000 to 48000. Default: 24000.")] = None,
     markup: Markup = True,
     seed: Annotated[int | None, Option(metavar="NUMBER", help="Make the same sound each time.")] = None,
-    paced: Annotated[bool, Option("--paced", help="With -o -, write no faster than real time.")] = False,
+    paced: Annotated[bool, Option("--paced", help="With -o -, stay near real time.")] = False,
     timeline: Annotated[Path | None, Option(metavar="FILE.json", help="Write word and lip times.")] = None,
     subtitles: Annotated[Path | None, Option(metavar="FILE.srt|.vtt", help="Write subtitles.")] = None,
 ) -> None:

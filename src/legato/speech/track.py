@@ -17,7 +17,7 @@ from legato.speech.trimming import Trimmer
 from legato.text.units import Strength
 
 #: The most in one event: the grain of pacing, and of work between two turns of the event loop.
-LONGEST_PIECE = 0.5
+LONGEST_PIECE = 0.4
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -72,3 +72,9 @@ def test_variables_of_kubernetes_and_of_the_application_do_not_stop_the_start(mo
         monkeypatch.setenv(f"LEGATO_{name}", "1")
     assert legato.Settings().server.port == 8300
     assert caplog.messages == ["LEGATO_URL is not a setting, and is ignored"]
+
+
+def test_a_list_of_hosts_may_start_with_an_ipv6_address_but_not_with_broken_json():
+    assert legato.Settings(server={"allowed_hosts": "[::1], a"}).server.allowed_hosts == ("[::1]", "a")
+    with pytest.raises(legato.InvalidRequest, match="allowed_hosts"):
+        legato.Settings(server={"allowed_hosts": "['a']"})

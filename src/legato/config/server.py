@@ -2,18 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import NoDecode
 
-from legato.config.section import Section
-
-
-def _as_list(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    if value.lstrip().startswith('["') or value.strip() == "[]":
-        return TypeAdapter(list[str]).validate_json(value)
-    return [item.strip() for item in value.split(",") if item.strip()]
+from legato.config.section import Section, as_list
 
 
 def _as_origin(text: str) -> str:
@@ -55,10 +47,10 @@ class ServerSettings(Section):
     allow_keyless: bool = False
     #: Pages that may call the server, besides its own and those on localhost.
     allowed_origins: Annotated[
-        tuple[Annotated[str, AfterValidator(_as_origin)], ...], NoDecode, BeforeValidator(_as_list)
+        tuple[Annotated[str, AfterValidator(_as_origin)], ...], NoDecode, BeforeValidator(as_list)
     ] = ()
     #: Names under which a server without keys may be reached, besides localhost.
-    allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_as_list)] = ()
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(as_list)] = ()
     token_seconds: int = Field(600, ge=1)
 
     #: How long utterances may go on after SIGTERM. Kubernetes kills after 30 s by default.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import platformdirs
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -22,6 +22,7 @@ from pydantic_settings import (
 
 from legato.config.conversation import ConversationSettings, Persona
 from legato.config.engines import EngineSettings
+from legato.config.section import as_list
 from legato.config.server import LimitSettings, ServerSettings
 from legato.config.speech import (
     CacheSettings,
@@ -40,15 +41,6 @@ _FILE_VARIABLE = "LEGATO_CONFIG"
 _SERVICE_LINK = re.compile(r"LEGATO_([A-Z0-9]+_)*(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)")
 
 
-def _as_list(value: object) -> object:
-    """A variable gives a list as JSON or with commas."""
-    if not isinstance(value, str):
-        return value
-    if value.lstrip().startswith("["):
-        return TypeAdapter(list[str]).validate_json(value)
-    return [item.strip() for item in value.split(",") if item.strip()]
-
-
 def _with_chinese(languages: dict[str, list[str]]) -> dict[str, list[str]]:
     return {"zh": ["piper:zh_CN-huayan-medium", "kokoro:zf_xiaoxiao"], **languages}
 
@@ -61,13 +53,13 @@ class Settings(BaseSettings):
     )
 
     voice: str = DEFAULT_VOICE
-    fallback: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
+    fallback: Annotated[list[str], NoDecode, BeforeValidator(as_list)] = []
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("legato"))
     database_url: str | None = Field(None, repr=False)
-    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_as_list)] = []
+    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(as_list)] = []
 
     aliases: dict[str, str] = {}
-    languages: dict[str, Annotated[list[str], BeforeValidator(_as_list)]] = {}
+    languages: dict[str, Annotated[list[str], BeforeValidator(as_list)]] = {}
     pronunciations: dict[str, str] = {}
     engines: dict[str, EngineSettings] = {}
     text: TextSettings = TextSettings()

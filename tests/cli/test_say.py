@@ -64,6 +64,19 @@ def test_a_pipe_is_spoken_while_it_still_flows(spawn, provider):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_just_before_work_is_handed_to_the_loop_prints_nothing(provider, folder, stop):
+    program = f"""
+import signal
+from legato.cli import main
+from legato.speech.bridge import Bridge
+Bridge.next_event = lambda self: (self._next_event(), signal.raise_signal({int(stop)}))
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "say", "Hi.", "-o", "a.wav"], capture_output=True)
+    assert (done.returncode, done.stderr) == (128 + stop, b"")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_file_and_keeps_the_old_one(spawn, provider, folder, stop):
     (folder / "a.wav").write_bytes(b"old")
     process = spawn("say", "-o", "a.wav", "--timeline", "a.json", "--subtitles", "a.srt")

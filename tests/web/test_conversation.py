@@ -98,6 +98,48 @@ def test_it_connects_again_and_sends_what_was_typed_meanwhile(tab, server, link)
     assert [message["content"] for message in history(tab, server)][:3] == ["one", "You said: one", "two"]
 
 
+def test_it_gives_up_on_a_server_that_accepts_each_socket_only_to_close_it(open_tab, tab, site, serve):
+    server = serve(limits={"streams_per_key": 1})
+    connect(open_tab(site), server)
+    tab.make(server, "Conversation")
+    tab.run("client.start({ microphone: false })")
+    tab.wait("client.state === 'reconnecting'")
+    tab.run("() => { const now = performance.now.bind(performance); performance.now = () => now() + 301e3 }")
+    tab.wait("client.state === 'closed' || recorder.sockets.length > 2")
+    assert tab.run("client.state") == "closed" and "start()" in tab.events("error")[-1]["message"]
+
+
+def test_two_starts_at_once_make_one_conversation(tab, server):
+    tab.make(server, "Conversation")
+    first, second = tab.run("Promise.all([1, 2].map(() => client.start({ microphone: false })))")
+    assert first["id"] == second["id"] == tab.run("client.id")
+    assert sorted(first) == ["demo", "id", "messages", "persona"]
+
+
+def test_text_typed_during_a_start_that_fails_is_not_sent_later(tab, server, link):
+    link.refusing = True
+    tab.make(server, "Conversation", url=link.url)
+    with pytest.raises(PageError, match="Could not connect"):
+        tab.run("Promise.all([client.start({ microphone: false }), client.say('stale')])")
+    link.refusing = False
+    tab.run("client.start({ microphone: false })")
+    assert tab.sent("say") == []
+
+
+def test_an_answer_that_is_not_legatos_names_the_url(tab, site, server):
+    tab.make(server, "Conversation", url=f"{site}/app", id="some")
+    with pytest.raises(PageError, match=f"{site}/app/ .* url"):
+        tab.run("client.start()")
+
+
+def test_a_reply_that_cannot_be_decoded_ends_once_and_the_next_is_heard(open_tab, site, server):
+    tab = open_tab(site, script="AudioDecoder.prototype.decode = () => { throw new Error('broken') };")
+    connect(tab, server, format="mp3")
+    tab.run("() => { const stop = client.on('end', () => (stop(), client.say('two'))); client.say('one') }")
+    tab.wait_for("end", count=2)
+    assert [event["reason"] for event in tab.events("end")] == ["failed", "complete"]
+
+
 def test_it_does_not_take_a_conversation_back(open_tab, tab, site, server):
     id = connect(tab, server)["id"]
     take_turn(tab, "one")
@@ -137,6 +179,43 @@ def test_a_slow_link_gets_opus_from_the_next_reply_on(tab, server, link):
     tab.wait("recorder.sockets.length === 2 && client.state === 'listening'")
     take_turn(tab, "ok")
     assert [event["format"] for event in tab.events("start")] == ["pcm", "opus"]
+
+
+def test_a_change_of_format_does_not_lose_a_turn_that_was_just_typed(tab, server):
+    connect(tab, server, format="mp3")
+    tab.run("""() => {
+        const stop = client.on("state", ({ state }) => state === "listening" && (stop(), client.say("two")));
+        client.on("end", () => {
+            const answer = client.state === "speaking" && new Promise((tell) => client.on("state", tell));
+            AudioDecoder.isConfigSupported = async () => (await answer, { supported: false });
+        });
+        client.say("one");
+    }""")
+    tab.wait("recorder.sockets.length === 2 && client.state === 'listening'")
+    assert [event["reason"] for event in tab.events("end")] == ["complete"] * 2
+
+
+def test_closing_while_the_browser_asks_for_the_microphone_leaves_nothing_open(open_tab, site, server):
+    unanswered = """{
+        const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+        navigator.mediaDevices.getUserMedia = (wanted) => new Promise((resolve) => {
+            globalThis.allow = async () => resolve((globalThis.stream = await ask(wanted)));
+        });
+        globalThis.contexts = [];
+        globalThis.AudioContext = class extends AudioContext {
+            constructor(options) { super(options); contexts.push(this); }
+        };
+    }"""
+    tab = open_tab(site, script=f"if (isSecureContext) {unanswered}")
+    tab.make(server, "Conversation")
+    tab.run("() => void client.start().then(() => (globalThis.settled = true))")
+    tab.wait("globalThis.allow")
+    tab.run("client.close()")
+    tab.wait("contexts[0].state === 'closed'")
+    assert tab.run("globalThis.settled")
+    tab.wait("contexts[1].state === 'closed'")
+    tab.run("allow()")
+    assert tab.run("[stream.active, recorder.sockets.length]") == [False, 0] and tab.events("error") == []
 
 
 def test_the_microphone_is_echo_cancelled_can_be_muted_and_is_let_go(open_tab, site, server):

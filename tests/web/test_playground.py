@@ -78,6 +78,14 @@ def test_text_stays_text_in_both_views(open_tab, server):
     expect(page.locator(".turn.interrupted")).not_to_contain_text("forever")
 
 
+def test_a_message_sent_twice_while_connecting_is_one_turn(open_tab, server):
+    tab = open_tab(f"{server}/#talk")
+    tab.page.get_by_label("Message").fill("hello")
+    tab.run("() => [1, 2].forEach(() => composer.requestSubmit())")
+    expect(tab.page.locator(".turn.user").first).to_have_text("hello")
+    assert len(tab.sent("say")) == 1
+
+
 @pytest.mark.parametrize("view", ["Speech", "Talk"])
 def test_it_fits_a_small_phone(open_tab, server, view):
     tab = open_tab(server, record=False, viewport={"width": 320, "height": 640})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.browser import PLAIN_HOST, RATE, decode, offset_of, snr
+from tests.support.browser import MAKE_CLIENT, PLAIN_HOST, RATE, decode, offset_of, snr
 from tests.support.chirp import CLICK, count_breaks, largest_step
 
 TEXT = "One two three. Four five."
@@ -134,6 +134,26 @@ def test_cancel_is_silent_within_50_ms_and_nothing_leaks_into_the_next(
         assert snr(tab.pcm_of("2"), following) > 100
 
 
+def test_without_a_worklet_a_cancel_takes_nothing_from_the_next_utterance(open_tab, site, server):
+    tab = open_tab(site, script=NO_WORKLET)
+    tab.make(server, reserve="steady")
+    tab.run("(text) => void client.say(text)", LONG)
+    tab.wait_for("start")
+    # The audio clock stands still, so the next utterance is there before the next block is made.
+    tab.run("""async () => {
+        const { context } = client.output;
+        await context.suspend();
+        context.resume = async () => {};
+        client.cancel();
+        globalThis.next = client.say("Next.");
+    }""")
+    tab.wait("recorder.received.some(({ type, id }) => type === 'done' && id === '2')")
+    tab.run("() => (recorder.scriptBlocks = [], AudioContext.prototype.resume.call(client.output.context))")
+    assert tab.run("next") == "complete"
+    scripted, sent = np.frombuffer(tab.fetch("recorder.scripted()"), np.float32), tab.pcm_of("2")
+    np.testing.assert_array_equal(np.trim_zeros(scripted)[-len(np.trim_zeros(sent)) :], np.trim_zeros(sent))
+
+
 def test_plain_http_from_another_host_plays_without_a_worklet(open_tab, site, serve):
     origin = site.replace("127.0.0.1", PLAIN_HOST)
     tab = open_tab(origin, script=NO_MEDIA_SOURCE)
@@ -153,6 +173,34 @@ def test_without_webcodecs_opus_plays_through_mediasource_even_in_one_burst(open
     assert say(tab) == "complete"
     assert tab.events("start")[0]["format"] == "webm" and len(tab.events("word")) == 5
     assert snr(decode(tab.bytes_of()), tab.rendered()) > 25
+
+
+def test_mediasource_is_not_blamed_for_a_stream_that_ends_without_audio(tab, server, link):
+    tab.make(server, url=link.url, format="webm")
+    for count in (1, 2, 3):
+        tab.run("client.push(' ')")
+        tab.wait(f"recorder.received.filter(({{ type }}) => type === 'started').length === {count}")
+        link.drop()
+        tab.wait_for("end", count=count)
+        tab.run("client.end()")
+    assert [event["code"] for event in tab.events("error")] == ["connection_lost"] * 3
+
+
+def test_mediasource_waits_for_the_tap_too(open_tab, site, server):
+    # Whatever Playwright evaluates counts as a gesture, so the page does all this by itself.
+    script = f"""
+        ({MAKE_CLIENT})(["{server}", "Conversation", {{ format: "webm", greeting: "Hi." }}]).then(() => {{
+            const waits = () => console.log("waits");
+            client.on("buffer", ({{ reserve }}) => reserve && client.on("buffer", waits));
+            client.on("error", () => console.log("fails"));
+            client.start({{ microphone: false }});
+        }});"""
+    tab = open_tab("about:blank", script=f"if (location.host) {script}")
+    with tab.page.expect_console_message(lambda message: message.text in ("waits", "fails")):
+        tab.page.goto(site)
+    tab.page.click("button")
+    tab.wait_for("end")
+    assert tab.events("error") == [] and tab.events("end")[0]["reason"] == "complete"
 
 
 def test_mediasource_goes_on_after_a_stall(tab, server, link):

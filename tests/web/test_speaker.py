@@ -51,6 +51,29 @@ def test_utterances_are_spoken_in_turn_and_cancel_drops_them_all(tab, server):
     assert [event["id"] for event in tab.events("end")] == list("123456") and codes(tab) == []
 
 
+def test_end_says_that_its_utterance_was_cancelled(tab, server):
+    tab.make(server)
+    assert tab.run("() => (client.push('One'), client.cancel(), client.end())") == "cancelled"
+    again = "() => (client.push('Two'), client.cancel(), client.push('Three.'), client.end())"
+    assert tab.run(again) == "complete" and spoken(tab) == [("3", "Three")]
+
+
+def test_a_push_without_text_holds_up_nothing(tab, server):
+    tab.make(server)
+    tab.run("client.push('')")
+    with pytest.raises(PageError, match="Text must be a string"):
+        tab.run("client.push(undefined)")
+    tab.run("() => void client.say('Hi.')")
+    tab.wait("recorder.sent.length")
+    assert tab.sent("start")[0]["id"] == tab.sent("text")[0]["id"]
+
+
+def test_an_option_left_undefined_keeps_the_speakers_own(tab, server):
+    tab.make(server, speed=2)
+    assert tab.run("client.say('Hi.', { speed: undefined, format: null })") == "complete"
+    assert tab.sent("start")[0]["speed"] == 2
+
+
 def test_cancel_closes_the_writer(tab, server):
     tab.make(server)
     tab.run("""async () => {
@@ -94,6 +117,8 @@ def test_mistakes_in_the_call_are_named(tab, server):
         ("client.say('Hi.', { format: 'flac' })", "format must be one of pcm, opus, webm, mp3"),
         ("new client.constructor({ reserve: 'fast' })", "reserve must be lowest, balanced, steady"),
         ("client.push({ delta: 'Hi' })", "Text must be a string"),
+        ("client.say(Promise.resolve('Hi'))", "Text must be a string or an iterable"),
+        ("new client.constructor({ url: 'localhost:8300' })", "url must start with http"),
         ("client.close(), client.push('Hi')", "closed"),
     ]:
         with pytest.raises(PageError, match=message):
@@ -112,7 +137,15 @@ def test_a_server_that_is_away_is_an_error_until_it_is_back(tab, server, link):
 def test_a_socket_that_closes_under_a_start_is_replaced_unnoticed(tab, server):
     tab.make(server)
     tab.wait("recorder.sockets[0]?.readyState === 1")
-    assert tab.run("() => (recorder.sockets[0].close(), client.say('Hello.'))") == "complete"
+    reason = tab.run("""() => {
+        const [socket] = recorder.sockets;
+        const spoken = client.say("Hello.");
+        const idle = { type: "error", code: "invalid_request", message: "The socket was idle." };
+        socket.dispatchEvent(new MessageEvent("message", { data: JSON.stringify(idle) }));
+        socket.close();
+        return spoken;
+    }""")
+    assert reason == "complete"
     assert codes(tab) == [] and spoken(tab) == [("1", "Hello")]
 
 
@@ -130,7 +163,28 @@ def test_a_server_with_keys_takes_a_token(tab, serve):
     assert "token" in tab.events("error")[0]["message"]
     answer = httpx.post(f"{server}/v1/tokens", headers={"Authorization": "Bearer test-key"}, trust_env=False)
     say = "(token) => new client.constructor({ token: async () => token }).say('Hello.')"
-    assert tab.run(say, answer.json()["token"]) == "complete"
+    assert tab.run(say, answer.json()["token"] + "\n") == "complete"
+
+
+def test_a_token_that_cannot_be_used_is_named_and_not_shown(tab, server):
+    failures = tab.run(
+        """async (server) => {
+            const { Conversation, Speaker } = await import(`${server}/legato.js`);
+            const answer = { token: "secret" };
+            const failures = [];
+            for (const token of [() => Promise.reject("no backend"), answer, JSON.stringify(answer)]) {
+                const speaker = new Speaker({ token });
+                speaker.on("error", ({ code, message }) => failures.push([code, message]));
+                await speaker.say("Hello.");
+                const starting = new Conversation({ token }).start({ microphone: false });
+                await starting.catch(({ code, message }) => failures.push([code, message]));
+            }
+            return failures;
+        }""",
+        server,
+    )
+    assert [code for code, _ in failures] == ["unauthorized"] * 6 and "no backend" in failures[0][1]
+    assert all("token" in message and "secret" not in message for _, message in failures)
 
 
 def test_sound_that_needs_a_tap_says_so_and_then_plays_from_its_start(open_tab, site, server):

@@ -1,7 +1,7 @@
 /** A spoken conversation: the client of `/v1/conversations`. */
 
 import { CAPTURE_RATE, FRAME } from "./capture.js";
-import { Emitter } from "./events.js";
+import { Emitter, failure } from "./events.js";
 import { openMicrophone } from "./microphone.js";
 import { Player } from "./player.js";
 import { Server, errorOf } from "./server.js";
@@ -47,14 +47,17 @@ export class Conversation {
   /** @type {Socket | undefined} */
   #socket;
   #format = "";
-  /** The last reply was cut short, so the user is probably speaking. */
-  #cutIn = false;
-  /** Goes up at each stop, so that a step that was waiting can tell that it is no longer wanted. */
-  #run = 0;
+  /** The user has typed, or is probably speaking since a reply was cut short, and has no answer yet. */
+  #turnBegun = false;
+  /** Aborted at each stop, so that a step that was waiting can tell that it is no longer wanted. */
+  #run = new AbortController();
+  /** The request that makes the conversation, which a second `start` shares. @type {Promise<any> | undefined} */
+  #making;
   #failures = 0;
+  /** When the first of those failures came. */
+  #lostAt = 0;
   /** Milliseconds that the server's last error asked us to wait. */
   #retryAfter = 0;
-  #closeMicrophone = () => {};
   /** @type {ArrayBuffer[]} */
   #keptFrames = [];
   /** @type {Message[]} */
@@ -69,10 +72,14 @@ export class Conversation {
     this.#server = new Server(options);
     this.#player = new Player(options, this.#events, {
       send: (message) => this.#socket?.send(message),
-      abandon: () => this.interrupt(),
+      abandon: () => {
+        this.interrupt();
+        // No reply on this socket could be heard, so the change of format does not wait for a quiet moment.
+        void this.#reconnect();
+      },
       finished: (id, reason) => {
         this.#events.emit("end", { id, reason });
-        this.#cutIn = reason === "cancelled";
+        this.#turnBegun ||= reason === "cancelled";
         void this.#followFormat();
       },
     });
@@ -110,23 +117,21 @@ export class Conversation {
    * @returns {Promise<Details>}
    */
   async start({ microphone = true } = {}) {
-    if (this.#player.output.closed)
-      throw new Error("This Conversation is closed. Make a new one with its id.");
+    this.#checkOpen();
     this.#stop("connecting");
-    const run = this.#run;
+    const run = this.#run.signal;
     this.#player.output.want(true);
     try {
-      const { persona, system, greeting, voice, language } = this.#options;
-      const details = await (this.#id
+      const { id, persona, demo, messages } = await (this.#id
         ? this.#server.request(this.#path)
-        : this.#server.request("v1/conversations", { persona, system, greeting, voice, language }));
-      if (run === this.#run) this.#id = details.id;
+        : this.#make());
+      this.#id = id;
       // The microphone comes first, so that the greeting is not spoken behind the browser's question.
-      if (microphone && run === this.#run) await this.#listen(run);
+      if (microphone && !run.aborted) await this.#listen(run);
       await this.#connect(run);
-      return { messages: [], ...details };
+      return { id, persona, demo, messages };
     } catch (error) {
-      if (run === this.#run) this.#stop("closed");
+      if (!run.aborted) this.#stop("closed");
       throw error;
     }
   }
@@ -136,6 +141,8 @@ export class Conversation {
    * @param {string} text
    */
   say(text) {
+    this.#checkOpen();
+    this.#turnBegun = true;
     if (this.#socket) return this.#socket.send({ type: "say", text });
     if (this.#state === "closed" || this.#state === "suspended")
       throw new Error("Call start() before say().");
@@ -167,6 +174,18 @@ export class Conversation {
     return `v1/conversations/${encodeURIComponent(this.#id ?? "")}`;
   }
 
+  #checkOpen() {
+    if (this.#player.output.closed)
+      throw failure("invalid_request", "This Conversation is closed. Make a new one with its id.");
+  }
+
+  #make() {
+    const { persona, system, greeting, voice, language } = this.#options;
+    return (this.#making ??= this.#server
+      .request("v1/conversations", { persona, system, greeting, voice, language })
+      .finally(() => (this.#making = undefined)));
+  }
+
   /** @param {string} state */
   #setState(state) {
     if (state !== this.#state) this.#events.emit("state", { state });
@@ -175,14 +194,14 @@ export class Conversation {
 
   /** @param {string} state */
   #stop(state) {
-    this.#run++;
+    this.#run.abort();
+    this.#run = new AbortController();
     this.#player.cancel();
     this.#player.output.want(false);
-    this.#closeMicrophone();
-    this.#closeMicrophone = () => {};
     this.#socket?.close();
     this.#socket = undefined;
     this.#keptFrames = [];
+    if (state !== "connecting") this.#keptText = [];
     this.#failures = 0;
     this.#setState(state);
   }
@@ -192,18 +211,12 @@ export class Conversation {
     this.#events.emit("error", { code, message });
   }
 
-  /** @param {number} run */
-  async #listen(run) {
-    try {
-      const close = await openMicrophone(
-        (frame) => run === this.#run && this.#hear(frame),
-        (error) => this.#report(error),
-      );
-      if (run === this.#run) this.#closeMicrophone = close;
-      else close();
-    } catch (error) {
-      this.#report(error);
-    }
+  /** @param {AbortSignal} run */
+  #listen(run) {
+    const report = (/** @type {Error} */ error) => this.#report(error);
+    // The user may never answer the browser's question.
+    const stopped = new Promise((resolve) => run.addEventListener("abort", resolve));
+    return Promise.race([openMicrophone((frame) => this.#hear(frame), report, run).catch(report), stopped]);
   }
 
   /** @param {Int16Array<ArrayBuffer>} frame */
@@ -216,45 +229,58 @@ export class Conversation {
     else void this.#reconnect();
   }
 
-  /** @param {number} run */
+  /** @param {AbortSignal} run */
   async #connect(run) {
     const { format, sample_rate } = await this.#player.negotiate(this.#options.format);
-    if (run !== this.#run) return;
+    if (run.aborted) return;
     const query = `format=${format}&sample_rate=${sample_rate}&input_rate=${CAPTURE_RATE}`;
     const socket = await this.#server.connect(`${this.#path}/live?${query}`, {
       message: (message) => this.#receive(message),
       audio: (bytes) => this.#player.audio(bytes),
       lost: (code) => (FINAL_CODES.includes(code) ? this.#stop("closed") : this.#reconnect()),
     });
-    if (run !== this.#run) return socket.close();
+    if (run.aborted) return socket.close();
     this.#socket = socket;
     this.#format = format;
     for (const kept of [...this.#keptText.splice(0), ...this.#keptFrames.splice(0)]) socket.send(kept);
   }
 
   async #reconnect() {
-    const run = this.#run;
-    const since = performance.now();
+    const run = this.#run.signal;
+    // A full or broken server accepts each socket and closes it, which is all one outage.
+    if (this.#failures === 0) this.#lostAt = performance.now();
+    if (this.#lostTooLong) {
+      const message = "The server keeps closing the connection. Call start() to try again.";
+      return this.#giveUp(failure("connection_lost", message));
+    }
     this.#socket?.close();
     this.#socket = undefined;
     // The server's history ends at the last `played` that it got, so nothing after that should be heard.
     this.#player.cancel();
     this.#setState("reconnecting");
-    while (run === this.#run && !this.#socket) {
+    while (!run.aborted && !this.#socket) {
       // The spread keeps all of a restarted server's clients from coming back at once.
       const wait = Math.max(this.#retryAfter, BACK_OFF[Math.min(this.#failures++, BACK_OFF.length - 1)]);
       await new Promise((resolve) => setTimeout(resolve, wait * (1 + Math.random() / 2)));
       try {
         // Unlike a socket, a request says why it was refused.
-        if (run === this.#run) await this.#server.request(this.#path);
+        if (!run.aborted) await this.#server.request(this.#path);
         await this.#connect(run);
       } catch (error) {
         const refused = [401, 403, 404].includes(/** @type {any} */ (error).status);
-        if (run !== this.#run || (!refused && performance.now() - since < GIVE_UP_AFTER)) continue;
-        this.#report(error);
-        this.#stop("closed");
+        if (!run.aborted && (refused || this.#lostTooLong)) this.#giveUp(error);
       }
     }
+  }
+
+  get #lostTooLong() {
+    return performance.now() - this.#lostAt >= GIVE_UP_AFTER;
+  }
+
+  /** @param {unknown} error */
+  #giveUp(error) {
+    this.#report(error);
+    this.#stop("closed");
   }
 
   /** @param {Message} message */
@@ -264,8 +290,10 @@ export class Conversation {
     if (type === "state") this.#enter(message.state);
     else if (type === "transcript") this.#events.emit("transcript", { text, final: message.final });
     else if (type === "error") this.#events.emit("error", errorOf(message));
-    else if (type === "started") this.#player.begin(message, this.#sourceOf(id));
-    else if (type === "reply") {
+    else if (type === "started") {
+      this.#turnBegun = false;
+      this.#player.begin(message, this.#sourceOf(id));
+    } else if (type === "reply") {
       this.#sourceOf(id).append(text);
       this.#events.emit("reply", { id, text });
     } else if (type === "latency") {
@@ -311,7 +339,7 @@ export class Conversation {
   /** A socket's format is fixed, so a slow link or a broken codec takes a new socket, between turns. */
   async #followFormat() {
     const { format } = await this.#player.negotiate(this.#options.format);
-    const quiet = this.#state === "listening" && this.#player.idle && !this.#cutIn;
+    const quiet = this.#state === "listening" && this.#player.idle && !this.#turnBegun;
     if (quiet && format !== this.#format) await this.#reconnect();
   }
 }

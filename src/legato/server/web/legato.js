@@ -4,8 +4,7 @@
  *     import { Speaker } from "http://127.0.0.1:8300/legato.js";
  *     const speaker = new Speaker();
  *     speaker.on("word", ({ text }) => console.log(text));
- *     for await (const token of reply) speaker.push(token);
- *     await speaker.end();
+ *     await speaker.say(reply); // a string, or an async iterable of tokens
  */
 
 export { Conversation } from "./conversation.js";

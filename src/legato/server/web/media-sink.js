@@ -37,6 +37,7 @@ export class MediaSink {
   #received = 0;
   #receivedAt = 0;
   #ended = false;
+  #endedEmpty = false;
   #wanted = false;
   #sounding = false;
   #pauseTimer = 0;
@@ -64,7 +65,7 @@ export class MediaSink {
   }
 
   get finished() {
-    return this.#element.ended || (this.#source.readyState === "ended" && this.#received === 0);
+    return this.#element.ended || this.#endedEmpty;
   }
 
   get reserve() {
@@ -118,6 +119,8 @@ export class MediaSink {
     if (!this.#buffer || this.#buffer.updating || this.#source.readyState !== "open") return;
     const bytes = this.#waiting.shift();
     if (bytes) this.#buffer.appendBuffer(bytes);
+    // The element would take the end of a stream that has no audio for a broken codec.
+    else if (this.#ended && this.#received === 0) this.#endedEmpty = true;
     else if (this.#ended) this.#source.endOfStream();
     this.#steer();
   }
@@ -139,7 +142,9 @@ export class MediaSink {
     // When nothing more comes, the writer is probably thinking, and the last word must not wait for that.
     const lastForNow = this.#source.readyState === "ended" || now - this.#receivedAt > NEARLY_DRY + target;
     const needed = lastForNow ? 0 : NEARLY_DRY + (this.#sounding ? 0 : target);
-    const sounding = this.#wanted && this.#received > 0 && this.reserve >= needed;
+    // Until the context may run, the browser would refuse to play the element too.
+    const allowed = this.#sounding || this.#output.running;
+    const sounding = this.#wanted && allowed && this.#received > 0 && this.reserve >= needed;
     if (sounding === this.#sounding) return;
     this.#sounding = sounding;
     if (this.#wanted && !sounding) this.underruns++;

@@ -13,9 +13,9 @@ const ADVICE = {
 /**
  * @param {(frame: Int16Array<ArrayBuffer>) => void} onFrame
  * @param {(error: Error & {code: string}) => void} onUnplugged
- * @returns {Promise<() => void>} closes the microphone
+ * @param {AbortSignal} signal closes the microphone, also while the browser is still asking for it
  */
-export async function openMicrophone(onFrame, onUnplugged) {
+export async function openMicrophone(onFrame, onUnplugged, signal) {
   if (!navigator.mediaDevices) {
     throw failure(
       "microphone_unavailable",
@@ -27,28 +27,33 @@ export async function openMicrophone(onFrame, onUnplugged) {
   const context = new AudioContext();
   /** @type {MediaStream | undefined} */
   let stream;
+  const stopTracks = () => stream?.getTracks().forEach((track) => track.stop());
   const close = () => {
-    stream?.getTracks().forEach((track) => track.stop());
+    signal.removeEventListener("abort", close);
+    stopTracks();
     if (navigator.audioSession) navigator.audioSession.type = "playback";
     void context.close();
   };
+  signal.addEventListener("abort", close);
   try {
     await context.audioWorklet.addModule(new URL("microphone-worklet.js", import.meta.url));
+    signal.throwIfAborted();
     stream = await navigator.mediaDevices.getUserMedia({
       audio: { channelCount: 1, echoCancellation: true, noiseSuppression: true, autoGainControl: true },
     });
+    signal.throwIfAborted();
     const worklet = new AudioWorkletNode(context, "legato-microphone", {
       channelCount: 1,
       channelCountMode: "explicit",
     });
-    worklet.port.onmessage = ({ data }) => onFrame(data);
+    worklet.port.onmessage = ({ data }) => signal.aborted || onFrame(data);
     // The worklet puts out silence. Some browsers run only the nodes that lead to the destination.
     context.createMediaStreamSource(stream).connect(worklet).connect(context.destination);
     stream.getTracks()[0].onended = () =>
       onUnplugged(failure("microphone_unavailable", ADVICE.NotFoundError));
-    void context.resume();
-    return close;
+    context.resume().catch(() => {});
   } catch (error) {
+    if (signal.aborted) return stopTracks();
     close();
     const { name, message } = /** @type {Error} */ (error);
     throw failure("microphone_unavailable", ADVICE[name] ?? `The microphone did not start: ${message}`);

@@ -52,16 +52,21 @@ export class Output {
     return currentTime - (outputLatency || 0) - (baseLatency || 0) / 2;
   }
 
+  /** Called inside a tap, this lets sound be played at any later time. */
+  unlock() {
+    // Without this, an iPhone's silent switch mutes Web Audio.
+    if (navigator.audioSession?.type === "auto") navigator.audioSession.type = "playback";
+    this.#resume();
+  }
+
   /**
-   * Says whether there is something to play. Called inside a tap, this also unlocks the sound.
+   * Says whether there is something to play.
    * @param {boolean} wanted
    */
   want(wanted) {
     this.#wanted = wanted;
     if (!wanted) return this.#setBlocked(false);
-    // Without this, an iPhone's silent switch mutes Web Audio.
-    if (navigator.audioSession?.type === "auto") navigator.audioSession.type = "playback";
-    this.#resume();
+    this.unlock();
     this.#watch();
   }
 
@@ -137,8 +142,7 @@ export class Output {
     processor.onaudioprocess = ({ outputBuffer, playbackTime }) => {
       const block = outputBuffer.getChannelData(0);
       if (shut) {
-        // The fade-out in this block was overtaken by the gate. Open again once it has gone by.
-        renderer.render(block.subarray(0, SCRIPT_BLOCK / 4), playbackTime);
+        // The gate opens again in this silent block, behind the last of the old sound.
         block.fill(0);
         gate.gain.setValueAtTime(1, Math.max(playbackTime, context.currentTime) + outputBuffer.duration / 2);
         shut = false;
@@ -151,6 +155,8 @@ export class Output {
       // Two blocks are already on their way, which is too long for a cancel.
       gate.gain.cancelScheduledValues(0).setTargetAtTime(0, context.currentTime, 0.002);
       shut = true;
+      // The gate has done the fade, so the buffer's own is used up before a new stream can follow it.
+      renderer.render(new Float32Array(SCRIPT_BLOCK), context.currentTime);
     };
   }
 }

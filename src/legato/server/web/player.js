@@ -218,8 +218,8 @@ export class Player {
     this.#broken.add(format);
     const message = `This browser could not decode ${format} (${error.message}). Another format is used from now on.`;
     this.#events.emit("error", { id, code: "decode_failed", message });
-    this.#owner.abandon(id);
     this.#finish(playback, "failed");
+    this.#owner.abandon(id);
   }
 
   #playNext() {

@@ -91,9 +91,15 @@ export class TalkView {
   async #sendTyped() {
     const input = find("#message", HTMLInputElement);
     const text = input.value.trim();
-    if (!text || !(this.#live || (await this.#start(false)))) return;
-    this.#conversation?.say(text);
+    if (!text) return;
+    // Emptied before the wait, so that a second Enter has nothing to send.
     input.value = "";
+    try {
+      if (this.#live || (await this.#start(false))) return this.#conversation?.say(text);
+    } catch (error) {
+      showProblem(/** @type {Error} */ (error).message);
+    }
+    input.value ||= text;
   }
 
   #applyMute() {

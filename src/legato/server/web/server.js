@@ -17,6 +17,9 @@ import { failure } from "./events.js";
  */
 
 const CONNECT_WITHIN = 10_000;
+/** What a header, and what a socket's subprotocol, can carry. */
+const FITS_HEADER = /^[ -~]*$/;
+const FITS_SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]*$/;
 
 export class Server {
   #base;
@@ -25,7 +28,9 @@ export class Server {
   /** @param {ServerOptions} options */
   constructor({ url = new URL(".", import.meta.url), token }) {
     this.#base = new URL(String(url).replace(/^ws/, "http").replace(/\/?$/, "/"), location.href);
-    this.#token = async () => (typeof token === "function" ? token() : token);
+    if (!/^https?:$/.test(this.#base.protocol))
+      throw new RangeError(`url must start with http:// or https://, which ${url} does not.`);
+    this.#token = token;
   }
 
   /**
@@ -34,7 +39,7 @@ export class Server {
    * @param {object} [body] makes it a POST
    */
   async request(path, body) {
-    const token = await this.#token();
+    const token = await this.#credential(FITS_HEADER);
     const response = await fetch(new URL(path, this.#base), {
       method: body ? "POST" : "GET",
       headers: {
@@ -47,10 +52,9 @@ export class Server {
     const answer = await response.json().catch(() => null);
     if (response.ok && answer) return answer;
     const { status } = response;
+    const foreign = `The answer from ${this.#base} (${status}) is not Legato's. Check the url option and any proxy.`;
     const { code, message } = answer?.error ?? {};
-    throw Object.assign(failure(code ?? "connection_failed", message ?? `The server answered ${status}.`), {
-      status,
-    });
+    throw Object.assign(failure(code ?? "connection_failed", message ?? foreign), { status });
   }
 
   /**
@@ -59,7 +63,7 @@ export class Server {
    * @returns {Promise<Socket>}
    */
   async connect(path, listener) {
-    const token = await this.#token();
+    const token = await this.#credential(FITS_SUBPROTOCOL);
     const address = new URL(path, this.#base).href.replace(/^http/, "ws");
     const socket = new WebSocket(address, token ? ["legato", `token.${token}`] : []);
     const timer = setTimeout(() => socket.close(), CONNECT_WITHIN);
@@ -69,11 +73,33 @@ export class Server {
     }).finally(() => clearTimeout(timer));
   }
 
+  /**
+   * The token, or "" for none. It is checked here because the browser's own complaint would quote it.
+   * @param {RegExp} fits
+   */
+  async #credential(fits) {
+    const source = this.#token;
+    let token;
+    try {
+      token = (typeof source === "function" ? await source() : source) ?? "";
+    } catch (error) {
+      throw failure(
+        "unauthorized",
+        `Could not get a token: ${error instanceof Error ? error.message : error}`,
+      );
+    }
+    if (typeof token === "string" && fits.test(token.trim())) return token.trim();
+    throw failure(
+      "unauthorized",
+      'The token is malformed. Pass only the "token" string from POST /v1/tokens.',
+    );
+  }
+
   #unreachable() {
     // A browser does not tell a page why a connection was refused.
     const advice =
       "Check that it is running, that it allows this page's origin, and the token if it has keys.";
-    return failure("connection_failed", `Could not connect to ${this.#base.origin}. ${advice}`);
+    return failure("connection_failed", `Could not connect to ${this.#base}. ${advice}`);
   }
 }
 

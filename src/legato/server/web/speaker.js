@@ -23,6 +23,14 @@ import { SourceText } from "./timeline.js";
 /** String indices in one message, well under the server's limit on its size. */
 const LONGEST_PIECE = 8192;
 
+/** @type {(value: any) => string} */
+const kindOf = (value) => value?.constructor?.name ?? String(value);
+
+/** @param {unknown} text */
+function checkText(text) {
+  if (typeof text !== "string") throw new TypeError(`Text must be a string, not ${kindOf(text)}.`);
+}
+
 /** One utterance: its text, and the messages that carry it. */
 class Utterance {
   source = new SourceText();
@@ -53,7 +61,6 @@ class Utterance {
    * @param {string} text
    */
   *pieces(text) {
-    if (typeof text !== "string") throw new TypeError(`Text must be a string, not ${typeof text}.`);
     for (let at = 0; at < text.length; at += LONGEST_PIECE) {
       const piece = this.#halfCharacter + text.slice(at, at + LONGEST_PIECE);
       this.#halfCharacter = /[\ud800-\udbff]$/.test(piece) ? piece.slice(-1) : "";
@@ -79,6 +86,8 @@ export class Speaker {
   #queue = [];
   /** The one that `push` adds to. @type {Utterance | undefined} */
   #open;
+  /** The open one was cancelled, which `end` has yet to say. */
+  #openCancelled = false;
   #count = 0;
 
   /** @param {ServerOptions & PlayerOptions & SpeechOptions} [options] */
@@ -111,10 +120,14 @@ export class Speaker {
 
   /**
    * Adds text to the open utterance, or opens one after those already under way.
+   * An empty string opens none, since that would hold up any `say`. Inside a tap it unlocks the sound.
    * @param {string} text
    */
   push(text) {
-    this.#write((this.#open ??= this.#enqueue({})), text);
+    checkText(text);
+    this.#openCancelled = false;
+    if (text) this.#write((this.#open ??= this.#enqueue({})), text);
+    else this.#player.output.unlock();
   }
 
   /** Speaks the text that is held back, without ending the utterance. */
@@ -128,8 +141,10 @@ export class Speaker {
    */
   async end() {
     const utterance = this.#open;
+    const cancelled = this.#openCancelled;
     this.#open = undefined;
-    if (!utterance) return "complete";
+    this.#openCancelled = false;
+    if (!utterance) return cancelled ? "cancelled" : "complete";
     this.#send(utterance, { type: "end" });
     return utterance.result;
   }
@@ -142,12 +157,15 @@ export class Speaker {
    * @returns {Promise<Reason>}
    */
   async say(text, options = {}) {
+    if (!(Symbol.iterator in Object(text) || Symbol.asyncIterator in Object(text)))
+      throw new TypeError(`Text must be a string or an iterable of strings, not ${kindOf(text)}.`);
     const utterance = this.#enqueue(options);
     const write = async () => {
       try {
         if (typeof text === "string") return this.#write(utterance, text);
         for await (const piece of text) {
           if (utterance.stage === "over") break;
+          checkText(piece);
           this.#write(utterance, piece);
         }
       } finally {
@@ -161,6 +179,7 @@ export class Speaker {
   /** Stops the sound now, and drops everything that was waiting to be spoken. */
   cancel() {
     const dropped = this.#queue.splice(0);
+    if (this.#open) this.#openCancelled = true;
     this.#open = undefined;
     this.#player.cancel();
     for (const utterance of dropped) {
@@ -179,7 +198,8 @@ export class Speaker {
   /** @param {SpeechOptions} options */
   #enqueue(options) {
     if (this.#player.output.closed) throw new Error("This Speaker is closed. Make a new one.");
-    const utterance = new Utterance(String(++this.#count), { ...this.#options, ...options });
+    const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value != null));
+    const utterance = new Utterance(String(++this.#count), { ...this.#options, ...given });
     this.#player.output.want(true);
     if (this.#queue.push(utterance) === 1) void this.#start(utterance);
     return utterance;
@@ -227,10 +247,11 @@ export class Speaker {
       for (const message of utterance.messages) this.#socket?.send(message);
     } catch (error) {
       if (utterance.stage === "over") return;
+      const { code, message } = /** @type {any} */ (error);
       this.#events.emit("error", {
         id,
-        code: "connection_failed",
-        message: /** @type {Error} */ (error).message,
+        code: typeof code === "string" ? code : "connection_failed",
+        message,
       });
       this.#finish(utterance, "failed");
     }
@@ -255,7 +276,8 @@ export class Speaker {
   #receive(message) {
     const utterance = this.#queue[0];
     // Anything else is about a cancelled utterance, or an idle socket that the server is closing.
-    if (!utterance || (message.id ?? utterance.id) !== utterance.id) return;
+    const isOurs = message.id === undefined ? message.code === "too_large" : message.id === utterance?.id;
+    if (!utterance || !isOurs) return;
     if (message.type === "error") this.#events.emit("error", errorOf(message));
     else if (message.type === "started") {
       utterance.stage = "started";

@@ -145,8 +145,10 @@ def onnx_session(
     providers: list[str | tuple[str, dict[str, str]]] = ["CPUExecutionProvider"]
     if device == "cuda":
         check_device(device)
-        # The default search would run again for every new length of input.
-        providers.insert(0, ("CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"}))
+        # The default search would run again for every new length of input. TF32 rounds too coarsely for
+        # Piper's Toom-Cook convolutions, which amplify rounding.
+        cuda = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+        providers.insert(0, ("CUDAExecutionProvider", cuda))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1

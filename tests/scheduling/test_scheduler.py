@@ -22,6 +22,18 @@ def test_newcomers_go_after_listeners_running_dry_and_before_all_others():
     assert drain(order, now=10) == ["nearly dry", "first newcomer", "second newcomer", "comfortable", "book"]
 
 
+@pytest.mark.parametrize(
+    ("reserves", "turn", "first"),
+    [([0.2], 0.005, "newcomer"), ([0.2], 0.02, 0.2), ([0.3], 0.02, "newcomer"), ([0.3] * 8, 0.02, 0.3)],
+)
+def test_slow_steps_and_a_long_queue_make_a_newcomer_wait_for_more_reserve(reserves, turn, first):
+    order = DeadlineOrder()
+    order.add("newcomer", 0, starting=True)
+    for reserve in reserves:
+        order.add(reserve, reserve)
+    assert order.pop(0, turn) == first
+
+
 @virtual
 async def test_steps_run_off_the_loop_in_deadline_order_and_a_cancelled_one_never_runs():
     scheduler, ran = Scheduler(1), []

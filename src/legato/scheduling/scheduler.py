@@ -12,6 +12,7 @@ T = TypeVar("T")
 #: A step cannot be pre-empted. One that has run this long gives up its place to a spare thread, so that
 #: an engine with long steps shares the cores with the others and does not block them.
 LONG_STEP_SECONDS = 0.1
+_LEARNING = 0.1
 
 
 class Scheduler:
@@ -23,6 +24,7 @@ class Scheduler:
         self._waiting: DeadlineOrder[tuple[Callable[[], Any], asyncio.Future[Any]]] = DeadlineOrder()
         self._started_at: dict[asyncio.Future[Any], float] = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._step_seconds = 0.0
 
     async def run(self, step: Callable[[], T], deadline: float, *, starting: bool = False) -> T:
         """Cancelling withdraws a waiting step; a running one ends by itself and its result is dropped."""
@@ -44,7 +46,7 @@ class Scheduler:
         loop = asyncio.get_running_loop()
         now = loop.time()
         while self._waiting and self._has_room(now):
-            step, result = self._waiting.pop(now)
+            step, result = self._waiting.pop(now, self._step_seconds / self.workers)
             if not result.cancelled():
                 self._start(loop, step, result)
         if self._waiting and not self._timer:
@@ -62,7 +64,8 @@ class Scheduler:
         self, loop: asyncio.AbstractEventLoop, step: Callable[[], Any], result: asyncio.Future[Any]
     ) -> None:
         def finish(running: asyncio.Future[Any]) -> None:
-            del self._started_at[running]
+            took = min(loop.time() - self._started_at.pop(running), LONG_STEP_SECONDS)
+            self._step_seconds += _LEARNING * (took - self._step_seconds)
             error = running.exception()
             if not result.cancelled():
                 result.set_exception(error) if error else result.set_result(running.result())

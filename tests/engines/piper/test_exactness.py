@@ -29,7 +29,7 @@ class Pair:
         files = stock_files(voice)
         folder = converted(files.model, Settings().data_dir)
         self.graphs = len(layout.encoder_files(folder))
-        self.encoder, self.decoder = Encoder(folder), Decoder(folder)
+        self.encoder, self.decoder = Encoder(folder), Decoder(folder, threads=2)
         self.scribe = Scribe(read_config(files.config), Settings().data_dir)
         model = onnx.load(files.model)
         noises = [node for node in model.graph.node if node.op_type == "RandomNormalLike"]
@@ -61,13 +61,14 @@ class Pair:
             0
         ].ravel()
 
-    def stream(self, track, steps, *, ahead=False):
+    def stream(self, track, steps, *, ahead=False, urgent_until=0):
         """The latents come only as they are needed, unless the decoder is to work ahead."""
         progress, pieces = self.decoder.start({}), []
         for until in itertools.accumulate(itertools.cycle(steps)):
             known = track if ahead else track[: until + self.decoder.lookahead]
             ended = len(known) == len(track)
-            progress, sound = self.decoder.decode(progress, known, ended=ended, until=until, ahead=ahead)
+            manner = {"ahead": ahead, "urgent": until <= urgent_until}
+            progress, sound = self.decoder.decode(progress, known, ended=ended, until=until, **manner)
             pieces.append(sound)
             if progress.finished:
                 return np.concatenate(pieces)
@@ -93,6 +94,12 @@ def test_any_step_sizes_give_the_one_piece_sound(pair):
     assert_same(reference, pair.stream(track, [1, 2, 17, 3, 1, 9]))
     assert_same(reference, pair.stream(track, [1000]))
     assert_same(reference, pair.stream(track, [8], ahead=True))
+
+
+def test_the_urgent_flow_hands_over_to_the_usual_one(pair, monkeypatch):
+    monkeypatch.setattr("legato.engines.piper.graph.idle_cores", lambda: 1)
+    track, reference = pair.latents_and_reference("Yes, that is it.")
+    assert_same(reference, pair.stream(track, [4, 8], urgent_until=12))
 
 
 @pytest.mark.parametrize(("text", "length_scale"), [("Oh", 1.0), ("", 0.01)])

@@ -161,3 +161,15 @@ def test_forks_and_returns_leave_no_seam(seed):
     assert forked
     assert snr(whole[: 100 * 256], np.concatenate(pieces)[: 100 * 256]) >= 80
     assert len(np.concatenate(pieces)) == len(whole)
+
+
+def test_leisurely_steps_run_flow_and_vocoder_in_turn_and_give_the_same_sound():
+    decoder = Decoder(converted(stock_files().model, Settings().data_dir))
+    latents = np.random.default_rng(0).standard_normal((320, decoder.channels), np.float32)
+    _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=320)
+    track, pieces = Track(decoder, {}), []
+    track.extend(latents, None)
+    while not track.finished:
+        pieces.append(track.next(Effort(45, 45, ahead=True, leisurely=True)))
+    assert [len(piece) > 0 for piece in pieces].count(False) == 2
+    assert snr(whole, np.concatenate(pieces)) >= 80

@@ -11,9 +11,8 @@ from legato.engines.piper.encoder import Floats
 from legato.engines.piper.graph import Graph, Tensors
 from legato.events import Samples
 
-_FLAGS = {flag: np.array([flag]) for flag in (False, True)}
 # The flow has most of the weights and little arithmetic, so it is cheapest in long steps.
-_FLOW_BATCH = 64
+_FLOW_BATCH, _FLOW_STOCK = 64, 192
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,10 +23,10 @@ class _StageState:
 
 
 class _Stage:
-    def __init__(self, path: Path, shape: layout.StageLayout, device: str, threads: int) -> None:
-        self._graph = Graph(path, device, threads)
+    def __init__(self, graph: Graph, shape: layout.StageLayout) -> None:
+        self._graph = graph
         self._silence = {
-            f"state{number}": np.zeros((1, 1, length, channels), np.float32)
+            f"state{number}": np.zeros((length, channels), np.float32)
             for number, (length, channels) in enumerate(shape.states)
         }
         #: Frames of input beyond those that it has put out. Its first step needs more, unless it is the last.
@@ -37,15 +36,10 @@ class _Stage:
         return _StageState({**self._silence, **speaker})
 
     def run(self, state: _StageState, frames: Floats, last: bool, urgent: bool) -> tuple[_StageState, Floats]:
-        inputs = {
-            **state.tensors,
-            "x": frames[None, None],
-            "first": _FLAGS[not state.fed],
-            "last": _FLAGS[last],
-        }
-        result, *states = self._graph.run(inputs, urgent=urgent)
+        step = np.array([len(frames), not state.fed, last, 1], np.int64)
+        result, *states = self._graph.run({**state.tensors, "x": frames, "step": step}, urgent=urgent)
         tensors = {**state.tensors, **dict(zip(self._silence, states, strict=True))}
-        return _StageState(tensors, state.fed + len(frames), last), result[0, 0]
+        return _StageState(tensors, state.fed + len(frames), last), result
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,8 +60,9 @@ class Progress:
 class Decoder:
     def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
         shapes = layout.Layout.read(folder)
-        self._flow = _Stage(folder / layout.FLOW, shapes.flow, device, threads)
-        self._vocoder = _Stage(folder / layout.VOCODER, shapes.vocoder, device, threads)
+        flow = Graph(folder / layout.FLOW, device, threads, folder / layout.URGENT_FLOW)
+        self._flow = _Stage(flow, shapes.flow)
+        self._vocoder = _Stage(Graph(folder / layout.VOCODER, device, threads), shapes.vocoder)
         self._no_features = np.zeros((0, shapes.vocoder.channels), np.float32)
         self.channels = shapes.flow.channels
         self.samples_per_frame = shapes.vocoder.rate
@@ -94,17 +89,32 @@ class Decoder:
         frames past `until`. An `urgent` step may use more than one core. One that works `ahead` saves
         later ones time.
         """
-        flow, vocoder, features = progress.flow, progress.vocoder, progress.features
-        wanted = until + self._vocoder.lookahead - vocoder.fed
+        wanted = self._wanted(progress, until)
         if wanted <= 0 or progress.finished:
             return progress, np.zeros(0, np.float32)
-        if len(features) < wanted and not flow.finished:
-            end = max(until + self.lookahead, flow.fed + _FLOW_BATCH if ahead else 0)
-            flow, made = self._flow.run(flow, latents[flow.fed : end], ended and end >= len(latents), urgent)
-            features = np.concatenate([features, made])
+        if self.needs_flow(progress, until):
+            end = max(until + self.lookahead, progress.flow.fed + _FLOW_BATCH if ahead else 0)
+            progress = self._run_flow(progress, latents, ended, end, urgent)
+        flow, features = progress.flow, progress.features
         last = flow.finished and wanted >= len(features)
-        vocoder, sound = self._vocoder.run(vocoder, features[:wanted], last, urgent)
-        samples = progress.samples + len(sound)
-        return replace(
-            progress, flow=flow, vocoder=vocoder, features=features[wanted:], samples=samples
-        ), sound[:, 0]
+        vocoder, sound = self._vocoder.run(progress.vocoder, features[:wanted], last, urgent)
+        return Progress(flow, vocoder, features[wanted:], progress.samples + len(sound)), sound[:, 0]
+
+    def needs_flow(self, progress: Progress, until: int) -> bool:
+        return len(progress.features) < self._wanted(progress, until) and not progress.flow.finished
+
+    def stock_up(self, progress: Progress, latents: Floats, *, ended: bool) -> Progress:
+        """A long step of the flow alone. The latents must reach as far as for `decode`."""
+        left = len(latents) - progress.flow.fed
+        # Even shares, since a short last step would cost nearly as much as a long one.
+        share = math.ceil(left / max(1, round(left / _FLOW_STOCK)))
+        return self._run_flow(progress, latents, ended, progress.flow.fed + share, urgent=False)
+
+    def _wanted(self, progress: Progress, until: int) -> int:
+        """The frames that the vocoder must take to give sound up to this one."""
+        return until + self._vocoder.lookahead - progress.vocoder.fed
+
+    def _run_flow(self, progress: Progress, latents: Floats, ended: bool, end: int, urgent: bool) -> Progress:
+        frames, last = latents[progress.flow.fed : end], ended and end >= len(latents)
+        flow, made = self._flow.run(progress.flow, frames, last, urgent)
+        return replace(progress, flow=flow, features=np.concatenate([progress.features, made]))

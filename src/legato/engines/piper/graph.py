@@ -16,13 +16,16 @@ _CORES = os.cpu_count() or 1
 
 
 class Graph:
-    """A session's threads are fixed, so this holds two, at the price of a second copy of the weights."""
+    """A session's threads are fixed, so this holds two, at the price of a second copy of the weights.
 
-    def __init__(self, path: Path, device: str, threads: int) -> None:
+    The one for more cores may be of another graph, `urgent_path`, with the same inputs and outputs.
+    """
+
+    def __init__(self, path: Path, device: str, threads: int, urgent_path: Path | None = None) -> None:
         self._threads = threads if device == "cpu" else 1
         self._narrow = self._wide = models.onnx_session(path, device=device, arena=True)
         if self._threads > 1:
-            self._wide = models.onnx_session(path, threads=threads, arena=True, spin=True)
+            self._wide = models.onnx_session(urgent_path or path, threads=threads, arena=True, spin=True)
         self.inputs: list[str] = [value.name for value in self._narrow.get_inputs()]
         self.outputs: list[str] = [value.name for value in self._narrow.get_outputs()]
 

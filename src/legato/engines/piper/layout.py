@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 #: Part of the folder's name. Raise it with any change to what is derived.
-VERSION = 2
+VERSION = 3
 
 ENCODER = "encoder{}.onnx"
 FLOW = "flow.onnx"
+#: The same flow, in the form that is faster for a first step.
+URGENT_FLOW = "flow_urgent.onnx"
 VOCODER = "vocoder.onnx"
 SPEAKER = "speaker.onnx"
 #: In place of all the others: why the voice could not be taken apart.
@@ -30,7 +32,7 @@ class StageLayout:
     rate: int
     delay: int
     flops_per_frame: int
-    #: The length and the width of each state before the first step.
+    #: The length and the width of each state. All start as zeros.
     states: list[tuple[int, int]]
 
 

@@ -20,11 +20,15 @@ HORIZON = 400
 #: The fewest: all but their last word just cover the decoder's look-ahead.
 _FIRST_HORIZON = 14
 
-# About 25 ms of one AVX2 core.
+# About 15 ms of one AVX2 core.
 _FLOPS_PER_STEP = 1.6e9
 _SMALLEST_STEP, _LARGEST_STEP = 8, 32
+# With this reserve, flow and vocoder take turns, and the vocoder's steps are longer, which is cheaper.
+_LEISURE_RESERVE, _LEISURE_STRETCH = 0.5, 1.7
 # 46 ms of sound covers the second step if that starts at once. Otherwise it may wait behind several others.
-_FIRST_STEP, _FIRST_STEP_WHEN_BUSY = 4, 12
+_FIRST_STEP, _FIRST_STEP_WHEN_BUSY, _FIRST_STEP_IN_A_CROWD = 4, 12, 22
+# On a slow machine it does not: the second step takes up to this many times as long as the first.
+_SECOND_STEP_RATIO = 3
 _CHARACTERS_PER_SECOND = 15
 _HAN = regex.compile(r"\p{Han}")
 _WORD = regex.compile(r"\p{Han}|[^\s\p{Han}]*[\p{L}\p{N}][^\s\p{Han}]*")
@@ -43,6 +47,10 @@ class Situation:
     #: Whether the next step may have to wait for other work.
     busy: bool = False
     now: float = 0.0
+    #: Whether there is more of that work than a small machine has cores.
+    crowded: bool = False
+    #: What a first step has lately taken on an idle machine.
+    first_step_seconds: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,19 +109,30 @@ class Pacer:
         least = 24 if self._heavy else 10
         return min(max(7 * (token_gap or 0) * _CHARACTERS_PER_SECOND * self._speed, least), 48)
 
+    def _first_frames(self, at: Situation) -> int:
+        """Enough sound to last until the second step has made more."""
+        if at.crowded:
+            return _FIRST_STEP_IN_A_CROWD
+        if at.busy or self._heavy:
+            return _FIRST_STEP_WHEN_BUSY
+        covering = round(_SECOND_STEP_RATIO * at.first_step_seconds * self._frames_per_second)
+        return min(max(covering, _FIRST_STEP), _FIRST_STEP_WHEN_BUSY)
+
     def _step(self, reading: Reading, at: Situation, *, last_resort: bool = False) -> Step:
         # Rounding may differ with a step's size and threads, so for a seed neither depends on timing.
         repeatable = self._seeded and not at.hurried
         reserve = (reading.seconds or None) if repeatable else at.reserve
         if reserve is None:
-            frames = _FIRST_STEP_WHEN_BUSY if at.busy or repeatable or self._heavy else _FIRST_STEP
+            frames = _FIRST_STEP_WHEN_BUSY if repeatable else self._first_frames(at)
         else:
             frames = max(int(reserve * self._frames_per_second), _SMALLEST_STEP)
         reserve = reserve or 0.0
         # After the first step, the other core is better left to carry that sound to the listener.
         urgent = reserve < (LOW_RESERVE if self._heavy else 0.02) and not repeatable
-        effort = Effort(min(frames, self._limit), self._limit, urgent, ahead=reserve >= LAST_RESERVE)
-        # The encoder's time must fit into the reserve: about 0.2 ms for each character.
+        leisurely = reserve >= _LEISURE_RESERVE
+        limit = int(self._limit * _LEISURE_STRETCH) if leisurely else self._limit
+        effort = Effort(min(frames, limit), limit, urgent, reserve >= LAST_RESERVE, leisurely)
+        # The encoder's time must fit into the reserve: 0.2 to 0.5 ms for each character.
         head_start = at.awaited and not repeatable
-        horizon = min(int(_FIRST_HORIZON + 800 * max(reserve, 0)), HORIZON) if head_start else HORIZON
+        horizon = min(int(_FIRST_HORIZON + 500 * max(reserve, 0)), HORIZON) if head_start else HORIZON
         return Step(at.text, at.closed, effort, horizon, last_resort)

@@ -95,6 +95,8 @@ class Reading:
         track = self._track
         if track is None:
             return outputs + self._without_sound(step)
+        if opening and step.effort.leisurely:
+            return outputs
         sound = self._open(track, step.effort) if opening else track.next(step.effort)
         if len(sound):
             outputs.append(Sound(soft_limit(sound * self._gain), self._parts.config.sample_rate))

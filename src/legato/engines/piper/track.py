@@ -30,6 +30,8 @@ class Effort:
     urgent: bool = False
     #: There is time to do work that later steps would do less cheaply.
     ahead: bool = False
+    #: There is time even for a step that gives no sound. Long work is then split, to hold up nobody else.
+    leisurely: bool = False
 
 
 class Track:
@@ -76,11 +78,14 @@ class Track:
             self._with_guess = np.concatenate([self._latents, guess, filler])
 
     def next(self, effort: Effort) -> Samples:
-        """The next sound. There may be none yet, if the step went on catching up."""
+        """The next sound. There may be none yet, if the step went on catching up or on working ahead."""
         goal = min(self.samples_given // self._hop + effort.frames, self.frames)
         reach = self.frames if self.ended else self.frames - self._decoder.lookahead
         behind = reach - self._true.samples // self._hop
         if self._fork is None and (reach >= goal or behind >= effort.limit):
+            if effort.leisurely and self._decoder.needs_flow(self._true, min(goal, reach)):
+                self._true = self._decoder.stock_up(self._true, self._latents, ended=self.ended)
+                return _NO_SOUND
             self._true, sound = self._decode(self._true, self._latents, min(goal, reach), effort)
             return self._give(sound, self._true.samples, self._true.samples)
         # One frame more, to blend from.

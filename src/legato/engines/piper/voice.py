@@ -42,6 +42,8 @@ class StreamingVoice:
         self._speakers: dict[int, tuple[Tensors, float]] = {}
         #: How many are under way, over all listeners.
         self._sentences = 0
+        # That of a slow machine, until this one has been measured.
+        self._first_step_seconds = 0.05
 
     def warm(self, speaker: int) -> None:
         """Say a sample, and set the speaker's gain by it. A stream cannot be scaled by its own peak."""
@@ -70,9 +72,14 @@ class StreamingVoice:
                 if isinstance(step, Wait):
                     await feed.changed(step.timeout)
                     continue
-                for output in await feed.run(functools.partial(reading.advance, step)):
+                outputs = await feed.run(functools.partial(reading.advance, step))
+                opened_alone = situation.reserve is None and not situation.busy and reading.seconds
+                if opened_alone and step.effort.urgent:
+                    took = asyncio.get_running_loop().time() - situation.now
+                    self._first_step_seconds = (took + self._first_step_seconds) / 2
+                for output in outputs:
                     yield output
-                if situation.reserve is None and not situation.busy and reading.seconds:
+                if opened_alone:
                     await asyncio.sleep(_DELIVERY_SECONDS)
         finally:
             self._sentences -= 1
@@ -81,7 +88,19 @@ class StreamingVoice:
         reserve, now = feed.reserve(), asyncio.get_running_loop().time()
         busy = reserve is None and (self._sentences > 1 or idle_cores() < 0)
         text, gap = feed.phrase.text, feed.token_gap()
-        return Situation(text, feed.closed, feed.hurried, feed.awaited, reserve, gap, busy, now)
+        crowded = self._sentences > 2
+        return Situation(
+            text,
+            feed.closed,
+            feed.hurried,
+            feed.awaited,
+            reserve,
+            gap,
+            busy,
+            now,
+            crowded,
+            self._first_step_seconds,
+        )
 
     def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[Output]:
         reading, pacer = self._begin(phrase, vectors, gain)

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 END = np.iinfo(np.int64).max
-FLOAT, INT, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
+FLOAT, INT = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,9 +65,13 @@ class Builder:
 
     def ops(self, count: int, kind: str, *operands: object, **attributes: Any) -> list[Value]:
         results = [Value(self, f"{kind}{next(self._numbers)}") for _ in range(count)]
+        self.define(results, kind, *operands, **attributes)
+        return results
+
+    def define(self, results: Sequence[Value], kind: str, *operands: object, **attributes: Any) -> None:
+        """Add the node that makes these values. They may be in use already: onnxruntime sorts the nodes."""
         inputs = [self._name(operand) for operand in operands]
         self._nodes.append(helper.make_node(kind, inputs, [result.name for result in results], **attributes))
-        return results
 
     def model(self, outputs: Mapping[str, Value]) -> onnx.ModelProto:
         """The graph with these outputs, all of them floats."""

@@ -9,6 +9,7 @@ import onnx
 from legato import models
 from legato.engines.piper import layout
 from legato.engines.piper.convert import Unsupported
+from legato.engines.piper.convert.chain import Signal, read_chain
 from legato.engines.piper.convert.encoder import rebuild_encoder
 from legato.engines.piper.convert.source import Array, Source, renamed
 from legato.engines.piper.convert.streaming import make_stateful
@@ -49,11 +50,7 @@ def _derive(source: Source, folder: Path) -> None:
     ]
     probe = _run_original(source, [*landmarks, *outside])
 
-    flow, flow_layout = make_stateful(source, source.latent, source.features, probe, speaker_inputs)
-    vocoder, vocoder_layout = make_stateful(source, source.features, source.sound, probe, speaker_inputs)
-    onnx.save(flow, folder / layout.FLOW)
-    onnx.save(vocoder, folder / layout.VOCODER)
-    layout.Layout(flow_layout, vocoder_layout).write(folder)
+    _write_decoder(source, folder, probe, speaker_inputs)
     _check_decoder(source, folder, probe)
 
     try:
@@ -68,6 +65,20 @@ def _derive(source: Source, folder: Path) -> None:
         names = {"means": source.means, "log_spreads": source.log_spreads, "durations": source.durations}
         onnx.save(renamed(source.extract(list(names.values())), names), folder / layout.ENCODER.format("00"))
         _check_encoder(source, folder, probe)
+
+
+def _write_decoder(
+    source: Source, folder: Path, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
+) -> None:
+    def write(name: str, chain: Signal, *, direct: bool = False) -> layout.StageLayout:
+        model, shape = make_stateful(chain, direct=direct)
+        onnx.save(model, folder / name)
+        return shape
+
+    flow = read_chain(source, source.latent, source.features, probe, speaker_inputs)
+    vocoder = read_chain(source, source.features, source.sound, probe, speaker_inputs)
+    write(layout.URGENT_FLOW, flow, direct=True)
+    layout.Layout(write(layout.FLOW, flow), write(layout.VOCODER, vocoder)).write(folder)
 
 
 def _write_speaker_graph(source: Source, folder: Path) -> dict[str, str]:

@@ -1,198 +1,164 @@
-"""Rewrites a chain of convolutions so that it carries its state from one piece of input to the next.
+"""Writes a chain of convolutions as a graph that carries its state from one piece of input to the next.
 
-Each convolution keeps the input that it has not used up (at first, its left padding) and runs unpadded.
-It lags by its right padding, which it gets with the last piece. Where two branches meet, the earlier one
-waits in a queue. Nothing is computed twice, and the result is that of the whole input at once.
+Each signal is made at a fixed delay behind the input, as late as its readers allow. The first step is
+shorter by that delay, and the last one longer. A signal that is read by a convolution, or at a later delay,
+keeps one history for all its readers. The result is that of the whole input at once.
 
-Signals are laid out as [1, 1, time, channels]: joining and cutting in time are then plain copies, and
-onnxruntime turns Transpose, Conv, Transpose into its fastest kernel.
+Signals are laid out as [time, channels], so that joining and cutting in time are plain copies.
 """
 
 import functools
+import graphlib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import NodeProto
 
-from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.builder import BOOL, END, Builder, Value
-from legato.engines.piper.convert.source import Array, Source, attributes
+from legato.engines.piper.convert import kernels
+from legato.engines.piper.convert.builder import Builder, Value
+from legato.engines.piper.convert.chain import Convolution, Operation, Signal, SpeakerVector
+from legato.engines.piper.convert.positions import FIRST, FRAMES, LAST, ONE, Positions
+from legato.engines.piper.convert.source import Array
 from legato.engines.piper.layout import StageLayout
-
-_TIME, _CHANNELS = 2, 3
-_POINTWISE = {"LeakyRelu", "Relu", "Tanh", "Sigmoid", "Neg", "Exp"}
-_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
-_RELABELLING = {"Identity", "Cast", "Unsqueeze", "Squeeze", "Reshape"}
 
 
 @dataclass(frozen=True, slots=True)
-class _Signal:
-    value: Value
-    channels: int
-    #: Samples for each frame of input.
-    rate: int = 1
-    #: How many of its own samples it lags the input by.
-    delay: int = 0
+class _History:
+    """The last `kept` rows of the steps before (at first, zeros), then this step's rows, then zeros."""
+
+    rows: Value
+    kept: int
+    #: Where this step's rows end.
+    end: Array
 
 
-def make_stateful(
-    source: Source, start: str, end: str, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
-) -> tuple[onnx.ModelProto, StageLayout]:
-    """`probe` has, from one run, the value of `start` and of all that the chain takes from elsewhere."""
-    return _Rewriter(start, probe, speaker_inputs).rewrite(source.between(start, end), end)
+def make_stateful(result: Signal, *, direct: bool = False) -> tuple[onnx.ModelProto, StageLayout]:
+    """The states are the same with `direct` convolution and without, so either graph can take any step."""
+    return _Writer(result, direct).write()
 
 
-class _Rewriter:
-    def __init__(self, start: str, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]) -> None:
-        self._graph = graph = Builder()
-        self._probe = probe
-        self._speaker_inputs = speaker_inputs
-        _, self._channels, self._probed_frames = probe[start].shape
-        self._signals = {start: _Signal(graph.input("x", [1, 1, None, self._channels]), self._channels)}
-        self._flags = {name: graph.input(name, [1], BOOL) for name in ("first", "last")}
+class _Writer:
+    def __init__(self, result: Signal, direct: bool) -> None:
+        self._graph = Builder()
+        self._direct = direct
+        self._positions = Positions(self._graph)
+        self._readers = _readers(result)
+        #: Sources come before their readers, so the input is first and the result last.
+        self._signals = [*graphlib.TopologicalSorter(self._readers).static_order()][::-1]
+        self._delays = {result: result.delay}
+        for signal in self._signals[-2::-1]:
+            self._delays[signal] = min(self._latest(signal, reader) for reader in self._readers[signal])
+        self._values: dict[Signal, Value] = {}
         self._states: list[tuple[int, int]] = []
         self._next_states: dict[str, Value] = {}
-        self._flops = 0
-        self._when = functools.cache(self._choose)
-        self._right_padding = functools.cache(self._zeros_when_last)
+        self._history = functools.cache(self._remember)
+        self._activated = functools.cache(self._activate)
 
-    def rewrite(self, nodes: list[NodeProto], end: str) -> tuple[onnx.ModelProto, StageLayout]:
-        for node in nodes:
-            self._signals.update(zip(node.output, self._translate(node), strict=True))
-        result = self._signals[end]
-        layout = StageLayout(self._channels, result.rate, result.delay, self._flops, self._states)
-        return self._graph.model({"y": result.value, **self._next_states}), layout
+    def write(self) -> tuple[onnx.ModelProto, StageLayout]:
+        for signal in self._signals:
+            self._values[signal] = self._make(signal)
+        self._positions.write()
+        start, result = self._signals[0], self._signals[-1]
+        flops = sum(map(_flops, self._signals))
+        layout = StageLayout(start.channels, result.rate, result.delay, flops, self._states)
+        return self._graph.model({"y": self._values[result], **self._next_states}), layout
 
-    def _translate(self, node: NodeProto) -> list[_Signal]:
-        kind = node.op_type
-        if kind in _NEUTRAL:
-            return [self._arithmetic(node)]
-        signal = self._signals.get(node.input[0])
-        if signal is None:
-            raise Unsupported(f"the sound is not the first input of a {kind} node")
-        if kind in _RELABELLING:
-            return [signal]
-        if kind in _POINTWISE:
-            return [replace(signal, value=signal.value.op(kind, **attributes(node)))]
-        if kind in ("Conv", "ConvTranspose"):
-            return [self._convolution(node, signal)]
-        if kind == "Slice":
-            return [self._slice(node, signal)]
-        if kind == "Split" and attributes(node).get("axis") == 1:
-            size = signal.channels // len(node.output)
-            starts = range(0, signal.channels, size)
-            return [
-                replace(signal, value=signal.value.cut(_CHANNELS, n, n + size), channels=size) for n in starts
-            ]
-        if kind == "Concat" and attributes(node)["axis"] == 1:
-            parts = self._align([self._signals[name] for name in node.input])
-            value = self._graph.op("Concat", *(part.value for part in parts), axis=_CHANNELS)
-            return [replace(parts[0], value=value, channels=sum(part.channels for part in parts))]
-        raise Unsupported(f"a {kind} node in the decoder")
+    def _latest(self, source: Signal, reader: Signal) -> int:
+        """The largest delay of the source at which the reader has what it needs."""
+        if isinstance(reader, Convolution):
+            return source.delay + (self._delays[reader] - reader.delay) // reader.stride
+        return self._delays[reader]
 
-    def _arithmetic(self, node: NodeProto) -> _Signal:
-        kind = node.op_type
-        if all(name in self._signals for name in node.input):
-            left, right = self._align([self._signals[name] for name in node.input])
-            return replace(left, value=left.value.op(kind, right.value))
-        name, other = node.input if node.input[0] in self._signals else node.input[::-1]
-        if name != node.input[0] and kind in ("Sub", "Div"):
-            raise Unsupported(f"the sound is the second input of a {kind} node")
-        signal, operand = self._signals[name], self._probe[other]
-        if other in self._speaker_inputs:
-            vector = self._graph.input(self._speaker_inputs[other], [operand.size])
-            return replace(signal, value=signal.value.op(kind, vector))
-        # For one sentence at a time, masks are all ones.
-        if (operand == _NEUTRAL[kind]).all():
-            return signal
-        columns = np.atleast_1d(operand)
-        if (columns != columns[..., :1]).any():
-            raise Unsupported("the decoder has a second input that changes with time")
-        return replace(signal, value=signal.value.op(kind, columns[..., 0].reshape(-1)))
+    def _lag(self, source: Signal, reader: Signal) -> int:
+        """How far the reader is made behind its source, in the reader's samples."""
+        return self._delays[reader] - self._delays[source] * reader.rate // source.rate
 
-    def _slice(self, node: NodeProto, signal: _Signal) -> _Signal:
-        start, end, axis, step = [*(int(self._probe[name].item()) for name in node.input[1:]), 1][:4]
-        size = (1, signal.channels, self._probed_frames * signal.rate)[axis]
-        kept = range(size)[start:end:step]
-        if kept == range(size):
-            return signal
-        if axis % 3 != 1:
-            raise Unsupported("the decoder cuts its signal in time")
-        return replace(signal, value=signal.value.cut(_CHANNELS, start, end, step), channels=len(kept))
+    def _make(self, signal: Signal) -> Value:
+        if isinstance(signal, Convolution):
+            return self._convolve(signal)
+        if not isinstance(signal, Operation):
+            return self._graph.input("x", [None, signal.channels])
+        sources = [self._delayed(source, self._lag(source, signal)) for source in signal.sources]
+        operands = [
+            self._graph.input(each.name, [each.size]) if isinstance(each, SpeakerVector) else each
+            for each in signal.operands
+        ]
+        return self._graph.op(signal.kind, *sources, *operands, **signal.attributes)
 
-    def _convolution(self, node: NodeProto, signal: _Signal) -> _Signal:
-        given = attributes(node)
-        weight = self._probe[node.input[1]]
-        bias = self._probe[node.input[2]] if len(node.input) > 2 else None
-        (stride,), (dilation,) = given.get("strides", [1]), given.get("dilations", [1])
-        left, right = given.get("pads", [0, 0])
-        reach = (weight.shape[2] - 1) * dilation
-        if given.get("group", 1) == 1 and node.op_type == "Conv" and (stride, left + right) == (1, reach):
-            value = self._convolve(signal, weight, bias, dilation, (left, right))
-            return _Signal(value, len(weight), signal.rate, signal.delay + right)
-        if (
-            given.get("group", 1) == 1
-            and node.op_type != "Conv"
-            and (dilation, left + right) == (1, reach + 1 - stride)
-        ):
-            return self._upsample(signal, weight, bias, stride, left)
-        raise Unsupported(f"a {node.op_type} node with unusual groups, strides or padding")
+    def _delayed(self, signal: Signal, lag: int) -> Value:
+        if not lag:
+            return self._values[signal]
+        history, at = self._history(signal), self._positions.at
+        start, end = history.kept * ONE - lag * (ONE - FIRST), history.end - lag * (ONE - LAST)
+        return history.rows.cut(0, at(start), at(end))
 
-    def _upsample(
-        self, signal: _Signal, weight: Array, bias: Array | None, stride: int, crop: int
-    ) -> _Signal:
-        """A transposed convolution is a short plain one that makes `stride` samples at once."""
-        inputs, channels, width = weight.shape
-        taps = math.ceil(width / stride)
-        padded = np.pad(weight, [(0, 0), (0, 0), (0, taps * stride - width)])
-        phases = padded.reshape(inputs, channels, taps, stride)[:, :, ::-1].transpose(3, 1, 0, 2)
-        biases = None if bias is None else np.tile(bias, stride)
-        value = self._convolve(signal, phases.reshape(-1, inputs, taps), biases, 1, (taps - 1, taps - 1))
-        surplus = (taps - 1) * stride - crop
-        value = value.reshape(1, 1, -1, channels)
-        value = value.cut(_TIME, self._when("first", crop, 0), self._when("last", -surplus or END, END))
-        return _Signal(value, channels, signal.rate * stride, signal.delay * stride + crop)
+    def _convolve(self, layer: Convolution) -> Value:
+        (source,), at = layer.sources, self._positions.at
+        history, lag = self._history(source), self._lag(source, layer)
+        rows = self._activated(source, layer.slope)
+        # The samples that are wanted, of those that the unpadded convolution of the history has.
+        at_first = history.kept * layer.stride - layer.lead
+        later = at_first - lag
+        start = at_first * FIRST + later * (ONE - FIRST)
+        end = history.end * layer.stride - layer.lead * ONE - lag * (ONE - LAST)
+        if len(layer.weight) == 1:
+            return kernels.convolve_to_one(layer, rows).cut(0, at(start), at(end))
+        if self._direct and layer.stride == 1:
+            return kernels.convolve_directly(layer, rows, at(start), at(end))
+        # The kernel works in groups of rows, each of which gives this many samples.
+        size = layer.dilation * layer.stride
+        group = at_first // size * FIRST + later // size * (ONE - FIRST)
+        samples = kernels.convolve(layer, rows, at(group), at(end + (size - 1) * ONE, over=size))
+        return samples.cut(0, at(start - group * size), at(end - group * size))
 
-    def _convolve(
-        self, signal: _Signal, weight: Array, bias: Array | None, dilation: int, padding: tuple[int, int]
-    ) -> Value:
-        self._flops += 2 * weight.size * signal.rate
-        if weight.shape[2] == 1:
-            product = signal.value @ weight[:, :, 0].T
-            return product if bias is None else product + bias
-        left, right = padding
-        ending = self._right_padding(right, signal.channels)
-        window = self._remember(signal, left, (weight.shape[2] - 1) * dilation, ending)
-        parameters = [weight[:, :, None]] if bias is None else [weight[:, :, None], bias]
-        planes = window.transpose(0, 3, 1, 2).op("Conv", *parameters, dilations=[1, dilation])
-        return planes.transpose(0, 2, 3, 1)
+    def _activate(self, signal: Signal, slope: float | None) -> Value:
+        rows = self._history(signal).rows
+        return rows if slope is None else rows.op("LeakyRelu", alpha=slope)
 
-    def _align(self, signals: list[_Signal]) -> list[_Signal]:
-        if len({signal.rate for signal in signals}) > 1:
-            raise Unsupported("signals of different rates meet")
-        delay = max(signal.delay for signal in signals)
-        return [signal if signal.delay == delay else self._delayed(signal, delay) for signal in signals]
-
-    def _delayed(self, signal: _Signal, delay: int) -> _Signal:
-        lag = delay - signal.delay
-        queue = self._remember(signal, 0, lag)
-        return replace(signal, value=queue.cut(_TIME, 0, self._when("last", END, -lag)), delay=delay)
-
-    def _remember(self, signal: _Signal, zeros: int, keep: int, *ending: Value) -> Value:
-        """The signal after its last `keep` samples of the step before, or at first after `zeros`."""
+    def _remember(self, signal: Signal) -> _History:
+        layers = [reader for reader in self._readers[signal] if isinstance(reader, Convolution)]
+        kept = max(
+            [self._lag(signal, reader) for reader in self._readers[signal] if reader not in layers]
+            + [math.ceil((self._lag(signal, layer) + layer.lead) / layer.stride) for layer in layers]
+        )
+        length, at = signal.rate * FRAMES + self._delays[signal] * (LAST - FIRST), self._positions.at
+        end = kept * ONE + length
         name = f"state{len(self._states)}"
-        self._states.append((zeros, signal.channels))
-        state = self._graph.input(name, [1, 1, None, signal.channels])
-        joined = state.op("Concat", signal.value, *ending, axis=_TIME)
-        self._next_states[f"next_{name}"] = joined.cut(_TIME, -keep)
-        return joined
+        self._states.append((kept, signal.channels))
+        state = self._graph.input(name, [kept, signal.channels])
+        ending = [self._zeros_after(end, signal.channels, layers)] if layers else []
+        rows = state.op("Concat", self._values[signal], *ending, axis=0)
+        self._next_states[f"next_{name}"] = rows.cut(0, at(length), at(end))
+        return _History(rows, kept, end)
 
-    def _choose(self, flag: str, then: int, otherwise: int) -> Value:
-        return self._flags[flag].op("Where", [then], [otherwise])
+    def _zeros_after(self, end: Array, channels: int, layers: list[Convolution]) -> Value | Array:
+        """The padding at a sentence's end, and enough more to fill each layer's last tile and group."""
+        least = max((layer.width - 1) * layer.dilation + kernels.overrun(layer) for layer in layers)
+        group = math.lcm(*(layer.dilation for layer in layers))
+        zeros = np.zeros((group * (math.ceil(least / group) + 1), channels), np.float32)
+        if group == 1:
+            return zeros
+        return self._graph.op("Slice", zeros, self._positions.at(end, modulo=group), [len(zeros)])
 
-    def _zeros_when_last(self, length: int, channels: int) -> Value:
-        zeros = np.zeros((1, 1, length, channels))
-        return self._graph.op("Slice", zeros, [0], self._when("last", length, 0), [_TIME])
+
+def _readers(result: Signal) -> dict[Signal, list[Signal]]:
+    """For each signal that the result is made from."""
+    readers: dict[Signal, list[Signal]] = {result: []}
+    waiting = [result]
+    while waiting:
+        reader = waiting.pop()
+        for source in reader.sources:
+            if source not in readers:
+                waiting.append(source)
+            readers.setdefault(source, []).append(reader)
+    return readers
+
+
+def _flops(signal: Signal) -> int:
+    """For each frame, counted as for direct convolution."""
+    if isinstance(signal, Convolution):
+        return 2 * signal.weight.size * signal.sources[0].rate
+    if isinstance(signal, Operation) and signal.kind == "Gemm":
+        return 2 * signal.channels * signal.sources[0].channels * signal.rate
+    return 0

@@ -1,6 +1,7 @@
 """Hundreds of paced streams from a stand-in provider, and the count at which that breaks.
 
-Server, provider and listeners are three processes on one machine and one clock. Speech settings are the
+Server, provider and listeners are three processes on one machine and one clock. The server has a core to
+itself, as it would with its clients elsewhere; the other two share the rest. Speech settings are the
 defaults. The provider answers after 100 ms with 24 kHz PCM, in 100 ms chunks at four times real time.
 Listeners join over 4 s, ask for 16 kHz, play in real time, and report `played` every 100 ms.
 
@@ -8,10 +9,11 @@ Listeners join over 4 s, ask for 16 kHz, play in real time, and report `played` 
   stream's first phrase, before pacing holds anything back.
 - Lateness: from the `played` report that allowed a chunk to be sent, to its receipt. Slivers of under
   5 ms are left out: they are the resampler's lag where speech meets a pause, and leave with the next chunk.
+- First audio: from a listener's wish to connect to its first chunk, with the provider's 100 ms. No target.
 - Cores: the server's CPU time over the seconds in which all are listening.
-- Buffers: the audio that waits in the server, per open stream, at its highest once all are listening.
+- Buffers: the audio that waits in the process, per open stream, at its highest once all, or 200, listen.
 - Memory: the growth of the server's resident size, per stream, after the cache has been filled. It adds each
-  stream's resampler, text, connections and the allocator's slack, and has no target.
+  stream's text, connections and the allocator's slack, and has no target.
 
 Both delays include the listeners' own process waiting for a core. Each count gets a fresh server.
 """
@@ -22,6 +24,7 @@ import bisect
 import gc
 import itertools
 import multiprocessing
+import os
 import sys
 import time
 from contextlib import contextmanager
@@ -29,6 +32,7 @@ from functools import partial
 
 import httpx
 import numpy as np
+import psutil
 import uvloop
 from prometheus_client import Gauge
 
@@ -104,7 +108,7 @@ def serve_with_buffer_gauge(count):
 
     def look(runtime):
         asyncio.get_running_loop().call_later(0.5, look, runtime)
-        if len(streams := runtime._slots) >= 0.95 * count:
+        if len(streams := runtime._slots) >= min(0.95 * count, 200):
             readings.append(sum(map(waiting_bytes, streams)) / len(streams))
 
     Runtime.start = lambda runtime: look(runtime) or start(runtime)
@@ -161,13 +165,29 @@ def p99_ms(delays):
     return float(np.percentile(delays, 99)) * 1000 if delays else float("inf")
 
 
+@contextmanager
+def own_core(server):
+    """Left alone, the kernel often wakes a listener on the core of the server that has just written to it."""
+    cores = os.sched_getaffinity(0)
+    ours = {min(cores)}
+    for process in (psutil.Process(), *psutil.Process().children()):
+        for thread in process.threads():
+            os.sched_setaffinity(
+                thread.id, ours if process.pid == server.process.pid else cores - ours or ours
+            )
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def measure(count, seconds):
     with timed_provider() as provider:
         variables = provider_variables(provider.recv()) | {"LEGATO_CACHE__ENABLED": "true"}
         with running_process(count, env=variables, command=("-m", "bench.paced_streams", "serve")) as server:
             uvloop.run(fill_cache(server))
             before = resident_bytes(server)
-            with watching_memory(server) as memory:
+            with own_core(server), watching_memory(server) as memory:
                 listeners, cores = uvloop.run(listen(server, count, seconds))
             buffers = metric(httpx.get(f"{server}/metrics").text, "bench_buffers") / 1000
         provider.send("report")
@@ -179,10 +199,13 @@ def measure(count, seconds):
     ]
     delays = p99_ms(relays), p99_ms([late for listener in listeners for late in lateness(listener)])
     stalls = sum(len(listener.playback.stalls) for listener in listeners)
-    failed = sum(bool(listener.error or not listener.chunks) for listener in listeners)
+    refused = sum(bool(listener.error and listener.error.get("retry_after")) for listener in listeners)
+    failed = sum(bool(listener.error or not listener.chunks) for listener in listeners) - refused
+    first_audio = p99_ms([listener.playback.first_audio for listener in listeners if listener.chunks])
     kilobytes = (memory.peak - before) / count / 1000
     checks = {
         "stalls": not stalls and not failed,
+        "refusals": not refused,
         "delay": max(delays) <= MOST_DELAY_MS,
         "CPU": cores < 1,
         "buffers": 0 < buffers < MOST_KB,
@@ -190,16 +213,17 @@ def measure(count, seconds):
     missed = ", ".join(name for name, met in checks.items() if not met)
     figures = [
         *(f"{delay:.1f} ms" for delay in delays),
+        f"{first_audio:.0f} ms",
         f"{cores:.2f}",
         f"{buffers:.0f} KB",
         f"{kilobytes:.0f} KB",
     ]
-    return [count, stalls, failed, *figures, f"{verdict(not missed)} {missed}".strip()]
+    return [count, stalls, failed, refused, *figures, f"{verdict(not missed)} {missed}".strip()]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", type=int, nargs="*", default=[200, 300, 450, 600, 800, 1000])
+    parser.add_argument("counts", type=int, nargs="*", default=[200, 250, 300, 400, 600])
     parser.add_argument("--seconds", type=float, default=6, help="how long all listen together")
     arguments = parser.parse_args()
     gc.disable()  # The listeners' own collections would count as the server's delay.
@@ -209,10 +233,11 @@ def main():
         if count >= 300 and any(rows[-1][1:3]):
             break
     target = f"No stall, {MOST_DELAY_MS} ms, one core, {MOST_KB} KB"
-    head = ["Streams", "Stalls", "Failed", "Relay, p99", "Lateness, p99", "Cores", "Buffers", "Memory"]
-    print_table([*head, target], *rows)
+    head = ["Streams", "Stalls", "Failed", "Refused", "Relay, p99", "Lateness, p99", "First audio, p99"]
+    print_table([*head, "Cores", "Buffers", "Memory", target], *rows)
     for what, broken in (
         ("misses a target", lambda row: row[-1] != "met"),
+        ("sees refusals", lambda row: row[3]),
         ("stalls", lambda row: any(row[1:3])),
     ):
         first = next((row[0] for row in rows if broken(row)), None)

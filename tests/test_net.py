@@ -4,9 +4,12 @@ import ssl
 import subprocess
 import time
 from contextlib import aclosing, closing, suppress
+from socket import SHUT_WR
 
 import httpx
 import pytest
+import uvloop
+from websockets.asyncio.server import serve
 
 import legato
 from legato.net import routes
@@ -22,11 +25,13 @@ from legato.net.provider import (
     reason_in,
     retry_after,
 )
+from legato.net.sockets import open_socket
 from tests.support.clock import run_virtual
 from tests.support.programs import require_program
-from tests.support.providers.base import speech_for
+from tests.support.providers.base import StandIn, speech_for
 from tests.support.providers.catalog import STAND_INS, engine_for, hear
 from tests.support.providers.over_http import HttpStandIn
+from tests.support.server import wait_until
 
 
 def times_of_tries(*errors):
@@ -203,8 +208,8 @@ def test_one_stale_connection_condemns_the_older_ones():
 class Recital(HttpStandIn):
     """Answers with these bytes, one write each, and closes."""
 
-    def __init__(self, *pieces):
-        super().__init__()
+    def __init__(self, *pieces, tls=None):
+        super().__init__(tls=tls)
         self.pieces = pieces
 
     async def answer(self, exchange):
@@ -212,7 +217,12 @@ class Recital(HttpStandIn):
         for piece in self.pieces:
             exchange.writer.write(piece)
             await asyncio.sleep(0.001)
-        exchange.writer.close()
+        hang_up(exchange.writer.transport)
+
+
+def hang_up(transport):
+    """Close as many servers do, without waiting for the other side's goodbye in TLS."""
+    transport.get_extra_info("socket").shutdown(SHUT_WR)
 
 
 async def events_from(address):
@@ -243,6 +253,44 @@ async def test_a_reply_that_is_not_whole_http(answer, reason):
         await events_from(server.base_url)
 
 
+class Talkative(HttpStandIn):
+    """Answers with `size` bytes, and keeps the connection open."""
+
+    def __init__(self, size):
+        super().__init__()
+        self.size = size
+
+    async def answer(self, exchange):
+        self.writer = exchange.writer
+        exchange.writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % self.size + bytes(self.size))
+
+    async def say(self, data):
+        self.writer.write(data)
+
+
+async def test_a_reply_that_nobody_reads_is_not_taken_into_memory():
+    with Talkative(20_000_000) as server:
+        async with (
+            aclosing(HttpClient(Provider("p"), server.base_url)) as client,
+            client.post("/x", json={}) as reply,
+        ):
+            await asyncio.sleep(0.2)
+            first = await reply.receive()
+            assert len(first) < 1_000_000
+            assert len(first + await reply.read()) == 20_000_000
+
+
+async def test_what_a_server_says_unasked_is_not_the_next_reply():
+    with Talkative(2) as server:
+        async with aclosing(HttpClient(Provider("p"), server.base_url)) as client:
+            for _ in range(2):
+                async with client.post("/x", json={}) as reply:
+                    assert await reply.read() == bytes(2)
+                server._call(server.say(b"HTTP/1.1 408 Idle\r\nContent-Length: 0\r\n\r\n"))
+                await asyncio.to_thread(wait_until, lambda: not server.transports)
+    assert server.connections == 2
+
+
 async def test_a_login_and_a_query_in_the_address_are_kept():
     with Recital(b"HTTP/1.1 204 OK\r\n\r\n") as server:
         await events_from(f"http://me:p%40ss@127.0.0.1:{server.port}/v1/?api-version=1")
@@ -261,14 +309,62 @@ def certificate(tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=["openai", "qwen"])
-def secure_server(request, certificate):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate)
+@pytest.fixture
+def tls(certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
     routes.tls_context.cache_clear()
+    yield context
+    routes.tls_context.cache_clear()
+
+
+@pytest.fixture(params=["openai", "qwen"])
+def secure_server(request, tls):
     with STAND_INS[request.param](tls=tls) as server:
         yield server
-    routes.tls_context.cache_clear()
+
+
+each_loop = pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+
+
+@each_loop
+def test_a_secure_reply_is_whole_though_it_ends_while_nobody_reads(run, tls, certificate, monkeypatch):
+    async def read_late():
+        async with (
+            aclosing(HttpClient(Provider("p"), server.base_url)) as client,
+            client.post("/x", json={}) as reply,
+        ):
+            await asyncio.sleep(0.3)
+            return await reply.read()
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with Recital(b"HTTP/1.0 200 OK\r\n\r\n", *[bytes(1000)] * 10, tls=tls) as server:
+        assert run(read_late()) == bytes(10_000)
+
+
+@each_loop
+def test_a_secure_socket_keeps_its_messages_though_it_closes_while_nobody_reads(
+    run, tls, certificate, monkeypatch
+):
+    async def recite(connection):
+        for _ in range(100):
+            await connection.send(bytes(100))
+            await asyncio.sleep(0.001)
+        hang_up(connection.transport)
+        await connection.wait_closed()
+
+    async def read_late():
+        async with aclosing(await open_socket(Provider("p"), server.base_url)) as socket:
+            await asyncio.sleep(0.5)
+            return [await socket.receive() for _ in range(100)]
+
+    class Reciting(StandIn):
+        async def listen(self):
+            return await serve(recite, "127.0.0.1", 0, ssl=tls)
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with Reciting(tls=tls) as server:
+        assert run(read_late()) == [bytes(100)] * 100
 
 
 async def say_twice(server):

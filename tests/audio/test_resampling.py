@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from legato.audio.pcm import to_pcm
 from legato.audio.resampling import Resampler
-from tests.support.sound import cut, sine, snr
+from tests.support.sound import cut, snr
+from tests.support.sound import sine as float_sine
 
 PAIRS = [
     (22050, 24000),
@@ -12,9 +14,17 @@ PAIRS = [
     (44100, 24000),
     (48000, 8000),
     (8000, 48000),
+    (24000, 22050),
+    (11025, 32000),
+    (384000, 8000),
     (22050, 23999),
+    (44101, 8000),
 ]
 each_pair = pytest.mark.parametrize(("source", "target"), PAIRS)
+
+
+def sine(*arguments, **options):
+    return to_pcm(float_sine(*arguments, **options))
 
 
 def resample(pieces, source, target):
@@ -30,16 +40,16 @@ def test_a_tone_keeps_its_pitch_level_and_time(source, target):
 
 @each_pair
 def test_the_cuts_make_no_difference(source, target):
-    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 5000).astype(np.float32)
+    noise = np.random.default_rng(0).integers(-16000, 16000, 20000, np.int16)
     whole = resample([noise], source, target)
-    for longest in (3, 700):
-        assert np.allclose(resample(cut(noise, 1, longest), source, target), whole, rtol=0, atol=1e-5)
+    for longest in (30, 700, 9000):
+        assert np.array_equal(resample(cut(noise, 1, longest), source, target), whole)
 
 
 @each_pair
 def test_the_length_is_exact_however_short(source, target):
     for length in (0, 1, 2, 30, 71, 441, 10007):
-        resampled = resample([np.ones(length, np.float32)], source, target)
+        resampled = resample([np.ones(length, np.int16)], source, target)
         assert len(resampled) == round(length * target / source)
 
 
@@ -60,9 +70,17 @@ def test_the_band_is_kept_and_nothing_folds_into_it(source, target):
 
     frequency = round(edge * (1.02 if target < source else 0.98))
     folded = resample([sine(1, source, frequency, level=1)], source, target)
-    spectrum = np.abs(np.fft.rfft(folded * np.blackman(target))) / (0.42 * target / 2)
+    spectrum = np.abs(np.fft.rfft(folded * np.blackman(target))) / (0.42 * target / 2) / 32768
     spectrum[frequency - 50 : frequency + 50] = 0
     assert 20 * np.log10(spectrum.max()) < -80
+
+
+@each_pair
+def test_an_overshoot_is_clipped_and_does_not_wrap_around(source, target):
+    step = np.repeat(np.array([-32768, 32767], np.int16), source // 10)
+    after = resample([step], source, target)[target // 10 + 10 : -50]
+    assert after.max() == 32767
+    assert after.min() > 20000
 
 
 def test_equal_rates_pass_through():

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.programs import require_program
 from tests.support.server import running_process
 from tests.support.speech_client import SPEECH_ONLY
 from tests.support.whisper import transcribe, word_error_rate
@@ -29,7 +28,8 @@ def server():
 def test_the_recipe_speaks(server, script, tmp_path):
     path = tmp_path / "out.wav"
     subprocess.run(
-        [require_program("uv"), "run", "--script", EXAMPLES / script, f"{server}/v1", path], check=True
+        [EXAMPLES.parent / "scripts" / "uv", "run", "--script", EXAMPLES / script, f"{server}/v1", path],
+        check=True,
     )
     with wave.open(str(path)) as file:
         heard = transcribe(np.frombuffer(file.readframes(file.getnframes()), "<i2"), file.getframerate())

@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from legato import metrics
-from legato.server.logs import StreamLog
+from legato.speech.stream_log import StreamLog
 from tests.support.server import wait_until
 from tests.support.speech_client import (
     SENTENCE,
@@ -55,12 +55,16 @@ def test_a_message_that_is_too_large_closes_the_socket(strict):
         assert close_code(client) == 1009
 
 
-def test_too_much_text_ends_the_utterance_and_closes_the_socket(strict):
+@pytest.mark.parametrize(
+    ("pieces", "setting"), [([SENTENCE] * 3, "text_characters"), (["Hi. ", "x" * 2001], "body_bytes")]
+)
+def test_too_much_text_ends_the_utterance_and_closes_the_socket(strict, pieces, setting):
     with speak_client(strict) as client:
         client.send("start")
-        for _ in range(3):
-            client.send("text", text=SENTENCE)
+        for piece in pieces:
+            client.send("text", text=piece)
         reply = client.until_done()
+        assert setting in reply.of("error")[0]["message"]
         assert (reply.of("error")[0]["code"], reply.done["reason"]) == ("too_large", "failed")
         assert close_code(client) == 1009
 

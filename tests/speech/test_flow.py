@@ -246,3 +246,13 @@ async def test_a_waiting_clause_goes_in_time_when_the_writer_stalls_in_mid_sente
     async with speech_service({"tone": RemoteToneEngine(latency=0.5)}) as service:
         heard = await listen(service, [SENTENCE + "And after all of that, there was a ", 10, "stall."])
     assert heard.lengths("pause")[0] < 0.2
+
+
+@virtual
+async def test_phrases_in_flight_together_make_up_for_an_engine_that_is_slower_than_speech():
+    text = " ".join(f"Sentence number {number} is of an ordinary length for speech." for number in range(8))
+    async with speech_service({"slow": RemoteToneEngine(latency=0.3, interval=0.13)}) as service:
+        paced, whole = await listen(service, text, paced=True), await listen(service, text)
+    first_sentence_ends = paced.runs("speech")[0][1]
+    assert paced.duration - whole.duration < 0.7
+    assert len(paced.underruns) <= first_sentence_ends / 0.1 + 1

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import legato
+from legato.audio.pcm import to_pcm
 from legato.config.speech import PauseSettings
 from legato.speech.options import Options
 from legato.speech.pauses import Pauses
@@ -40,7 +41,7 @@ def trimmed(samples, sizes):
 def test_trimming_keeps_soft_sounds_and_inner_gaps_however_the_audio_is_cut():
     silence, soft, faint = tone(0.3, level=0), tone(0.08, level=0.005), tone(0.01, level=0.001)
     kept = np.concatenate([faint, soft, tone(0.2), silence, tone(0.2), soft, faint])
-    samples = np.concatenate([silence, kept, silence])
+    samples, kept = to_pcm(np.concatenate([silence, kept, silence])), to_pcm(kept)
     whole = trimmed(samples, iter([len(samples)]))
     assert abs(len(whole) - len(kept)) < 12
     assert np.array_equal(whole[120:-132], kept[120 : len(whole) - 132])
@@ -50,7 +51,7 @@ def test_trimming_keeps_soft_sounds_and_inner_gaps_however_the_audio_is_cut():
 
 
 def test_a_very_quiet_voice_is_not_trimmed_away():
-    assert len(trimmed(tone(5, level=0.001), iter(lambda: 2400, None))) == 5 * 24000
+    assert len(trimmed(to_pcm(tone(5, level=0.001)), iter(lambda: 2400, None))) == 5 * 24000
 
 
 @pytest.mark.parametrize(

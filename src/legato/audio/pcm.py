@@ -41,7 +41,7 @@ def soft_limit(samples: Samples) -> Samples:
 
 
 class PcmAssembler:
-    """Turns little-endian bytes, cut anywhere, into whole samples."""
+    """Turns little-endian bytes, cut anywhere, into whole samples. They may be read-only."""
 
     def __init__(self) -> None:
         self._odd_byte = b""
@@ -50,7 +50,7 @@ class PcmAssembler:
         data = self._odd_byte + data
         count = len(data) // 2
         self._odd_byte = data[2 * count :]
-        return np.frombuffer(data, "<i2", count).astype(np.int16)
+        return np.frombuffer(data, "<i2", count).astype(np.int16, copy=False)
 
 
 def pcm_to_bytes(pcm: Pcm) -> bytes:

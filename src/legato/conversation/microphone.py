@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from legato.audio.pcm import PcmAssembler, mulaw_to_pcm, to_pcm, to_samples
+from legato.audio.pcm import PcmAssembler, mulaw_to_pcm, to_samples
 from legato.audio.resampling import Resampler
 from legato.conversation.echo import EchoGuard
 from legato.conversation.signals import FRAME_SAMPLES, SAMPLE_RATE, Frame
@@ -102,7 +102,7 @@ class Microphone:
 
     def sent(self, audio: Audio) -> None:
         if self._player:
-            self.echo.sent(self._reply_resampler.feed(to_samples(audio.pcm)), self._player.playhead)
+            self.echo.sent(to_samples(self._reply_resampler.feed(audio.pcm)), self._player.playhead)
 
     async def hear(self, data: bytes) -> AsyncIterator[Heard]:
         """The frames that `data` completes, a second at a time. Raises `TooLarge` over the rate limit."""
@@ -126,10 +126,7 @@ class Microphone:
         return probabilities
 
     def _whole_frames(self, data: bytes) -> Pcm:
-        pcm = self._decode(data)
-        if self._format.rate != SAMPLE_RATE:
-            pcm = to_pcm(self._resampler.feed(to_samples(pcm)))
-        pcm = np.concatenate((self._waiting, pcm))
+        pcm = np.concatenate((self._waiting, self._resampler.feed(self._decode(data))))
         whole = len(pcm) - len(pcm) % FRAME_SAMPLES
         self._waiting = pcm[whole:]
         return pcm[:whole]

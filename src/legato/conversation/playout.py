@@ -27,6 +27,7 @@ from legato.conversation.tasks import stop
 from legato.conversation.wording import has_words
 from legato.errors import Error
 from legato.events import Audio, Skipped, Span
+from legato.speech.stream_log import StreamLog
 
 log = logging.getLogger(__name__)
 
@@ -165,10 +166,10 @@ class Playout:
 
     async def _send_all(self, captions: asyncio.Task[None]) -> None:
         try:
-            await self._send_audio()
+            with StreamLog(self.utterance, "conversation", cut_off="cancelled") as record:
+                await self._send_audio(record)
         except Error as error:
             self._failed = True
-            log.warning("a reply's voice failed", extra={"stream": self.id, "code": error.code})
             await stop(self.writer)
             await self._stage.tell(Failure(error, self.id))
         await asyncio.wait([captions])
@@ -179,7 +180,7 @@ class Playout:
         self._played = True
         await self._stage.post(Played(self._number))
 
-    async def _send_audio(self) -> None:
+    async def _send_audio(self, record: StreamLog) -> None:
         stage = self._stage
         async for event in self.utterance:
             await self._free.wait()
@@ -194,6 +195,7 @@ class Playout:
                 await asyncio.sleep(0)  # So that the state is announced before its sound.
                 await self._free.wait()
             await stage.tell(ReplyEvent(self.id, event, self.script.text))
+            record.chunk(event)
             self._sent = self.utterance.duration
             stage.microphone.sent(event)
             if first:

@@ -1,110 +1,35 @@
 """Streamed HTTP/1.1 requests on warm connections.
 
-httpx builds the requests and httptools reads the replies. httpx's own client is not used: it cannot open a
-connection ahead of a request, and with 300 replies under way it takes several times the CPU.
+httpx's client is not used: it cannot open a connection ahead of a request, and with 300 replies under way it
+takes several times the CPU.
 """
 
 import asyncio
 import base64
+import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
-import httptools
 import httpx
 
 from legato.net import routes
+from legato.net.connection import BROKEN, Connection, Response, request_head
 from legato.net.pool import Pool
 from legato.net.provider import Dropped, Provider, Refused
 
-_READ_BYTES = 256 * 1024
 _ERROR_BYTES = 64 * 1024
 #: MiniMax's last event can repeat a whole phrase in hex, on one line.
 _LONGEST_MESSAGE = 32 * 1024 * 1024
 #: How long the end of a body is awaited after its last event, to keep the connection.
 _TAIL_SECONDS = 0.1
-_BROKEN = (OSError, EOFError, httptools.HttpParserError, httptools.HttpParserUpgrade)
-
-
-class _Response:
-    """What the parser has read so far."""
-
-    def __init__(self) -> None:
-        self.parser = httptools.HttpResponseParser(self)
-        #: 0 until the head is whole.
-        self.status = 0
-        self.headers: dict[str, str] = {}
-        self.body: list[bytes] = []
-        self.complete = False
-        self.keep_alive = False
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
-
-    def on_headers_complete(self) -> None:
-        # An interim reply, such as 100 Continue, is followed by the real one.
-        if not self.status and (status := self.parser.get_status_code()) >= 200:
-            self.status = status
-
-    def on_body(self, data: bytes) -> None:
-        if not self.complete:
-            self.body.append(data)
-
-    def on_message_complete(self) -> None:
-        self.keep_alive = not self.complete and self.parser.should_keep_alive()
-        self.complete = bool(self.status)
-
-    def on_close(self) -> None:
-        """Only a body that states no length may end this way."""
-        if not self.status or self.headers.keys() & {"content-length", "transfer-encoding"}:
-            raise EOFError
-        self.complete = True
-
-
-class _Connection:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.writer = writer
-        self.answered = False
-        self._reader = reader
-        self._busy = False
-
-    @property
-    def reusable(self) -> bool:
-        return not (self._busy or self._reader.at_eof() or self.writer.is_closing())
-
-    async def ask(self, line: str, headers: httpx.Headers, body: bytes = b"") -> _Response:
-        """Send a request, and wait for the head of its response."""
-        if not self.reusable:
-            raise EOFError
-        self._busy = True
-        head = b"".join(b"%b: %b\r\n" % header for header in headers.raw)
-        self.writer.write(b"%b HTTP/1.1\r\n%b\r\n%b" % (line.encode(), head, body))
-        response, size = _Response(), 0
-        while not response.status:
-            if size > _READ_BYTES:
-                raise EOFError
-            size += await self.receive(response)
-        return response
-
-    async def receive(self, response: _Response) -> int:
-        if data := await self._reader.read(_READ_BYTES):
-            self.answered = True
-            response.parser.feed_data(data)
-        else:
-            response.on_close()
-        self._busy = not (response.complete and response.keep_alive)
-        return len(data)
-
-    async def aclose(self) -> None:
-        self.writer.transport.abort()
-        with suppress(OSError):
-            await self.writer.wait_closed()
+_encode_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
 class Reply:
     """A response whose body is still arriving. Reading raises EngineFailed if it is cut short."""
 
-    def __init__(self, provider: Provider, connection: _Connection, response: _Response) -> None:
+    def __init__(self, provider: Provider, connection: Connection, response: Response) -> None:
         self._provider = provider
         self._connection = connection
         self._response = response
@@ -116,8 +41,8 @@ class Reply:
         response = self._response
         try:
             while not (response.body or response.complete):
-                await self._connection.receive(response)
-        except _BROKEN:
+                await self._connection.more()
+        except BROKEN:
             raise self._provider.failure("the reply was cut short.", Dropped) from None
         data = b"".join(response.body)
         response.body.clear()
@@ -179,8 +104,8 @@ class HttpClient:
         self._forwarded = self._proxy is not None and not routes.is_secure(url)
         if self._proxy and self._forwarded:
             self._headers |= _basic_login("Proxy-Authorization", self._proxy)
-        self._urls: dict[str, httpx.URL] = {}
-        self._pool: Pool[None, _Connection] = Pool(self._connect)
+        self._heads: dict[str, bytes] = {}
+        self._pool: Pool[None, Connection] = Pool(self._connect)
 
     def warm(self) -> None:
         """Start to open a connection, unless one is spare. Sends no request."""
@@ -189,14 +114,15 @@ class HttpClient:
     @asynccontextmanager
     async def post(self, path: str, **body: Any) -> AsyncIterator[Reply]:
         """Send httpx's `json`, or `data` and `files`. Any status but 2xx raises the provider's reason."""
-        if path not in self._urls:
-            self._urls[path] = self._url.copy_with(path=self._url.path.rstrip("/") + path, fragment=None)
-        request = httpx.Request("POST", self._urls[path], headers=self._headers, **body)
-        target = request.url if self._forwarded else request.url.raw_path.decode()
+        if path not in self._heads:
+            url = self._url.copy_with(path=self._url.path.rstrip("/") + path, fragment=None)
+            target = url if self._forwarded else url.raw_path.decode()
+            self._heads[path] = request_head(f"POST {target}", {"Host": url.netloc.decode()} | self._headers)
+        request = self._heads[path] + _content(body)
         async with self._pool.lease(None) as connection:
             try:
-                response = await connection.ask(f"POST {target}", request.headers, request.read())
-            except _BROKEN:
+                response = await connection.ask(request)
+            except BROKEN:
                 raise self._provider.failure("the connection ended without a reply.", Dropped) from None
             reply = Reply(self._provider, connection, response)
             if response.status < 300:
@@ -210,30 +136,40 @@ class HttpClient:
     async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def _connect(self, _: None) -> _Connection:
+    async def _connect(self, key: None) -> Connection:
         first = self._proxy or self._url
-        secure = routes.is_secure(first)
+        loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._provider.connect_timeout):
-                tls = await asyncio.to_thread(routes.tls_context) if secure else None
-                streams = await asyncio.open_connection(first.host, routes.port_of(first), ssl=tls)
-                if self._proxy and not self._forwarded:
-                    await self._tunnel(_Connection(*streams), self._proxy)
-        except (*_BROKEN, UnicodeError) as error:
+                _, connection = await loop.create_connection(Connection, first.host, routes.port_of(first))
+                try:
+                    if routes.is_secure(first):
+                        await connection.start_tls(await asyncio.to_thread(routes.tls_context), first.host)
+                    if self._proxy and not self._forwarded:
+                        await self._tunnel(connection, self._proxy)
+                except BaseException:
+                    connection.abort()
+                    raise
+        except (*BROKEN, UnicodeError) as error:
             raise routes.unreachable(self._provider, first, error) from None
-        return _Connection(*streams)
+        return connection
 
-    async def _tunnel(self, connection: _Connection, proxy: httpx.URL) -> None:
+    async def _tunnel(self, connection: Connection, proxy: httpx.URL) -> None:
         place = self._url.netloc.decode() + ("" if self._url.port else ":443")
-        headers = {"Host": place} | _basic_login("Proxy-Authorization", proxy)
-        try:
-            if (status := (await connection.ask(f"CONNECT {place}", httpx.Headers(headers))).status) != 200:
-                raise Refused(f"{self._provider.name}: the proxy answered HTTP {status}. Check HTTPS_PROXY.")
-            tls = await asyncio.to_thread(routes.tls_context)
-            await connection.writer.start_tls(tls, server_hostname=self._url.host)
-        except BaseException:
-            connection.writer.transport.abort()
-            raise
+        head = request_head(f"CONNECT {place}", {"Host": place} | _basic_login("Proxy-Authorization", proxy))
+        if (status := (await connection.ask(head + b"\r\n")).status) != 200:
+            raise Refused(f"{self._provider.name}: the proxy answered HTTP {status}. Check HTTPS_PROXY.")
+        await connection.start_tls(await asyncio.to_thread(routes.tls_context), self._url.host)
+
+
+def _content(body: dict[str, Any]) -> bytes:
+    """The end of a request: the headers that describe its body, and the body."""
+    if "json" in body:
+        kind, data = "application/json", _encode_json(body["json"]).encode()
+    else:
+        form = httpx.Request("POST", "/", **body)
+        kind, data = form.headers["content-type"], form.read()
+    return b"Content-Type: %b\r\nContent-Length: %d\r\n\r\n%b" % (kind.encode(), len(data), data)
 
 
 def _basic_login(header: str, url: httpx.URL) -> dict[str, str]:

@@ -17,6 +17,8 @@ _LONGEST_MESSAGE = 16 * 1024 * 1024
 
 # At debug level the library logs the handshake with its key, and every frame with the user's text.
 _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
+#: More than a phrase has. Beyond it reading pauses, and uvloop loses what TLS holds if the peer then closes.
+_WAITING_MESSAGES = 1024
 
 
 class _Direct(connect):
@@ -93,6 +95,7 @@ async def open_socket(
                 open_timeout=None,
                 close_timeout=0.25,
                 max_size=_LONGEST_MESSAGE,
+                max_queue=_WAITING_MESSAGES,
                 logger=_SILENT,
                 **options,
             )

@@ -12,6 +12,7 @@ Message: TypeAlias = dict[str, Any]
 UtteranceId: TypeAlias = str | int
 
 _LONGEST_ID = 128
+_FURTHEST = 1e9
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -66,10 +67,12 @@ def read_string(message: Message, field: str) -> str:
 
 def read_seconds(message: Message) -> float:
     value = message.get("seconds")
+    if type(value) is float and 0 <= value <= _FURTHEST:
+        return value
     if isinstance(value, bool) or not isinstance(value, int | float) or not -math.inf < value < math.inf:
         raise InvalidRequest('"seconds" is required, as a finite number.', param="seconds")
     # JSON integers can be too large for a float.
-    return float(min(max(value, 0), 1e9))
+    return float(min(max(value, 0), _FURTHEST))
 
 
 def well_formed(text: str) -> str:

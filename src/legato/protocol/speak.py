@@ -15,6 +15,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import pydantic_core
+
 from legato.errors import InvalidRequest
 from legato.protocol import messages
 from legato.protocol.messages import Outcome
@@ -103,6 +105,16 @@ class SpeakProtocol:
             return self._follow(message) if about == self._current else []
         except InvalidRequest as error:
             return [Send(messages.error(error, about))]
+
+    def position_in(self, frame: bytes) -> float | None:
+        """The seconds, if `receive` would make a `Played` of this frame. Most frames are such."""
+        try:
+            message = pydantic_core.from_json(frame, allow_inf_nan=False)
+            if message["type"] == "played" and self._addressee(message) == self._current:
+                return read_seconds(message)
+        except (ValueError, TypeError, KeyError, InvalidRequest):
+            pass
+        return None
 
     def finish(self, outcome: Outcome) -> list[Message]:
         """The open utterance has ended; these are its last messages."""

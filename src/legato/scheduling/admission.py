@@ -15,6 +15,13 @@ HALF_LIFE = 40.0
 RETRY_SECONDS = 2.0
 
 
+def full() -> Overloaded:
+    return Overloaded(
+        f"The server has as many listeners as it can keep fed. Try again in {RETRY_SECONDS:g} s.",
+        retry_after=RETRY_SECONDS,
+    )
+
+
 class Admission:
     """Weighs the open streams of local voices, by each voice's measured cost, against the cores."""
 
@@ -41,10 +48,7 @@ class Admission:
     def check(self, voice: str) -> None:
         """Raise Overloaded if one more listener does not fit. A lone one always does: it harms nobody."""
         if self._streams.total() and self.load + self.cost(voice) > self.capacity:
-            raise Overloaded(
-                f"The server has as many listeners as it can keep fed. Try again in {RETRY_SECONDS:g} s.",
-                retry_after=RETRY_SECONDS,
-            )
+            raise full()
 
     def enter(self, voice: str) -> None:
         self._streams[voice] += 1

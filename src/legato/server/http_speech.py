@@ -11,12 +11,12 @@ from legato.audio.formats import media_type
 from legato.errors import Error
 from legato.events import Audio
 from legato.protocol.http_speech import SpeechRequest, audio_event, done_event
-from legato.server.logs import StreamLog
 from legato.server.refusals import ShuttingDown, error_response
 from legato.server.runtime import Runtime
 from legato.server.sockets import drop_stuck_reader
 from legato.server.tasks import until_first
 from legato.speech.options import Options
+from legato.speech.stream_log import StreamLog
 from legato.speech.utterance import Utterance
 
 _RAW_FORMATS = ("pcm", "mulaw")

@@ -5,20 +5,21 @@ import errno
 import math
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame
+from websockets.frames import DATA_OPCODES, Frame, apply_mask  # type: ignore[attr-defined]
 from websockets.http11 import Request
+from websockets.protocol import State
 
 from legato.config.server import LimitSettings
 from legato.errors import InvalidRequest
-from legato.server.sockets import ABORT
+from legato.server.sockets import ABORT, SHORTCUT
 
 # Left alone, the kernel queues megabytes for a client that does not read, and a cancel waits behind them.
 # Linux doubles this. It still carries twenty times a PCM stream's rate over a round trip of 100 ms.
@@ -26,6 +27,10 @@ _SEND_BUFFER_BYTES = 64 * 1024
 _MOST_UNSENT_BYTES = 256 * 1024
 _LONGEST_HEAD_BYTES = 64 * 1024
 _BACKLOG = 2048
+_ACCEPTS_PER_TURN = 8
+# RFC 6455: a client's short frame is a byte for its kind, a byte for its size, a mask and the payload.
+_WHOLE_TEXT, _MASKED, _SHORT_HEAD, _SHORT_PAYLOAD = 0x81, 0x80, 6, 125
+_MEDIUM_BINARY, _MEDIUM_PAYLOAD = b"\x82\x7e", 0xFFFF
 
 
 def bind(host: str, port: int, flag: str = "--port") -> socket.socket:
@@ -79,14 +84,56 @@ class _Http(HttpToolsProtocol):
 
 
 class _WebSocket(WebSocketsSansIOProtocol):
+    """Also the socket's `Shortcut`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.take_text: Callable[[bytes], bool] | None = None
+        #: Bytes that the parser has been given and has not made into frames; and whether a message is open.
+        self._unparsed = 0
+        self._fragmented = False
+
     def handle_connect(self, event: Request) -> None:
         super().handle_connect(event)
+        self._unparsed = 0
         if scope := getattr(self, "scope", None):
-            scope[ABORT] = self.transport.abort
+            scope[ABORT], scope[SHORTCUT] = self.transport.abort, self
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        getattr(self, "scope", {}).pop(SHORTCUT, None)
+
+    def try_binary(self, data: bytes) -> bool:
+        is_open = self.conn.state is State.OPEN and not self.transport.is_closing()
+        if not (is_open and self.writable.is_set() and _SHORT_PAYLOAD < len(data) <= _MEDIUM_PAYLOAD):
+            return False
+        self.transport.write(_MEDIUM_BINARY + len(data).to_bytes(2) + data)
+        return True
+
+    def data_received(self, data: bytes) -> None:
+        size = len(data) - _SHORT_HEAD
+        lone_short_text = 0 < size <= _SHORT_PAYLOAD and data[0] == _WHOLE_TEXT and data[1] == _MASKED | size
+        in_turn = not (self._unparsed or self._fragmented) and self.queue.empty()
+        take = self.take_text if lone_short_text and in_turn else None
+        if not (take and take(apply_mask(data[_SHORT_HEAD:], data[2:_SHORT_HEAD]))):
+            self._unparsed += len(data)
+            super().data_received(data)
+
+    def handle_events(self) -> None:
+        for frame in self.conn.events:
+            if isinstance(frame, Frame):
+                # A client that spells a length the long way never gets back to 0, and takes the usual way.
+                size = len(frame.data)
+                self._unparsed -= (
+                    _SHORT_HEAD + size + 2 * (size > _SHORT_PAYLOAD) + 6 * (size > _MEDIUM_PAYLOAD)
+                )
+                if frame.opcode in DATA_OPCODES:
+                    self._fragmented = not frame.fin
+        super().handle_events()
 
     def handle_text(self, event: Frame) -> None:
         # uvicorn stops reading after each message, and starts again when the app has taken it. For a lone
-        # `played` that is wasted work. A second message that finds it waiting still stops the reading.
+        # token that is wasted work. A second message that finds it waiting still stops the reading.
         lone = not self.read_paused and self.queue.empty()
         self.read_paused |= lone
         super().handle_text(event)
@@ -126,6 +173,17 @@ class Listener(uvicorn.Server):
             log_config=None,
         )
         super().__init__(config)
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        # libuv accepts one connection for each descriptor in each turn of the loop. On a busy loop that is
+        # too few, and a newcomer or a health check would wait for seconds before it could even be refused.
+        if isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop):
+            return await super().serve(sockets)
+        with ExitStack() as held:
+            copies = [
+                held.enter_context(one.dup()) for one in sockets or () for _ in range(_ACCEPTS_PER_TURN - 1)
+            ]
+            await super().serve(sockets and sockets + copies)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -7,9 +7,9 @@ from legato.events import Audio, Timing
 from legato.protocol import messages
 from legato.protocol.messages import Outcome
 from legato.protocol.parsing import UtteranceId
-from legato.server.logs import StreamLog
 from legato.server.refusals import ServerFault
 from legato.server.sockets import Socket
+from legato.speech.stream_log import StreamLog
 from legato.speech.utterance import Utterance
 
 log = logging.getLogger(__name__)

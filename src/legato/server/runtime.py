@@ -133,3 +133,6 @@ def shorten_collections() -> None:
     """A collection stops every stream while it walks its part of the heap. Most of the heap is imports."""
     gc.collect()
     gc.freeze()
+    # A full collection takes 20 to 80 ms with 300 streams. By default, their mere arrival sets off two.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 50)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Protocol
 
 from starlette.types import Scope
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -20,12 +20,24 @@ log = logging.getLogger(__name__)
 
 #: Where our own listener leaves a function that drops the connection with all that is still unsent.
 ABORT = "legato.abort"
+#: Where it leaves a socket's `Shortcut`.
+SHORTCUT = "legato.shortcut"
 SUBPROTOCOL = "legato"
 _NORMAL, _BROKE_A_RULE, _TOO_BIG = 1000, 1008, 1009
 # Frames that are waiting are handed over without a pause, so a burst would hold up every other stream.
 _FRAMES_PER_TURN = 32
 # What Starlette and the servers under it raise once the client has gone.
 _GONE = (WebSocketDisconnect, RuntimeError, OSError)
+
+
+class Shortcut(Protocol):
+    """A way past the layers of ASGI, for the two kinds of frame that make up nearly all the traffic."""
+
+    #: Is offered a short text frame when no other is queued. If it returns False, the frame is queued.
+    take_text: Callable[[bytes], bool] | None
+
+    def try_binary(self, data: bytes) -> bool:
+        """Send a frame, unless the socket is full or closing."""
 
 
 def drop_stuck_reader(scope: Scope) -> None:
@@ -44,6 +56,7 @@ class Socket:
         self.on_tick: Callable[[float], None] | None = None
         self.closed = False
         self._websocket = websocket
+        self._shortcut: Shortcut | None = websocket.scope.get(SHORTCUT)
         self._limits = limits
         self._interrupt = interrupt
         self._loop = asyncio.get_running_loop()
@@ -53,18 +66,38 @@ class Socket:
         self._active_at = self._flowing_at = self._loop.time()
         self._period = min(1.0, limits.stuck_seconds / 4, limits.idle_seconds / 4)
         self._timer = self._loop.call_later(self._period, self._tick)
-        self._idle = False
+        self._idle = self._receiving = False
+
+    def use_shortcut(self, take: Callable[[bytes], bool]) -> None:
+        """Offer `take` the short text frames that `receive` is waiting for, without waking its task.
+
+        A frame for which it returns False comes through `receive`, as all do under another ASGI server.
+        """
+
+        def offer(frame: bytes) -> bool:
+            taken = self._receiving and len(frame) <= self._limits.body_bytes and take(frame)
+            self._received += taken
+            return taken
+
+        if self._shortcut:
+            self._shortcut.take_text = offer
 
     async def receive(self) -> str | bytes | None:
-        """The next frame, or None when there will be no more. Cancelling loses no frame."""
+        """The next frame, or None when there will be no more. Cancelling loses no frame.
+
+        Raises `TooLarge`. If that is let through, `guarded_socket` tells the client and closes.
+        """
         if self._received % _FRAMES_PER_TURN == _FRAMES_PER_TURN - 1:
             await asyncio.sleep(0)
         if self.closed:
             return None
+        self._receiving = True
         try:
             event = await self._websocket.receive()
         except _GONE:
             event = {}
+        finally:
+            self._receiving = False
         frame: str | bytes | None = event.get("text")
         if frame is None and (frame := event.get("bytes")) is None:
             self.closed = True
@@ -73,10 +106,9 @@ class Socket:
         limit = self._limits.body_bytes
         # A character is at most four bytes, so most frames need not be measured.
         if len(frame) * 4 > limit and len(frame.encode() if isinstance(frame, str) else frame) > limit:
-            await self.refuse(
-                TooLarge(f"A message is over {limit:,} bytes. Send it in pieces, or raise limits.body_bytes.")
+            raise TooLarge(
+                f"A message is over {limit:,} bytes. Send it in pieces, or raise limits.body_bytes."
             )
-            return None
         return frame
 
     async def send(self, message: Message) -> None:
@@ -85,7 +117,11 @@ class Socket:
         await self._send({"type": "websocket.send", "text": messages.encode(message)})
 
     async def send_audio(self, data: bytes) -> None:
-        await self._send({"type": "websocket.send", "bytes": data})
+        # A send that is waiting for room must not be overtaken.
+        if self._shortcut and not (self._sending or self.closed) and self._shortcut.try_binary(data):
+            self._sent += 1
+        else:
+            await self._send({"type": "websocket.send", "bytes": data})
 
     def note_progress(self) -> None:
         """The client is playing what it has, so it is not stuck, however long a send takes."""
@@ -138,6 +174,8 @@ class Socket:
     async def _finish(self) -> None:
         self._timer.cancel()
         self.on_tick = None
+        if self._shortcut:
+            self._shortcut.take_text = None
         seconds = self._limits.idle_seconds
         try:
             async with asyncio.timeout(self._limits.stuck_seconds):
@@ -171,7 +209,10 @@ async def guarded_socket(websocket: WebSocket, limits: LimitSettings) -> AsyncIt
     socket = Socket(websocket, limits, interrupt)
     try:
         async with cutoff:
-            yield socket
+            try:
+                yield socket
+            except TooLarge as error:
+                await socket.refuse(error)
     except TimeoutError:
         if not cutoff.expired():
             raise

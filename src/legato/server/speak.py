@@ -15,6 +15,7 @@ from legato.server.relay import relay
 from legato.server.runtime import Runtime
 from legato.server.sockets import Socket, guarded_socket
 from legato.speech.utterance import Utterance
+from legato.speech.waiting import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -33,24 +34,27 @@ class _Connection:
         self._owner = owner
         self._protocol = SpeakProtocol()
         self._utterance: Utterance | None = None
+        self._tasks = Tasks()
         self._relay: asyncio.Task[None] | None = None
+        #: Until the client has been told of it.
         self._broken_limit: Error | None = None
         #: The furthest position reported and when, while the listener owes us progress.
         self._played: tuple[float, float] | None = None
         self._watching = False
         self._time = asyncio.get_running_loop().time
         socket.on_tick = self._check_draining
+        socket.use_shortcut(self._take_report)
 
     async def run(self) -> None:
         try:
             while (frame := await self._socket.receive()) is not None:
                 for action in self._protocol.receive(frame):
                     await self._perform(action)
+        except TooLarge as error:
+            await self._end_for(error)
         finally:
             try:
-                if self._relay:
-                    self._relay.cancel()
-                    await asyncio.wait([self._relay])
+                await self._tasks.aclose()
             finally:
                 if self._utterance:
                     await self._runtime.close(self._utterance)
@@ -65,7 +69,7 @@ class _Connection:
                 case Played(seconds):
                     self._report(utterance, seconds)
                 case Push(text):
-                    await self._push(utterance, text)
+                    self._push(utterance, text)
                 case Flush():
                     utterance.flush()
                 case End():
@@ -83,12 +87,13 @@ class _Connection:
             await self._finish(Outcome("failed", error=error))
         else:
             self._watching = True
-            self._relay = asyncio.create_task(self._speak(self._utterance, start))
+            self._relay = self._tasks.start(self._speak(self._utterance, start))
 
     async def _speak(self, utterance: Utterance, start: Open) -> None:
         outcome = await relay(self._socket, utterance, start.id, start.options.format)
         if self._broken_limit:
             outcome = replace(outcome, reason="failed", error=self._broken_limit)
+            self._broken_limit = None
         # Its place is free before `done` is sent, so the client's next `start` never competes with it.
         await self._runtime.close(utterance)
         await self._finish(outcome)
@@ -98,20 +103,28 @@ class _Connection:
         for message in self._protocol.finish(outcome):
             await self._socket.send(message)
 
-    async def _push(self, utterance: Utterance, text: str) -> None:
+    def _push(self, utterance: Utterance, text: str) -> None:
         log_text(self._runtime.settings.server, utterance, text)
-        try:
-            utterance.push(text)
-        except TooLarge as error:
-            self._broken_limit = error
-            await self._cancel(utterance)
-            await self._socket.close_for(error)
+        utterance.push(text)
+
+    async def _end_for(self, limit: Error) -> None:
+        """An open utterance ends with the error, and still gets its `done`."""
+        self._broken_limit = limit
+        if self._utterance:
+            await self._cancel(self._utterance)
+        await (self._socket.refuse(limit) if self._broken_limit else self._socket.close_for(limit))
 
     async def _cancel(self, utterance: Utterance) -> None:
         self._watching = False
         if self._relay and not self._relay.done():
             utterance.cancel()
             await self._relay
+
+    def _take_report(self, frame: bytes) -> bool:
+        if not self._utterance or (seconds := self._protocol.position_in(frame)) is None:
+            return False
+        self._report(self._utterance, seconds)
+        return True
 
     def _report(self, utterance: Utterance, seconds: float) -> None:
         utterance.played(seconds)

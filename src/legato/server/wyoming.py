@@ -18,11 +18,12 @@ from legato import metrics
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.events import Audio
 from legato.protocol.parsing import Message, parse_object, read_string, well_formed, well_formed_fields
-from legato.server.logs import StreamLog, log_text
+from legato.server.logs import log_text
 from legato.server.refusals import ShuttingDown, count_refusal
 from legato.server.runtime import Runtime
 from legato.server.tasks import until_first
 from legato.speech.options import Options
+from legato.speech.stream_log import StreamLog
 from legato.speech.utterance import Utterance
 
 log = logging.getLogger(__name__)

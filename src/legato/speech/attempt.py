@@ -3,8 +3,8 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
+from contextlib import aclosing, closing
 from dataclasses import replace
 from typing import Protocol, TypeAlias, TypeVar, cast
 
@@ -19,9 +19,10 @@ from legato.speech.options import Options
 from legato.speech.passage import Passage
 from legato.speech.resources import Resources
 from legato.speech.voices import Voice, describe, exit_as_error
-from legato.speech.waiting import Signal
+from legato.speech.waiting import Patience, Signal
 
 T = TypeVar("T")
+_PCM = np.dtype(np.int16)
 #: A Sound here is never empty, and holds 16-bit samples.
 Item: TypeAlias = Sound | list[WordTime] | Rest
 
@@ -64,9 +65,8 @@ class Attempt:
 
     @property
     def phrase(self) -> Phrase:
-        return replace(
-            phrase_for(self._passage, self._voice, self._audience.options), speed=self._engine_speed
-        )
+        phrase = phrase_for(self._passage, self._voice, self._audience.options)
+        return phrase if phrase.speed == self._engine_speed else replace(phrase, speed=self._engine_speed)
 
     @property
     def closed(self) -> bool:
@@ -148,9 +148,12 @@ class Attempt:
         if not self._voice.remote:
             self._resources.admission.observe(str(self._voice.id), self._work_seconds, len(samples) / rate)
             self._work_seconds = 0.0
-        # A copy either way, since an engine may use its array again.
-        pcm = samples.copy() if samples.dtype == np.int16 else to_pcm(to_samples(samples))
-        return Sound(pcm, self._rate)
+        if samples.dtype != _PCM:
+            return Sound(to_pcm(to_samples(samples)), self._rate)
+        # An engine may use its array again, unless that is a view of bytes.
+        if sound and type(rate) is int and isinstance(samples.base, bytes):
+            return sound
+        return Sound(samples.copy(), self._rate)
 
     def _outputs(self) -> AsyncGenerator[Output | Rest, None]:
         engine = self._voice.engine
@@ -173,30 +176,30 @@ class Attempt:
             steps.close()
 
     async def _remote_outputs(self) -> AsyncGenerator[Output, None]:
-        timeouts, loop = self._resources.settings.timeouts, asyncio.get_running_loop()
-        outputs = cast(AsyncIterator[Output], self._voice.engine.synthesize(await self._whole_phrase()))
+        timeouts, now = self._resources.settings.timeouts, asyncio.get_running_loop().time
+        outputs = self._voice.engine.synthesize(await self._whole_phrase())
+        assert isinstance(outputs, AsyncGenerator)
         # Only waiting for the provider counts, not waiting for the listener.
-        waited = silent = 0.0
-        async with aclosing(cast(AsyncGenerator[Output, None], outputs)):
-            while True:
-                began = loop.time()
-                try:
-                    async with asyncio.timeout(
-                        min(timeouts.no_audio - silent, timeouts.sentence - waited)
-                    ) as limit:
-                        output = await anext(outputs, None)
-                except TimeoutError:
-                    if not limit.expired():
-                        raise
-                    raise self._too_slow(timeouts.no_audio - silent <= timeouts.sentence - waited) from None
-                if output is None:
-                    return
-                waited += loop.time() - began
-                samples = output.samples if isinstance(output, Sound) else output
-                silent = (
-                    0.0 if isinstance(samples, np.ndarray) and samples.size else silent + loop.time() - began
-                )
-                yield output
+        for_audio, for_sentence = timeouts.no_audio, timeouts.sentence
+        async with aclosing(outputs):
+            with closing(Patience()) as patience:
+                while True:
+                    began = now()
+                    try:
+                        with patience.until(began + min(for_audio, for_sentence)):
+                            output = await outputs.__anext__()
+                    except StopAsyncIteration:
+                        return
+                    except TimeoutError:
+                        if not patience.expired:
+                            raise
+                        raise self._too_slow(for_audio <= for_sentence) from None
+                    waited = now() - began
+                    samples = output.samples if isinstance(output, Sound) else output
+                    heard = isinstance(samples, np.ndarray) and samples.size
+                    for_audio = timeouts.no_audio if heard else for_audio - waited
+                    for_sentence -= waited
+                    yield output
 
     def _too_slow(self, silent: bool) -> EngineFailed:
         timeouts = self._resources.settings.timeouts
@@ -236,7 +239,7 @@ class _Steps:
 
 
 def _is_audio(dtype: np.dtype[np.generic]) -> bool:
-    return dtype == np.int16 or dtype.kind == "f"
+    return dtype == _PCM or dtype.kind == "f"
 
 
 def _faster(mark: WordTime, factor: float) -> WordTime:

@@ -27,6 +27,7 @@ _MAGIC = b"legato phrase 1\n"
 _SUFFIX = ".phrase"
 #: A part file this old was left by a crash.
 _ABANDONED_SECONDS = 3600
+_encode_key = json.JSONEncoder(default=float).encode
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,7 +45,7 @@ class Recording:
 def cache_key(engine: str, fingerprint: str, phrase: Phrase, *, improvised: bool = False) -> str:
     """`improvised` marks sound that was begun before its sentence was known."""
     parts = [engine, fingerprint, *(getattr(phrase, name) for name in phrase.__slots__), improvised]
-    return hashlib.sha256(json.dumps(parts, default=float).encode()).hexdigest()
+    return hashlib.sha256(_encode_key(parts).encode()).hexdigest()
 
 
 class Cache:

@@ -5,6 +5,7 @@ import itertools
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from legato.engines.live import ClauseEngine, LiveEngine
 from legato.errors import EngineFailed, Error
@@ -27,6 +28,7 @@ logger = logging.getLogger("legato.speech")
 HORIZON = 2.5
 #: Times that a sentence which broke off is taken up again.
 RETRIES = 2
+_BUFFERED = attrgetter("buffered")
 
 
 class Lineup:
@@ -63,7 +65,7 @@ class Lineup:
 
     @property
     def buffered(self) -> float:
-        return sum(take.buffered for take in self.takes)
+        return sum(map(_BUFFERED, self.takes), 0.0)
 
     @property
     def more_to_come(self) -> bool:
@@ -135,23 +137,24 @@ class Lineup:
     def _ahead(self) -> float:
         """Seconds between the listener and the end of all that has been asked for."""
         speed = self._stage.audience.options.speed
-        expected = sum(
-            max(0.0, take.passage.seconds * take.asked.pace / speed - take.received)
-            for take in self.takes
-            if not take.done
-        )
-        return (self._stage.audience.reserve() or 0.0) + expected
+        ahead = self._stage.audience.reserve() or 0.0
+        for take in self.takes:
+            if not take.done:
+                ahead += max(0.0, take.passage.seconds * take.asked.pace / speed - take.received)
+        return ahead
 
     def _has_room(self) -> bool:
-        if len(self.takes) >= max(2, self._stage.resources.settings.synthesis.in_flight):
+        if not self.takes:
+            return True
+        if (
+            self._stage.audience.options.paced
+            and self._ahead() >= HORIZON + 2 * self._stage.cast.lead.latency
+        ):
             return False
+        in_flight = self._stage.resources.settings.synthesis.in_flight
         running = [take.voice or take.asked for take in self.takes if not take.done]
-        if len(running) >= self._stage.resources.settings.synthesis.in_flight:
-            return False
-        if not all(voice.remote for voice in running):
-            return False
-        horizon = HORIZON + 2 * self._stage.cast.lead.latency
-        return not self.takes or not self._stage.audience.options.paced or self._ahead() < horizon
+        few = len(self.takes) < max(2, in_flight) and len(running) < in_flight
+        return few and all(voice.remote for voice in running)
 
     def _launch(self) -> bool:
         """Start the next take, if its text and its voice are ready."""
@@ -180,14 +183,15 @@ class Lineup:
         appetite = Appetite(
             engine.max_characters, voice.can_say, not voice.remote, isinstance(engine, ClauseEngine)
         )
-        if whole and not appetite.by_clause:
+        reserve = self._ahead() if audience.hurried else self._planned_seconds
+        count = next_cut(self._script.sentence, appetite, reserve, hurried=audience.hurried)
+        if whole and not appetite.by_clause and count != (fitting := fitting_units(units, appetite)):
             # Cutting by what happens to be cached would make a seed's sound depend on the past.
             repeatable = audience.options.seed is not None and not audience.hurried
             keys = [] if repeatable else self._stage.cache_keys(Passage(units), voice)
             if self._for_cache or any(key in self._stage.resources.cache for key in keys):
-                return fitting_units(units, appetite)
-        reserve = self._ahead() if audience.hurried else self._planned_seconds
-        return next_cut(self._script.sentence, appetite, reserve, hurried=audience.hurried)
+                return fitting
+        return count
 
     def _voice_for(self, units: list[Unit]) -> Voice | str | None:
         """The voice for a sentence's next words; or why there is none; or None while one is loading."""
@@ -251,7 +255,8 @@ class Lineup:
                 self._take_up(take, take.voice, take.failure)
         if take.done:
             self.advance()
-        self._changed()
+        if take.done or not self.takes or take is self.takes[0]:
+            self._changed()
 
     def _hand_over(self, take: Take, loser: Voice, winner: Voice) -> None:
         """The winner of a race keeps the rest, even what the loser has made already."""

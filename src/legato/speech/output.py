@@ -2,22 +2,18 @@
 
 from collections import deque
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from legato.audio.encoders import open_encoder
 from legato.audio.fades import ramp
-from legato.audio.pcm import to_pcm
 from legato.audio.resampling import Resampler
 from legato.config.speech import Window
-from legato.events import Audio, Pcm, Samples
-from legato.speech.track import Piece
+from legato.events import Audio, Pcm
+from legato.speech.track import Kind, Piece
 from legato.speech.trimming import FADE_SECONDS
 
 _RESAMPLER_HOLDBACK = 0.005
-
-Kind: TypeAlias = Literal["speech", "pause"]
 
 
 class Output:
@@ -27,7 +23,9 @@ class Output:
         self._rate = sample_rate
         self._encoder = open_encoder(format, sample_rate)
         self._resampler: Resampler | None = None
-        self._last: Piece | None = None
+        # Of the last piece written.
+        self._source_rate = self._last_sample = 0
+        self._source_kind: Kind | None = None
         # Samples resampled and given out; and where the present resampler started, and what it was fed.
         self._made = self._given = self._resampler_from = self._fed = 0
         self._kind: Kind = "speech"
@@ -46,22 +44,21 @@ class Output:
         return self._encoder.holdback / self._rate + _RESAMPLER_HOLDBACK
 
     def write(self, piece: Piece) -> None:
-        if self._resampler is None or (self._last and piece.rate != self._last.rate):
+        if self._resampler is None or piece.rate != self._source_rate:
             self._flush_resampler()
             self._resampler = Resampler(piece.rate, self._rate)
-            self._resampler_from, self._fed = self._made, 0
-        if not self._last or piece.kind != self._last.kind:
+            self._resampler_from, self._fed, self._source_rate = self._made, 0, piece.rate
+        if piece.kind != self._source_kind:
             self._changes.append(
                 (self._resampler_from + round(self._fed * self._rate / piece.rate), piece.kind)
             )
         self._fed += len(piece.samples)
-        self._last = Piece(piece.samples[-1:].copy(), piece.rate, piece.kind)
+        self._last_sample, self._source_kind = piece.samples.item(-1), piece.kind
         self._sort(self._resampler.feed(piece.samples))
 
     def read(self) -> Audio:
         piece = self.unread.popleft()
-        pcm = to_pcm(piece.samples)
-        return self._event(pcm, self._encoder.encode(pcm), piece.kind)
+        return self._event(piece.samples, self._encoder.encode(piece.samples), piece.kind)
 
     def finish(self) -> list[Audio]:
         self._flush_resampler()
@@ -73,13 +70,15 @@ class Output:
 
     def stop(self, window: Window) -> list[Audio]:
         """End early. The wave is led from where it stands to zero, since a cut would click."""
-        if not (last := self._last):
+        if not self._source_kind:
             return []
+        level, rate, kind = self._last_sample, self._source_rate, self._source_kind
         if self.unread:
-            self._resampler, last = None, self.unread[0]
+            level, rate, kind = self.unread[0].samples.item(0), self._rate, self.unread[0].kind
+            self._resampler = None
             self.unread.clear()
-        falling = ramp(window, round(FADE_SECONDS * last.rate))[::-1] * last.samples[0]
-        (self.write if self._resampler else self.unread.append)(Piece(falling, last.rate, last.kind))
+        falling = np.rint(ramp(window, round(FADE_SECONDS * rate))[::-1] * level).astype(np.int16)
+        (self.write if self._resampler else self.unread.append)(Piece(falling, rate, kind))
         return self.finish()
 
     def _flush_resampler(self) -> None:
@@ -87,15 +86,19 @@ class Output:
         if resampler:
             self._sort(resampler.flush())
 
-    def _sort(self, samples: Samples) -> None:
+    def _sort(self, samples: Pcm) -> None:
         """Cut resampled sound where its kind changes."""
-        while len(samples):
-            while self._changes and self._changes[0][0] <= self._made:
-                self._kind = self._changes.popleft()[1]
-            count = min(len(samples), self._changes[0][0] - self._made) if self._changes else len(samples)
-            self.unread.append(Piece(samples[:count], self._rate, self._kind))
-            self._made += count
-            samples = samples[count:]
+        while self._changes and (count := self._changes[0][0] - self._made) < len(samples):
+            if count > 0:
+                self._keep(samples[:count])
+                samples = samples[count:]
+            self._kind = self._changes.popleft()[1]
+        if len(samples):
+            self._keep(samples)
+
+    def _keep(self, samples: Pcm) -> None:
+        self.unread.append(Piece(samples, self._rate, self._kind))
+        self._made += len(samples)
 
     def _event(self, pcm: Pcm, data: bytes, kind: Kind) -> Audio:
         start, self._given = self._given, self._given + len(pcm)

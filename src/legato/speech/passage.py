@@ -38,6 +38,8 @@ class Passage:
         self.clause_starts: list[int] = []
         #: The break after the last word. It may still grow after closing, as a blank line arrives.
         self.ending: Strength | None = None
+        #: Guesses at the speaking time of each word, and of all.
+        self.lengths: list[float] = []
         self.seconds = 0.0
         self.span: Span = (0, 0)
         #: The source text at `span`, once closed.
@@ -76,7 +78,8 @@ class Passage:
             self.places.append((len(self.text) - len(unit.spoken), len(self.text)))
             self.span = (self.span[0] if self.words else unit.span[0], unit.span[1])
             self.words.append(unit)
-            self.seconds += speaking_time(unit.spoken)
+            self.lengths.append(speaking_time(unit.spoken))
+            self.seconds += self.lengths[-1]
             self.ending = None
         self.units.append(unit)
 

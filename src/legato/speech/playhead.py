@@ -22,6 +22,10 @@ class Playhead:
         """What has surely been played: the last report, or the assumption."""
         return self._at if self.reporting else self._likely(now)
 
+    def ahead(self, now: float) -> float:
+        """Seconds sent beyond the position."""
+        return self.sent - self.position(now)
+
     def reserve(self, now: float) -> float:
         """Seconds until the listener runs dry, if it has gone on playing since its last report."""
         return self.sent - self._likely(now)

@@ -1,9 +1,11 @@
 """Moves the takes onto the track, strictly in order."""
 
+from typing import cast
+
 from legato.engines.base import Sound
 from legato.engines.live import LiveEngine, Rest
 from legato.errors import EngineFailed, Error
-from legato.events import Skipped
+from legato.events import Pcm, Skipped
 from legato.speech.lineup import Lineup, Unsayable
 from legato.speech.passage import Passage
 from legato.speech.take import Take
@@ -43,22 +45,24 @@ class Playout:
         if not self._lineup.takes:
             return not self._lineup.more_to_come and self._conclude()
         take = self._lineup.takes[0]
+        if not (take.items or take.done):
+            return False
         if take.items:
             self._play(take)
-        elif take.done:
+        # In the same step, so that the faded end can join the last piece.
+        if take.done and not take.items:
             self._lineup.takes.popleft()
             self._complete(take)
             self._lineup.advance()
             if self._lineup.more_to_come:
                 self._track.pause()
-        else:
-            return False
         return True
 
     def _play(self, take: Take) -> None:
         assert take.voice
+        first = self.engine is None
         if self._timeline is None:
-            if self.engine is None:
+            if first:
                 self.engine = take.voice.id.engine
                 self._report_failures(unless=bool(self._tried_whole))
             timed_ahead = isinstance(take.voice.engine, LiveEngine)
@@ -68,11 +72,11 @@ class Playout:
         if take.sound_end and not self._sound_end_known:
             self._timeline.expect_end(take.sound_end)
             self._sound_end_known = True
-        item = take.pop()
+        item = take.pop(urgent=first)
         if isinstance(item, Sound):
             # Times that are here already go before the sound, wherever the provider put them.
             self._timeline.mark(take.unread_marks())
-            self._track.sound(item)
+            self._track.sound(cast(Pcm, item.samples), item.sample_rate)
         elif isinstance(item, Rest):
             self._track.rest()
 

@@ -13,6 +13,7 @@ from legato.engines.base import Engine, Sound, VoiceInfo
 from legato.errors import EngineFailed, Error, InvalidRequest, UnknownVoice
 from legato.scheduling.admission import Admission
 from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.loop_load import CROWD, Census, LoopLoad
 from legato.scheduling.scheduler import Scheduler
 from legato.speech.attempt import Attempt
 from legato.speech.cache import Cache
@@ -49,7 +50,10 @@ class SpeechService:
             Health(self._probe if settings.fallback else None),
             Cache(settings.cache, settings.data_dir / "phrases"),
         )
-        self._open: set[Utterance] = set()
+        #: The open streams, and the seconds that each had sent at the last census.
+        self._open: dict[Utterance, float] = {}
+        self._closed_seconds = 0.0
+        self._loop_load: LoopLoad | None = None
 
     @property
     def active(self) -> int:
@@ -76,7 +80,10 @@ class SpeechService:
             await self.precache(phrase, Options(), lasting=True)
         await self._resources.cache.settle()
         if self._serving:
-            metrics.LOAD.set_function(lambda: self.admission.load / self.scheduler.workers)
+            loop_load = self._loop_load = LoopLoad(self._census)
+            metrics.LOAD.set_function(
+                lambda: max(self.admission.load / self.scheduler.workers, loop_load.share(self.active))
+            )
         self.ready = True
 
     async def voices(self) -> list[VoiceInfo]:
@@ -88,6 +95,9 @@ class SpeechService:
         """A stream of the whole `text`, or of text that is pushed. `saving`: nobody waits, so never hurry."""
         if text is not None and (not text or text.isspace()):
             raise InvalidRequest("The text is empty. Give something to say.", param="text")
+        if self._loop_load and not admitted and self.active >= CROWD:
+            await self._loop_load.wait_for_turn()
+            self._loop_load.check(self.active)
         voice = await self._resources.voices.get(options.voice)
         if self._serving and not admitted and not voice.remote:
             self.admission.check(str(voice.id))
@@ -148,13 +158,19 @@ class SpeechService:
             for_cache=for_cache,
             lasting=lasting,
         )
-        self._open.add(utterance)
+        self._open[utterance] = 0.0
         metrics.STREAMS.inc()
         return utterance
 
     def _closed(self, utterance: Utterance) -> None:
-        self._open.remove(utterance)
+        self._closed_seconds += utterance.duration - self._open.pop(utterance)
         metrics.STREAMS.dec()
+
+    def _census(self) -> Census:
+        sent = [utterance.duration - before for utterance, before in self._open.items()]
+        self._open = {utterance: utterance.duration for utterance in self._open}
+        closed, self._closed_seconds = self._closed_seconds, 0.0
+        return Census(self.active, sum(map(bool, sent)), closed + sum(sent))
 
     async def _probe(self, voice: Voice) -> None:
         """Raise unless the voice answers before a fallback would have started."""

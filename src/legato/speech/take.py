@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -16,12 +17,12 @@ from legato.errors import Error
 from legato.events import Pcm
 from legato.speech.attempt import Attempt, Item
 from legato.speech.cache import Recording
-from legato.speech.passage import Passage, speaking_time
+from legato.speech.passage import Passage
 from legato.speech.race import Race
 from legato.speech.stage import Stage
 from legato.speech.timeline import merge_marks
 from legato.speech.track import LONGEST_PIECE
-from legato.speech.trimming import AUDIBLE
+from legato.speech.trimming import audible_span
 from legato.speech.voices import Voice
 from legato.speech.waiting import Signal
 
@@ -29,10 +30,9 @@ from legato.speech.waiting import Signal
 LOCAL_BUFFER = 1.0
 #: A provider is read as fast as it sends, which frees its connection for others. This bounds a runaway.
 REMOTE_BUFFER = 60.0
-#: Once this much waits for a paced listener, a provider's chunks are left to gather between reads, since
+#: While a paced listener is not ready for a provider's chunks, they are left to gather between reads, since
 #: most of a stream's cost is per chunk. Each pause is followed by time enough to read all that has come.
-_BACKED_UP = 0.4
-_GATHER_SECONDS = 0.25
+_LONGEST_GATHER = 0.5
 _CAUGHT_UP = 0.02
 #: An estimate of how far a broken phrase got errs early: a repeated clause is better than a lost one.
 _CAUTION = 0.8
@@ -60,7 +60,7 @@ class Take:
         self._unread_marks: list[WordTime] = []
         self._recorded: list[Pcm] | None = []
         self._rate = 0
-        self._room = Signal()
+        self._room, self._emptied = Signal(), Signal()
 
     async def run(self, progressed: Callable[["Take"], None], is_next: Callable[["Take"], bool]) -> None:
         """`progressed` is told of all news. `is_next`: whether every earlier take has found its voice."""
@@ -79,14 +79,16 @@ class Take:
         marks, self._unread_marks = self._unread_marks, []
         return marks
 
-    def pop(self) -> Sound | Rest:
-        """Sounds that are waiting leave as one, since most of the cost downstream is per piece."""
+    def pop(self, *, urgent: bool) -> Sound | Rest:
+        """Unless `urgent`, sounds that are waiting leave as one: most of the cost downstream is per piece."""
         item = self.items.popleft()
         if isinstance(item, Sound):
-            if self.pulled:
+            if self.items and not urgent:
                 item = self._join_waiting(item)
             self.buffered = max(0.0, self.buffered - len(item.samples) / item.sample_rate)
             self._room.notify()
+        if not self.items:
+            self._emptied.notify()
         self.pulled = True
         return item
 
@@ -109,7 +111,7 @@ class Take:
         step = round(LONGEST_PIECE * recording.sample_rate)
         for at in range(0, len(recording.pcm), step):
             self._keep(Sound(recording.pcm[at : at + step], recording.sample_rate))
-        self.sound_end = _audible_span(recording.pcm, self._rate)[1]
+        self.sound_end = audible_span(recording.pcm)[1] / self._rate
         return True
 
     async def _perform(self, race: Race, progressed: Callable[["Take"], None], voice: Voice) -> None:
@@ -128,16 +130,21 @@ class Take:
                     race.claim(voice)
                     self.voice, won = voice, True
                     voice.latency += _LEARNING * (now() - began - voice.latency)
+                backed_up = bool(self.items)
                 while unkept:
                     self._keep(unkept.pop(0))
                 progressed(self)
                 while self.buffered >= (REMOTE_BUFFER if voice.remote else LOCAL_BUFFER):
                     await self._room.wait()
-                if may_gather and self.buffered > _BACKED_UP and now() - gathered_at > _CAUGHT_UP:
-                    await asyncio.sleep(_GATHER_SECONDS)
+                if may_gather and backed_up and now() - gathered_at > _CAUGHT_UP and self._listener_is_safe():
+                    await self._emptied.wait(_LONGEST_GATHER)
                     gathered_at = now()
         stage.resources.health.succeeded(voice)
         self._learn(voice)
+
+    def _listener_is_safe(self) -> bool:
+        """An engine may work only while it is awaited, so none is left waiting while the reserve is low."""
+        return (self._stage.audience.reserve() or 0.0) > 3 * _LONGEST_GATHER
 
     def _keep(self, item: Item) -> None:
         if isinstance(item, list):
@@ -147,10 +154,11 @@ class Take:
         self.items.append(item)
         if isinstance(item, Sound):
             self._rate = item.sample_rate
-            self.buffered += len(item.samples) / self._rate
-            self.received += len(item.samples) / self._rate
+            seconds = len(item.samples) / self._rate
+            self.buffered += seconds
+            self.received += seconds
             if self._recorded is not None:
-                self._recorded.append(np.asarray(item.samples, np.int16))
+                self._recorded.append(cast(Pcm, item.samples))
         if isinstance(item, Rest) or self.received > REMOTE_BUFFER:
             self._recorded = None
 
@@ -160,7 +168,7 @@ class Take:
         if not recorded:
             return
         pcm = np.concatenate(recorded)
-        start, self.sound_end = _audible_span(pcm, self._rate)
+        start, self.sound_end = (at / self._rate for at in audible_span(pcm))
         pace = (self.sound_end - start) * self._stage.audience.options.speed / self.passage.seconds
         voice.pace += _LEARNING * (min(max(pace, 0.4), 2.5) - voice.pace)
         if keys := self._stage.cache_keys(self.passage, voice):
@@ -178,9 +186,7 @@ class Take:
                 self.words_said, end = bisect.bisect_right(ends, whole[-1].span[1]), whole[-1].end
             else:
                 scale = self.voice.pace / self._stage.audience.options.speed
-                times = itertools.accumulate(
-                    speaking_time(word.spoken) * scale for word in self.passage.words
-                )
+                times = itertools.accumulate(length * scale for length in self.passage.lengths)
                 reached = bisect.bisect_right(list(times), self.received * _CAUTION)
                 self.words_said = max((at for at in self.passage.clause_starts if at <= reached), default=0)
                 end = self.received if self.words_said else heard
@@ -197,9 +203,3 @@ class Take:
             if not isinstance(item, Sound) or len(item.samples):
                 kept.append(item)
         self.items, self.received = kept, at
-
-
-def _audible_span(pcm: Pcm, rate: int) -> tuple[float, float]:
-    level = int(AUDIBLE * 32768)
-    audible = ((pcm > level) | (pcm < -level)).tobytes()
-    return max(audible.find(1), 0) / rate, (audible.rfind(1) + 1 or len(pcm)) / rate

@@ -2,12 +2,13 @@
 
 import bisect
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from legato.engines.base import WordTime
 from legato.events import Timing, Viseme, Word
 from legato.speech import visemes
-from legato.speech.passage import Passage, speaking_time
+from legato.speech.passage import Passage
 
 #: The gap that an estimate leaves at a comma, at ordinary speed.
 _COMMA_SECONDS = 0.2
@@ -18,8 +19,7 @@ _CLOSING_SECONDS = 0.02
 _SHORTEST_SILENCE = 0.04
 
 
-@dataclass(frozen=True, slots=True)
-class _Slot:
+class _Slot(NamedTuple):
     start: float
     end: float
     exact: bool
@@ -145,14 +145,14 @@ class Timeline:
         indices = range(len(before), until_word)
         if not indices:
             return []
-        lengths = [speaking_time(self._passage.words[index].spoken) for index in indices]
+        lengths = self._passage.lengths[len(before) : until_word]
         gaps = [_COMMA_SECONDS * (index in self._passage.clause_starts) for index in indices]
         at = before[-1].end if before else self._anchors[0][0]
         scale = self._pace if end is None else max(0.0, end - at) / (sum(lengths) + sum(gaps))
         slots = []
         for length, gap in zip(lengths, gaps, strict=True):
-            slots.append(_Slot(at + gap * scale, at + (gap + length) * scale, False))
-            at = slots[-1].end
+            start, at = at + gap * scale, at + (gap + length) * scale
+            slots.append(_Slot(start, at, False))
         return slots
 
     def _words(self, slots: list[_Slot]) -> list[tuple[Word, bool]]:
@@ -170,10 +170,10 @@ class Timeline:
         return words
 
     def _in_stream(self, engine_time: float) -> float:
-        engine, stream = next(
-            (anchor for anchor in reversed(self._anchors) if anchor[0] <= engine_time), self._anchors[0]
-        )
-        return stream + engine_time - engine
+        for anchor in reversed(self._anchors):
+            if anchor[0] <= engine_time:
+                break
+        return anchor[1] + engine_time - anchor[0]
 
     def _visemes(self, words: list[Word], slots: list[_Slot], first: int) -> list[Viseme]:
         shapes: list[Viseme] = []
@@ -181,7 +181,7 @@ class Timeline:
             if shapes and word.start - shapes[-1].end >= _SHORTEST_SILENCE:
                 shapes.append(Viseme(visemes.SILENCE, shapes[-1].end, word.start))
             own = []
-            for shape in visemes.from_phonemes(slot.phonemes):
+            for shape in visemes.from_phonemes(slot.phonemes) if slot.phonemes else ():
                 start = max(word.start, self._in_stream(shape.start))
                 end = min(word.end, self._in_stream(shape.end - 1e-6) + 1e-6)
                 if end > start:

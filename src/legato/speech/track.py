@@ -1,15 +1,13 @@
 """Lays passages end to end: trimmed speech, placed pauses, and the timing of both."""
 
 from collections import deque
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from legato.audio.pcm import to_samples
+from legato.audio.pcm import to_pcm
 from legato.config.speech import PauseSettings
-from legato.engines.base import Sound
-from legato.events import Samples, Skipped, Timing, Word
+from legato.events import Pcm, Skipped, Timing, Word
 from legato.speech.passage import Passage
 from legato.speech.pauses import LONG_SENTENCE_SECONDS, Pauses, breath
 from legato.speech.timeline import Timeline
@@ -20,15 +18,17 @@ from legato.text.units import Strength
 LONGEST_PIECE = 0.4
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Piece:
-    samples: Samples
-    rate: int
-    kind: Literal["speech", "pause"]
+Kind: TypeAlias = Literal["speech", "pause"]
 
-    @property
-    def seconds(self) -> float:
-        return len(self.samples) / self.rate
+
+class Piece:
+    __slots__ = ("kind", "rate", "samples", "seconds")
+
+    def __init__(self, samples: Pcm, rate: int, kind: Kind) -> None:
+        self.samples = samples
+        self.rate = rate
+        self.kind = kind
+        self.seconds = len(samples) / rate
 
 
 class Track:
@@ -64,16 +64,16 @@ class Track:
             timeline.restart(self._false_start)
         self._false_start = None
 
-    def sound(self, sound: Sound) -> None:
+    def sound(self, pcm: Pcm, rate: int) -> None:
         if self._trimmer is None:
             if not self._received:
                 self._lead_in()
-                self._set_rate(sound.sample_rate)
+                self._set_rate(rate)
             self._trimmer = Trimmer(self._rate, self._window, opening=not self.position)
             self._trimmer_from = self._received
             self._anchored = False
-        self._received += len(sound.samples)
-        self._speak(self._trimmer.feed(to_samples(sound.samples)))
+        self._received += len(pcm)
+        self._speak(self._trimmer.feed(pcm))
 
     def release(self) -> None:
         """Let go of the quiet that may or may not turn out to end the passage."""
@@ -110,14 +110,14 @@ class Track:
 
     def lengthen_silence(self, seconds: float) -> None:
         if self.silence is not None and (count := round((seconds - self.silence) * self._rate)) > 0:
-            self._add(np.zeros(count, np.float32), "pause")
+            self._add(np.zeros(count, np.int16), "pause")
             self.silence += count / self._rate
 
     def _lead_in(self) -> None:
         assert self._current
         self.pause()
         if self._breath_gain and self._after_sentence and self._current[0].seconds >= LONG_SENTENCE_SECONDS:
-            self._add(breath(self._rate) * np.float32(self._breath_gain), "pause")
+            self._add(to_pcm(breath(self._rate) * np.float32(self._breath_gain)), "pause")
 
     @property
     def _after_sentence(self) -> bool:
@@ -127,7 +127,7 @@ class Track:
         if rate != self._rate:
             self._earlier_rates_seconds, self._rate, self._count = self.position, rate, 0
 
-    def _speak(self, samples: Samples) -> None:
+    def _speak(self, samples: Pcm) -> None:
         assert self._current and self._trimmer
         passage, timeline = self._current
         if len(samples) and not self._anchored:
@@ -136,15 +136,21 @@ class Track:
             self._anchored, self.silence = True, None
             if self._after_sentence and not self._trimmer_from:
                 self._pauses.observe(self._previous_trail + lead, passage.words[0].language)
+        if self.ready and isinstance(last := self.ready[-1], Piece) and self._continues(last, samples):
+            self.ready.pop()
+            self._count -= len(last.samples)
+            samples = np.concatenate((last.samples, samples))
         if self._anchored:
             self.ready += timeline.news()
         self._add(samples, "speech")
 
-    def _add(self, samples: Samples, kind: Literal["speech", "pause"]) -> None:
-        if len(samples):
-            pieces = -(-len(samples) // round(LONGEST_PIECE * self._rate))
-            size = -(-len(samples) // pieces)
-            self.ready += (
-                Piece(samples[at : at + size], self._rate, kind) for at in range(0, len(samples), size)
-            )
-            self._count += len(samples)
+    def _continues(self, piece: Piece, samples: Pcm) -> bool:
+        return piece.kind == "speech" and piece.rate == self._rate and len(samples) > 0
+
+    def _add(self, samples: Pcm, kind: Kind) -> None:
+        if count := len(samples):
+            pieces = -(-count // round(LONGEST_PIECE * self._rate))
+            size = -(-count // pieces)
+            for at in range(0, count, size):
+                self.ready.append(Piece(samples[at : at + size], self._rate, kind))
+            self._count += count

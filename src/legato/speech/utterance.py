@@ -25,7 +25,7 @@ from legato.speech.resources import Resources
 from legato.speech.script import Script
 from legato.speech.track import Piece, Track
 from legato.speech.voices import Voice, describe
-from legato.speech.waiting import Signal
+from legato.speech.waiting import Alarm, Signal
 from legato.speech.writer import Writer
 from legato.text.reader import TextReader
 
@@ -40,6 +40,7 @@ STRETCH_STEP = 0.04
 LONGEST_STRETCH = 3.0
 #: Unread characters at which `room_for_text` waits.
 TEXT_BACKLOG = 20_000
+_FURTHEST = 1e12
 
 
 class Utterance:
@@ -85,6 +86,7 @@ class Utterance:
         )
         self._cast = Cast(resources, voice)
         self._changed, self._text_read = Signal(), Signal()
+        self._alarm = Alarm(self._changed.notify)
         self._lineup = Lineup(
             resources,
             self._writer,
@@ -117,7 +119,7 @@ class Utterance:
 
     @property
     def reserve(self) -> float:
-        return self.duration - self.playhead
+        return self._playhead.ahead(self._now())
 
     @property
     def broke_off(self) -> Error | None:
@@ -167,11 +169,12 @@ class Utterance:
             await self._text_read.wait()
 
     def played(self, seconds: float) -> None:
-        if self._playhead.report(check_position(seconds), self._now()):
-            self.last_progress = self._now()
-        if not self._over and self.duration:
-            metrics.RESERVE.observe(self.reserve)
-            if self._playhead.stays_low and not self._warned_low:
+        now, playhead = self._now(), self._playhead
+        if playhead.report(check_position(seconds), now):
+            self.last_progress = now
+        if not self._over and playhead.sent:
+            metrics.RESERVE.observe(playhead.ahead(now))
+            if playhead.stays_low and not self._warned_low:
                 self._warned_low = True
                 metrics.LOW_RESERVE.inc()
                 logger.warning("The listener's reserve stays under 100 ms", extra={"stream": self.id})
@@ -223,7 +226,8 @@ class Utterance:
                 self._fail(EngineFailed(describe(error)), [])
                 continue
             if wait != 0:
-                await self._changed.wait(wait)
+                self._alarm.set(wait and self._now() + wait)
+                await self._changed.wait()
                 waited = True
         event = self._events.popleft()
         self._owes_turn = not waited and not isinstance(event, Timing)
@@ -235,30 +239,31 @@ class Utterance:
 
     def _produce(self) -> float | None:
         """Take one step towards an event. Returns how long to wait: 0 not at all, None until news."""
-        if self._output.unread:
-            self._events.append(self._output.read())
-            return 0
-        if (early := self._too_early()) > 0:
-            self._lineup.advance()
-            return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
-        if self._track.ready:
-            item = self._track.ready.popleft()
-            if isinstance(item, Piece):
-                self._output.write(item)
+        ready, output = self._track.ready, self._output
+        if not (ready or output.unread):
+            if self._playout.finished:
+                self._finish()
+                return 0
+            if not self._playout.step():
+                self._lineup.advance()
+                return 0 if self._playout.step() else self._bridge()
+        if ready and not output.unread:
+            if (early := self._too_early()) > 0:
+                self._lineup.advance()
+                return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
+            if isinstance(item := ready.popleft(), Piece):
+                output.write(item)
             else:
                 self._events.append(item)
-        elif self._playout.finished:
-            self._finish()
-        elif not self._playout.step():
-            self._lineup.advance()
-            return 0 if self._playout.step() else self._bridge()
+        if output.unread:
+            self._events.append(output.read())
         return 0
 
     def _too_early(self) -> float:
         """Seconds until a paced listener has room for the next piece."""
         ready = self._track.ready
-        if self._options.paced and ready and isinstance(ready[0], Piece):
-            return self.reserve + ready[0].seconds - LEAD
+        if ready and self._options.paced and isinstance(piece := ready[0], Piece):
+            return self._playhead.ahead(self._now()) + piece.seconds - LEAD
         return 0
 
     def _wake(self) -> None:
@@ -272,22 +277,26 @@ class Utterance:
         track = self._track
         if not self._hurried or not self.duration:
             return None
-        track.lengthen_silence(self._output.holdback)
-        spare = self._playhead.reserve(self._now()) - STRETCH_RESERVE
-        if spare <= 0 and track.silence is None:
+        now = self._now()
+        spare = self._playhead.reserve(now) - STRETCH_RESERVE
+        if track.silence is not None:
+            track.lengthen_silence(self._output.holdback)
+            if spare <= 0:
+                track.lengthen_silence(min(track.silence + STRETCH_STEP, LONGEST_STRETCH))
+        elif spare <= 0:
             track.release()
-        elif spare <= 0 and track.silence is not None:
-            track.lengthen_silence(min(track.silence + STRETCH_STEP, LONGEST_STRETCH))
         if track.ready:
             return 0
-        if spare <= 0 or not self._playhead.moving(self._now()):
+        if spare <= 0 or not self._playhead.moving(now):
             return None
+        if self._script.ended:
+            return max(spare, 0.005)
         # A clause that is waiting for the rest of its sentence must go once the reserve is shallow.
         deep_for = (self._made_ahead() or 0.0) - SHALLOW_RESERVE
         return max(min(spare, deep_for) if deep_for >= 0 else spare, 0.005)
 
     def _count(self, audio: Audio) -> None:
-        now, first = self._now(), not self.duration
+        now, first = self._now(), not self._playhead.sent
         was_dry = self._playhead.send(
             round((audio.start + audio.duration) * self.sample_rate) / self.sample_rate, now
         )
@@ -303,8 +312,9 @@ class Utterance:
         self._in_speech = audio.kind == "speech"
 
     def _made_ahead(self) -> float | None:
-        unsent = self._lineup.buffered + self._track.position - self.duration
-        if not self.duration and not unsent:
+        sent = self._playhead.sent
+        unsent = self._lineup.buffered + self._track.position - sent
+        if not sent and not unsent:
             return None
         return self._playhead.reserve(self._now()) + max(0.0, unsent)
 
@@ -330,6 +340,7 @@ class Utterance:
         self._over = True
         self._events += last_audio
         self._track.ready.clear()
+        self._alarm.close()
         self._writer.close()
         self._lineup.stop()
         self._wake()
@@ -341,8 +352,10 @@ class Utterance:
 
 
 def check_position(seconds: object) -> float:
+    if type(seconds) is float and abs(seconds) < _FURTHEST:
+        return seconds
     # Compared before it is converted: JSON can carry an integer that is too large for a float.
-    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not abs(seconds) < 1e12:  # type: ignore[operator]
+    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not abs(seconds) < _FURTHEST:  # type: ignore[operator]
         raise InvalidRequest("played takes the position in the stream, in seconds.", param="seconds")
     return float(seconds)
 

@@ -1,6 +1,7 @@
 """Mouth shapes, from an engine's phonemes or from spelling."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -75,17 +76,20 @@ def from_phonemes(phonemes: Iterable[tuple[str, float, float]]) -> list[Viseme]:
 
 def from_spelling(spoken: str, start: float, end: float) -> list[Viseme]:
     """Visemes spread over a word's time, with vowels held the longer."""
-    names = _shapes(spoken)
-    weights = [1.7 if name in _VOWELS else 1.0 for name in names]
-    scale = (end - start) / sum(weights)
-    visemes = []
-    for name, weight in zip(names, weights, strict=True):
-        visemes.append(Viseme(name, start, min(end, start + weight * scale)))
-        start = visemes[-1].end
+    visemes, length = [], end - start
+    for name, share_left in _shares(spoken):
+        visemes.append(Viseme(name, start, start := end - share_left * length))
     return visemes
 
 
 @functools.lru_cache(4096)
+def _shares(spoken: str) -> tuple[tuple[str, float], ...]:
+    """Each shape, and the share of the word that is left after it."""
+    names = _shapes(spoken)
+    ends = list(itertools.accumulate(1.7 if name in _VOWELS else 1.0 for name in names))
+    return tuple((name, 1 - end / ends[-1]) for name, end in zip(names, ends, strict=True))
+
+
 def _shapes(spoken: str) -> tuple[str, ...]:
     names: list[str] = []
     for index, run in enumerate(_HAN.split(spoken)):

@@ -1,9 +1,9 @@
 """Small tools for waiting on one event loop."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -12,6 +12,7 @@ class Signal:
     """Wakes whoever waits now. It keeps no state: waiters look at what they wait for."""
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
 
     def notify(self) -> None:
@@ -19,9 +20,8 @@ class Signal:
             _wake(waiter)
 
     async def wait(self, timeout: float | None = None) -> None:
-        loop = asyncio.get_running_loop()
-        waiter: asyncio.Future[None] = loop.create_future()
-        timer = None if timeout is None else loop.call_later(timeout, _wake, waiter)
+        waiter: asyncio.Future[None] = self._loop.create_future()
+        timer = None if timeout is None else self._loop.call_later(timeout, _wake, waiter)
         self._waiters.append(waiter)
         try:
             await waiter
@@ -34,6 +34,68 @@ class Signal:
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
+
+
+class Alarm:
+    """A timer that costs little to put off or to clear, as happens at every chunk."""
+
+    def __init__(self, ring: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._ring: Callable[[], None] | None = ring
+        self._due: float | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = 0.0
+
+    def set(self, due: float | None) -> None:
+        """Ring at this time of the loop, and not at any that was set before."""
+        self._due = due
+        if due is not None and (not self._timer or due < self._timer_due):
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_due = self._loop.call_at(due, self._check), due
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._ring = None
+
+    def _check(self) -> None:
+        self._timer = None
+        if self._due is not None and self._due > self._timer_due:
+            self.set(self._due)
+        elif self._due is not None and self._ring:
+            self._ring()
+
+
+class Patience:
+    """`asyncio.timeout` for this task, which waits many times: `with patience.until(due): await ...`."""
+
+    def __init__(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        self.expired = False
+        self._task = task
+        self._alarm = Alarm(self._expire)
+
+    def until(self, due: float) -> Self:
+        self.expired = False
+        self._alarm.set(due)
+        return self
+
+    def close(self) -> None:
+        self._alarm.close()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._alarm.set(None)
+        if self.expired and not self._task.uncancel() and kind is asyncio.CancelledError:
+            raise TimeoutError
+
+    def _expire(self) -> None:
+        self.expired = True
+        self._task.cancel()
 
 
 def cancel_once(task: asyncio.Task[Any]) -> None:

@@ -404,3 +404,18 @@ async def test_each_reply_is_a_whole_stream_in_the_format_of_the_query(tmp_path,
             )
             assert len(sound) / 24000 == pytest.approx(done["duration"], abs=0.1) and sound.std() > 3000
             await client.until("state", state="listening")
+
+
+@virtual
+async def test_each_reply_and_its_chunks_are_logged_without_its_words(tmp_path, caplog):
+    caplog.set_level("DEBUG", "legato.server")
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        server.call(await server.create()) as caller,
+    ):
+        await caller.speak(silence(1), hum(QUESTION))
+        done = await caller.until("done", reason="complete")
+    *chunks, ended = [record for record in caplog.records if record.msg in ("sent", "stream ended")]
+    assert (ended.stream, ended.transport, ended.reason) == (done["id"], "conversation", "complete")
+    assert [record.chunk for record in chunks] == list(range(1, len(caller.all("audio")) + 1))
+    assert "noon" not in str([vars(record) for record in caplog.records])

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import TypeAlias, cast
 
 import av
-import numpy as np
 
 from legato.audio.frames import from_frames
 from legato.errors import EngineFailed
@@ -57,4 +56,4 @@ class PacketDecoder:
         if shape != self._shape:
             self._shape = shape
             self._mixer = av.AudioResampler("s16", "mono", threads=1)
-        return from_frames(self._mixer.resample(frame), np.int16), frame.sample_rate
+        return from_frames(self._mixer.resample(frame)), frame.sample_rate

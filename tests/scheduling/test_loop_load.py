@@ -1,0 +1,87 @@
+import asyncio
+import contextlib
+import functools
+
+import pytest
+
+import legato
+from legato.scheduling.loop_load import Census, LoopLoad
+from legato.speech import service as service_module
+from legato.speech.options import Options
+from tests.support.speech import now, speech_service, virtual
+from tests.support.tone import RemoteToneEngine
+
+
+async def load_after_a_second(census, cpu):
+    load = LoopLoad(lambda: census, lambda: cpu * now())
+    await asyncio.sleep(1)
+    return load
+
+
+@pytest.mark.parametrize(
+    ("census", "cpu", "share"),
+    [
+        pytest.param(Census(300, 300, 300), 0.6, 0.6, id="in real time"),
+        pytest.param(Census(300, 300, 400), 1.0, 0.75, id="new streams fill their lead"),
+        pytest.param(Census(900, 40, 40), 0.1, 0.1, id="most wait for text"),
+        pytest.param(Census(3, 3, 0), 1.0, 0.0, id="busy with something else"),
+        pytest.param(Census(200, 1, 90), 1.0, 0.0, id="one download takes all that is spare"),
+        pytest.param(Census(200, 50, 125), 1.0, 0.4, id="a download beside listeners"),
+    ],
+)
+@virtual
+async def test_the_share_is_what_real_time_needs(census, cpu, share):
+    load = await load_after_a_second(census, cpu)
+    assert load.share(census.open) == pytest.approx(share)
+    load.check(census.open)
+
+
+@virtual
+async def test_a_burst_is_judged_by_the_cost_of_those_before_it():
+    load = await load_after_a_second(Census(100, 100, 100), 0.25)
+    load.check(370)
+    with pytest.raises(legato.Overloaded):
+        load.check(380)
+
+
+@virtual
+async def test_a_full_loop_refuses_remote_streams_until_some_leave(monkeypatch):
+    monkeypatch.setattr(service_module, "LoopLoad", functools.partial(LoopLoad, cpu_time=now))
+    async with (
+        speech_service({"far": RemoteToneEngine()}, serving=True) as service,
+        contextlib.AsyncExitStack() as streams,
+    ):
+        crowd = [await streams.enter_async_context(await service.open(Options(), "Hi.")) for _ in range(40)]
+        for stream in crowd:
+            while not stream.duration:
+                await anext(stream)
+        await asyncio.sleep(1)
+        with pytest.raises(legato.Overloaded) as refusal:
+            await service.open(Options())
+        assert refusal.value.retry_after > 0
+        await streams.enter_async_context(await service.open(Options(), admitted=True))
+        for stream in crowd[:5]:
+            stream.cancel()
+        await streams.enter_async_context(await service.open(Options()))
+        assert service.active == 37
+
+
+@virtual
+async def test_newcomers_start_one_in_each_turn_and_none_waits_long():
+    loop, load, started = asyncio.get_running_loop(), LoopLoad(lambda: Census(100, 0, 0)), []
+
+    async def arrive(number):
+        with contextlib.suppress(legato.Overloaded):
+            await load.wait_for_turn()
+            started.append(number)
+
+    newcomers = [asyncio.create_task(arrive(number)) for number in range(50)]
+    await asyncio.sleep(0)
+    newcomers[2].cancel()
+    while not all(task.done() for task in newcomers):
+        loop.now += 0.15  # What each turn of a busy loop takes.
+        await asyncio.sleep(0)
+    assert started == [0, 1, 3, 4, 5, 6]
+    assert now() < 1.5
+    await arrive("later")
+    assert started[-1] == "later"

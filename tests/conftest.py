@@ -1,10 +1,11 @@
-"""Keeps the tests away from the user's settings, keys and data."""
+"""Keeps the tests away from the user's settings, keys and data, and shares them between two processes."""
 
 import os
 import signal
 from pathlib import Path
 
 import platformdirs
+import pytest
 
 import legato  # noqa: F401  (turns the dependencies' telemetry off)
 
@@ -17,3 +18,11 @@ for name in list(os.environ):
 os.environ["LEGATO_CONFIG"] = os.devnull
 # Converted models last from run to run. A test that stores anything else passes a data_dir of its own.
 os.environ["LEGATO_DATA_DIR"] = str(Path(platformdirs.user_cache_dir("legato-tests")))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Browsers and servers work in real time, so they take turns, with at most one other test beside them."""
+    for item in items:
+        live = item.nodeid.startswith(("tests/web/", "tests/server/"))
+        item.add_marker(pytest.mark.xdist_group("live" if live else "rest"))

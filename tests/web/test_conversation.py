@@ -98,6 +98,15 @@ def test_it_connects_again_and_sends_what_was_typed_meanwhile(tab, server, link)
     assert [message["content"] for message in history(tab, server)][:3] == ["one", "You said: one", "two"]
 
 
+def test_a_turn_submitted_while_the_link_is_down_is_reported_as_lost(tab, server, link):
+    connect(tab, server, url=link.url)
+    link.refusing = True
+    link.drop()
+    tab.wait("client.state === 'reconnecting'")
+    tab.run("client.submit()")
+    assert [error["code"] for error in tab.events("error")] == ["connection_lost"]
+
+
 def test_it_gives_up_on_a_server_that_accepts_each_socket_only_to_close_it(open_tab, tab, site, serve):
     server = serve(limits={"streams_per_key": 1})
     connect(open_tab(site), server)

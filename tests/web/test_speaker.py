@@ -149,6 +149,15 @@ def test_a_socket_that_closes_under_a_start_is_replaced_unnoticed(tab, server):
     assert codes(tab) == [] and spoken(tab) == [("1", "Hello")]
 
 
+def test_a_socket_that_looks_open_but_is_dead_is_replaced_unnoticed(tab, server):
+    tab.make(server)
+    tab.wait("recorder.sockets[0]?.readyState === 1")
+    tab.run("() => { recorder.sockets[0].send = () => {} }")
+    assert tab.run("client.say('Hello.')") == "complete"
+    assert codes(tab) == [] and spoken(tab) == [("1", "Hello")]
+    assert tab.run("recorder.sockets.length") == 2
+
+
 def test_a_decoder_that_fails_is_not_used_again(open_tab, site, server):
     tab = open_tab(site, script="AudioDecoder.prototype.decode = () => { throw new Error('broken') };")
     tab.make(server, format="mp3")

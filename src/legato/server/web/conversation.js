@@ -151,9 +151,11 @@ export class Conversation {
     this.#keptText.push({ type: "say", text });
   }
 
-  /** Ends the user's turn now. */
+  /** Ends the user's turn now. It is not kept for later, since the server lost the turn with the link. */
   submit() {
-    this.#socket?.send({ type: "submit" });
+    if (this.#state === "reconnecting")
+      this.#report(failure("connection_lost", "The turn was lost with the connection. Please say it again."));
+    else this.#socket?.send({ type: "submit" });
   }
 
   /** Stops the reply. The history keeps the words that were heard. */

@@ -22,6 +22,8 @@ import { SourceText } from "./timeline.js";
 
 /** String indices in one message, well under the server's limit on its size. */
 const LONGEST_PIECE = 8192;
+/** Milliseconds. A socket that died while the device slept or changed networks can look open for minutes. */
+const ANSWER_WITHIN = 5000;
 
 /** @type {(value: any) => string} */
 const kindOf = (value) => value?.constructor?.name ?? String(value);
@@ -245,6 +247,7 @@ export class Speaker {
         ...stream,
       });
       for (const message of utterance.messages) this.#socket?.send(message);
+      setTimeout(() => this.#replaceSilentSocket(utterance), ANSWER_WITHIN);
     } catch (error) {
       if (utterance.stage === "over") return;
       const { code, message } = /** @type {any} */ (error);
@@ -289,6 +292,16 @@ export class Speaker {
       if (message.type === "done") utterance.stage = "done";
       this.#player.receive(message);
     }
+  }
+
+  /**
+   * Only once: on a new socket, the silence is that of a server which is loading a voice.
+   * @param {Utterance} utterance
+   */
+  #replaceSilentSocket(utterance) {
+    if (utterance.stage !== "sent" || utterance.retried) return;
+    this.#socket?.close();
+    this.#lost();
   }
 
   #lost() {

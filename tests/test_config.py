@@ -11,13 +11,15 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_arguments_win_over_variables_which_win_over_the_file(folder, monkeypatch):
-    (folder / "legato.toml").write_text('voice = "file"\n[engines.minimax]\nmodel = "m"\nbase_url = "file"')
+    (folder / "legato.toml").write_text(
+        'voice = "file"\n[engines.minimax]\nmodel = "m"\nbase_url = "ws://file"'
+    )
     assert legato.Settings().voice == "file"
     monkeypatch.setenv("LEGATO_VOICE", "variable")
-    monkeypatch.setenv("LEGATO_ENGINES__MINIMAX__BASE_URL", "variable")
+    monkeypatch.setenv("LEGATO_ENGINES__MINIMAX__BASE_URL", "ws://variable")
     settings = legato.Settings(voice="argument")
     minimax = settings.engines["minimax"]
-    assert (settings.voice, minimax.base_url, minimax.model) == ("argument", "variable", "m")
+    assert (settings.voice, minimax.base_url, minimax.model) == ("argument", "ws://variable", "m")
 
 
 @pytest.mark.parametrize("value", ["a:1, b:2", '["a:1", "b:2"]'])
@@ -43,6 +45,11 @@ def test_the_file_may_be_saved_as_windows_saves_it(folder, encoding):
         ("[pauses]\nclause = 'long'", "pauses.clause"),
         ("voice = ", "legato.toml is not valid TOML"),
         ("[engines.a]\napi_key = ['hunter2']", "engines.a.api_key"),
+        ("[engines.a]\nbase_url = 'htp://me:hunter2@a'", "engines.a.base_url.*https://HOST"),
+        ("[chat]\nbase_url = 'localhost:11434'", "chat.base_url"),
+        ("[recognizer]\nbase_url = 'http://me:hunter2'", "recognizer.base_url"),
+        ("[server]\nallowed_hosts = ['https://a.example']", "allowed_hosts.*no scheme"),
+        ("[server]\nallowed_hosts = ['*.example']", "allowed_hosts.*whole name"),
     ],
 )
 def test_a_mistake_in_the_file_names_itself_and_shows_no_value(folder, content, names):
@@ -58,6 +65,7 @@ def test_a_mistake_in_the_file_names_itself_and_shows_no_value(folder, content, 
         ("LEGATO_API_KEY", "LEGATO_API_KEYS"),
         ("LEGATO_CACHE_ENABLED", "LEGATO_CACHE__ENABLED"),
         ("LEGATO_CACHE__ENABELD", "enabled"),
+        ("LEGATO_LOG_LEVEL", "LEGATO_SERVER__LOG_LEVEL"),
         ("LEGATO_NONSENSE__A", "LEGATO_NONSENSE__A"),
     ],
 )
@@ -69,9 +77,16 @@ def test_a_mistyped_variable_names_itself(monkeypatch, name, meant):
 
 def test_variables_of_kubernetes_and_of_the_application_do_not_stop_the_start(monkeypatch, caplog):
     for name in ("URL", "PORT", "PORT_8300_TCP_ADDR", "SERVICE_HOST", "DB_SERVICE_PORT_HTTP"):
-        monkeypatch.setenv(f"LEGATO_{name}", "1")
+        monkeypatch.setenv(f"LEGATO_{name}", "tcp://10.0.0.1:1" if name == "PORT" else "1")
     assert legato.Settings().server.port == 8300
     assert caplog.messages == ["LEGATO_URL is not a setting, and is ignored"]
+
+
+@pytest.mark.parametrize("name", ["HOST", "PORT"])
+def test_a_bare_host_or_port_is_pointed_to_its_setting(monkeypatch, caplog, name):
+    monkeypatch.setenv(f"LEGATO_{name}", "9000")
+    assert legato.Settings().server.port == 8300
+    assert caplog.messages == [f"LEGATO_{name} is ignored. The server's setting is LEGATO_SERVER__{name}"]
 
 
 def test_a_list_of_hosts_may_start_with_an_ipv6_address_but_not_with_broken_json():

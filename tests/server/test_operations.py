@@ -72,6 +72,12 @@ def test_sigterm_fails_readiness_lets_utterances_finish_and_logs_no_text_or_key(
     assert not any(secret in log for secret in ("sentence lasts", "private", "secret-key", "sk-test"))
 
 
+def test_keys_that_are_set_but_empty_get_a_warning(variables):
+    with running_process(env={**variables, "LEGATO_API_KEYS": ""}) as server:
+        wait_until(lambda: "ready" in server.log())
+        assert "api_keys is set but empty" in server.log()
+
+
 def test_ctrl_c_ends_utterances_at_once(variables):
     with running_process(env=variables) as server, speak_client(server) as client:
         reply = pause_in_mid_utterance(client)

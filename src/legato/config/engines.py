@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, SecretStr
 
-from legato.config.section import Section
+from legato.config.section import Address, Section
 
 
 class EngineSettings(Section):
@@ -14,7 +14,7 @@ class EngineSettings(Section):
     #: The kind of engine; by default the table's name.
     type: str | None = None
 
-    base_url: str | None = Field(None, repr=False)
+    base_url: Address | None = Field(None, repr=False)
     api_key: SecretStr | None = None
     model: str | None = None
     #: Requests in flight at this provider, over all streams.

@@ -1,8 +1,11 @@
 """What the tables of settings share."""
 
 import re
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter
 
 #: An opening bracket, unless it begins an IPv6 address.
 _JSON_LIST = re.compile(r"\s*\[(?![0-9A-Fa-f]*:[0-9A-Fa-f:.]*\])")
@@ -12,6 +15,18 @@ class Section(BaseModel):
     """Unknown keys are errors, so that a mistyped setting names itself."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def _check_address(text: str) -> str:
+    """An empty one stands for the default. The error does not quote it, since it may hold a password."""
+    with suppress(ValueError):
+        url = urlsplit(text.strip())
+        if not text or (url.scheme in ("http", "https", "ws", "wss") and url.hostname and url.port != 0):
+            return text
+    raise ValueError("write an address as https://HOST/PATH")
+
+
+Address = Annotated[str, AfterValidator(_check_address)]
 
 
 def as_list(value: object) -> object:

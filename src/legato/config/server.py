@@ -17,6 +17,12 @@ def _as_origin(text: str) -> str:
     return origin
 
 
+def _check_host(text: str) -> str:
+    if "/" in text or ("*" in text and text != "*"):
+        raise ValueError("a host is a whole name with no scheme, such as tts.example.com")
+    return text
+
+
 def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
@@ -50,7 +56,9 @@ class ServerSettings(Section):
         tuple[Annotated[str, AfterValidator(_as_origin)], ...], NoDecode, BeforeValidator(as_list)
     ] = ()
     #: Names under which a server without keys may be reached, besides localhost.
-    allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(as_list)] = ()
+    allowed_hosts: Annotated[
+        tuple[Annotated[str, AfterValidator(_check_host)], ...], NoDecode, BeforeValidator(as_list)
+    ] = ()
     token_seconds: int = Field(600, ge=1)
 
     #: How long utterances may go on after SIGTERM. Kubernetes kills after 30 s by default.

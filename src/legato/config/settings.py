@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -33,6 +33,8 @@ from legato.config.speech import (
 )
 from legato.config.talk import ChatSettings, RecognizerSettings
 from legato.errors import InvalidRequest
+
+_log = logging.getLogger("legato.config")
 
 DEFAULT_VOICE = "piper:en_US-ljspeech-medium"
 _PREFIX = "LEGATO_"
@@ -116,10 +118,12 @@ def _read_file() -> dict[str, Any]:
         raise InvalidRequest(f"{path} is not valid TOML: {error}.") from None
 
 
-def _check_variables(names: Iterable[str]) -> None:
+def _check_variables(variables: Mapping[str, str]) -> None:
     """pydantic-settings passes over a variable that it does not know, which would hide a slip."""
-    for name in map(str.upper, names):
-        if not name.startswith(_PREFIX) or name == _FILE_VARIABLE or _SERVICE_LINK.fullmatch(name):
+    for name, value in ((name.upper(), value) for name, value in variables.items()):
+        # Kubernetes gives LEGATO_PORT as tcp://ADDRESS:PORT.
+        is_link = _SERVICE_LINK.fullmatch(name) and not (name == f"{_PREFIX}PORT" and value.isdecimal())
+        if not name.startswith(_PREFIX) or name == _FILE_VARIABLE or is_link:
             continue
         key = name.removeprefix(_PREFIX).lower().partition("__")[0]
         if key in Settings.model_fields:
@@ -127,12 +131,18 @@ def _check_variables(names: Iterable[str]) -> None:
         nested = [
             f"{table}_{key[len(table) :]}" for table in Settings.model_fields if key.startswith(table + "_")
         ]
+        if key in ServerSettings.model_fields:
+            nested = [f"server__{key}"]
+        if key in ("host", "port"):
+            # An application may well say where its Legato is by these names.
+            _log.warning("%s is ignored. The server's setting is %sSERVER__%s", name, _PREFIX, key.upper())
+            continue
         if meant := nested or difflib.get_close_matches(key, Settings.model_fields, 1, 0.7):
             raise InvalidRequest(f"Unknown setting {name}. Did you mean {_PREFIX}{meant[0].upper()}?")
         if "__" in name:
             raise InvalidRequest(f"Unknown setting {name}: there is no table {key}. Correct it or unset it.")
         # Like no setting, so it may be the application's own, such as LEGATO_URL.
-        logging.getLogger("legato.config").warning("%s is not a setting, and is ignored", name)
+        _log.warning("%s is not a setting, and is ignored", name)
 
 
 def _explain(error: ValidationError) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, SecretStr
 
-from legato.config.section import Section
+from legato.config.section import Address, Section
 from legato.errors import EngineFailed, InvalidRequest
 
 TALK_EXTRA_MISSING = (
@@ -22,7 +22,7 @@ class RecognizerSettings(Section):
     """Whatever is left out takes the default of the recogniser's type."""
 
     type: Literal["whisper", "qwen", "funasr", "openai"] = "whisper"
-    base_url: str | None = None
+    base_url: Address | None = None
     api_key: SecretStr | None = None
     model: str | None = None
     #: The language of conversations that name none. By default it is detected in each turn.
@@ -37,7 +37,7 @@ class RecognizerSettings(Section):
 class ChatSettings(Section):
     """With no `base_url`, `api_key` or `model`, the built-in demo model answers."""
 
-    base_url: str | None = None
+    base_url: Address | None = None
     api_key: SecretStr | None = None
     model: str | None = None
     #: What the model can take in, the reply included. The oldest turns are left out to fit.

@@ -30,6 +30,8 @@ def serve(settings: Settings) -> None:
         if server.wyoming_port is not None:
             wyoming = held.enter_context(bind(server.host, server.wyoming_port, "--wyoming-port"))
         held.callback(configure_logging(server).flush)
+        if "api_keys" in settings.model_fields_set and not settings.api_keys:
+            log.warning("api_keys is set but empty, so no key is needed")
         _allow_open_files()
         runtime = Runtime(settings)
         listener = Listener(build_app(runtime), settings.limits, lifespan=False)

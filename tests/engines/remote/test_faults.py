@@ -186,7 +186,10 @@ async def test_a_handshake_that_never_ends_times_out(server, phrase):
 @pytest.mark.parametrize(
     "address", ["localhost:8880", "ftp://127.0.0.1", "http://[", "http://127.0.0.1:99999"]
 )
-def test_a_bad_address_is_found_at_load(address):
-    engine = create_engine("openai", legato.Settings(engines={"openai": {"base_url": address}}))
+def test_a_bad_address_is_found_in_the_settings_and_else_at_load(address, monkeypatch):
+    with pytest.raises(legato.InvalidRequest, match=r"engines\.openai\.base_url"):
+        legato.Settings(engines={"openai": {"base_url": address}})
+    monkeypatch.setenv("OPENAI_BASE_URL", address)
+    engine = create_engine("openai", legato.Settings())
     with pytest.raises(legato.EngineFailed, match="base_url is not an address"):
         engine.load("alloy")

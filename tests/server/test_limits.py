@@ -24,8 +24,8 @@ def strict():
         yield server
 
 
-def not_draining():
-    return metrics.REGISTRY.get_sample_value("legato_not_draining_total")
+def stuck_listeners():
+    return metrics.REGISTRY.get_sample_value("legato_stuck_listeners_total")
 
 
 def close_code(client):
@@ -121,14 +121,14 @@ def sent(monkeypatch):
 
 
 def test_a_socket_that_stops_reading_holds_little_and_is_dropped(sent):
-    before = not_draining()
+    before = stuck_listeners()
     with tone_server(limits={"stuck_seconds": 0.5}) as server:
         with speak_client(server, sock=small_window_socket(server), max_queue=1) as stuck:
             stuck.begin(SENTENCE * 5000, paced=False)
             wait_until(lambda: sent)
             with speak_client(server) as other:
                 assert other.say("Hi there.").done["reason"] == "complete"
-            wait_until(lambda: not_draining() == before + 1 and not server.runtime.service.active)
+            wait_until(lambda: stuck_listeners() == before + 1 and not server.runtime.service.active)
             with pytest.raises(ConnectionClosed):
                 stuck.until_done()
         assert sum(next(iter(sent.values()))) < 300_000
@@ -136,10 +136,10 @@ def test_a_socket_that_stops_reading_holds_little_and_is_dropped(sent):
 
 
 def test_an_http_client_that_stops_reading_holds_little_until_the_idle_limit(sent):
-    before = not_draining()
+    before = stuck_listeners()
     with tone_server(limits={"idle_seconds": 0.7}) as server, small_window_socket(server) as connection:
         post_by_hand(connection, input=SENTENCE * 5000, response_format="pcm")
-        wait_until(lambda: not_draining() == before + 1 and not server.runtime.service.active)
+        wait_until(lambda: stuck_listeners() == before + 1 and not server.runtime.service.active)
         assert sum(*sent.values()) < 300_000
         assert len(server.tone.phrases) < 15
         with connection.makefile("rb") as rest:
@@ -147,27 +147,27 @@ def test_an_http_client_that_stops_reading_holds_little_until_the_idle_limit(sen
 
 
 def test_a_paused_player_is_counted_but_not_closed():
-    before = not_draining()
+    before = stuck_listeners()
     with tone_server(limits={"stuck_seconds": 0.3}) as server, speak_client(server) as client:
         client.send("start")
         client.send("played", seconds=0)
         client.send("text", text=SENTENCE * 2)
         client.send("end")
         reply = client.until(lambda reply: reply.seconds > 1.5)
-        wait_until(lambda: not_draining() == before + 1)
+        wait_until(lambda: stuck_listeners() == before + 1)
         while not reply.of("done"):
             client.send("played", seconds=reply.seconds)
             reply.frames.append(client.receive())
         assert reply.done["reason"] == "complete"
-        assert not_draining() == before + 1
+        assert stuck_listeners() == before + 1
 
 
 def test_a_listener_who_never_plays_the_end_is_counted():
-    before = not_draining()
+    before = stuck_listeners()
     with tone_server(limits={"stuck_seconds": 0.2}) as server, speak_client(server) as client:
         client.say(SENTENCE)
         client.send("played", seconds=0.5)
-        wait_until(lambda: not_draining() == before + 1)
+        wait_until(lambda: stuck_listeners() == before + 1)
 
 
 @pytest.mark.parametrize("head", [b"", b"GET /healthz HTTP/1.1\r\nHost: loc"])

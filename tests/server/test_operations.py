@@ -142,6 +142,29 @@ def test_text_is_logged_when_asked_and_cannot_forge_a_line(caplog):
     assert line.isprintable() and "forged" in line
 
 
+def test_a_refusal_logs_its_cause_unless_that_may_quote_the_text(caplog):
+    caplog.set_level(logging.INFO, "legato")
+    with tone_server() as server:
+        server.http.post(ROUTE, json={"input": "Hi."}, headers={"Origin": "https://a.example"})
+        server.http.post(ROUTE, json={"input": "Hi.", "speed": "A private remark."})
+    first, second = (vars(record) for record in caplog.records if record.msg == "refused")
+    assert "allowed_origins" in first["cause"] and "cause" not in second
+
+
+def test_a_stream_that_breaks_a_limit_is_logged_and_counted_as_failed(caplog):
+    with tone_server(limits={"text_characters": 10}) as server, speak_client(server) as client:
+        before = server.http.get("/metrics").text
+        client.send("start")
+        client.receive()
+        client.send("text", text=SENTENCE)
+        assert client.until_done().done["reason"] == "failed"
+        after = server.http.get("/metrics").text
+    [ended] = [record for record in caplog.records if record.msg == "stream ended"]
+    assert (ended.reason, ended.error) == ("failed", "too_large")
+    counts = [metric(text, "legato_utterances_total", reason="failed") for text in (before, after)]
+    assert counts[1] == counts[0] + 1
+
+
 def test_a_log_that_nobody_reads_blocks_nothing_and_admits_the_loss():
     reading, writing = os.pipe()
     handler = BackgroundHandler(writing)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import legato
+from legato.speech.options import Options
 from tests.support.speech import listen, speech_service, virtual
 from tests.support.tone import RemoteToneEngine, ToneEngine
 
@@ -54,6 +55,15 @@ async def test_the_fallback_takes_over_and_says_each_sentence_once(fault, delay)
     assert heard.pitches() == [600] * 3
     assert [word.text for word in heard.words] == re.findall(r"\w+", TEXT)
     assert heard.underruns == [] and not heard.of(legato.Skipped)
+
+
+@pytest.mark.parametrize("fault", ["hang", "refuse"])
+@virtual
+async def test_a_voices_failure_is_logged_with_its_stream(fault, caplog):
+    _, running = with_fallback(Flaky(lambda text: fault))
+    async with running as service, await service.open(Options(), A) as utterance:
+        await anext(utterance)
+    assert [record.stream for record in caplog.records] == [utterance.id]
 
 
 @virtual

@@ -124,7 +124,7 @@ def serve(
         Literal["debug", "info", "warning", "error"] | None, Option(case_sensitive=False)
     ] = None,
     log_format: Annotated[Literal["text", "json"] | None, Option()] = None,
-    log_text: Annotated[bool, Option("--log-text", help="Write what is spoken to the log.")] = False,
+    log_text: Annotated[bool, Option("--log-text", help="Log the text of speech requests.")] = False,
 ) -> None:
     """Run the server, with its playground at /."""
     from legato.config import Settings

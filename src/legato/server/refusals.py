@@ -58,15 +58,16 @@ _STATUSES = (
 )
 
 
-def count_refusal(code: str) -> None:
-    """The message is left out of the log, since it may quote what the client sent."""
+def count_refusal(code: str, message: str) -> None:
+    """Only messages about access and room are logged, since the others may quote the client's text."""
     if code != EngineFailed.code:
         metrics.REFUSALS.labels(code).inc()
-        log.info("refused", extra={"code": code})
+        cause = {"cause": message} if code in (Unauthorized.code, Overloaded.code) else {}
+        log.info("refused", extra={"code": code, **cause})
 
 
 def error_response(error: Error, status: int | None = None) -> Response:
-    count_refusal(error.code)
+    count_refusal(error.code, error.message)
     status = status or next((number for kind, number in _STATUSES if isinstance(error, kind)), 400)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     if error.retry_after is not None:

@@ -42,7 +42,7 @@ class Shortcut(Protocol):
 
 def drop_stuck_reader(scope: Scope) -> None:
     """Closing in the usual way would wait, for ever, until the client had read what is buffered."""
-    metrics.NOT_DRAINING.inc()
+    metrics.STUCK_LISTENERS.inc()
     log.warning("dropped a client that stopped reading", extra={"path": scope["path"].split("/")[-1]})
     if abort := scope.get(ABORT):
         abort()
@@ -113,7 +113,7 @@ class Socket:
 
     async def send(self, message: Message) -> None:
         if message["type"] == "error" and "code" in message:
-            count_refusal(message["code"])
+            count_refusal(message["code"], message["message"])
         await self._send({"type": "websocket.send", "text": messages.encode(message)})
 
     async def send_audio(self, data: bytes) -> None:

@@ -42,7 +42,7 @@ class _Connection:
         self._played: tuple[float, float] | None = None
         self._watching = False
         self._time = asyncio.get_running_loop().time
-        socket.on_tick = self._check_draining
+        socket.on_tick = self._check_playing
         socket.use_shortcut(self._take_report)
 
     async def run(self) -> None:
@@ -111,6 +111,7 @@ class _Connection:
         """An open utterance ends with the error, and still gets its `done`."""
         self._broken_limit = limit
         if self._utterance:
+            self._utterance.fail(limit)
             await self._cancel(self._utterance)
         await (self._socket.refuse(limit) if self._broken_limit else self._socket.close_for(limit))
 
@@ -133,7 +134,7 @@ class _Connection:
             self._played = (seconds, self._time())
             self._socket.note_progress()
 
-    def _check_draining(self, now: float) -> None:
+    def _check_playing(self, now: float) -> None:
         """Log and count, once for an utterance, a listener who has audio and does not play it."""
         if not (self._watching and self._played and self._utterance):
             return
@@ -143,6 +144,6 @@ class _Connection:
             self._played = (position, now)
         elif now - since >= self._runtime.settings.limits.stuck_seconds:
             self._watching = False
-            metrics.NOT_DRAINING.inc()
+            metrics.STUCK_LISTENERS.inc()
             fields = {"stream": self._utterance.id, "unplayed": round(unplayed, 2)}
             log.warning("the listener is not playing", extra=fields)

@@ -66,7 +66,7 @@ class _Connection:
                 while True:
                     await self._handle(*await self._read())
             except Error as error:
-                count_refusal(error.code)
+                count_refusal(error.code, error.message)
                 await self._write(wyoming_error.Error(well_formed(error.message), error.code))
                 await self._linger()
         except (OSError, EOFError):
@@ -174,7 +174,7 @@ class _Connection:
             async with asyncio.timeout(self._limits.stuck_seconds):
                 await async_write_event(event.event(), self._writer)
         except TimeoutError:
-            metrics.NOT_DRAINING.inc()
+            metrics.STUCK_LISTENERS.inc()
             log.warning("dropped a client that stopped reading", extra={"transport": "wyoming"})
             raise
 

@@ -30,8 +30,8 @@ class Health:
         voice.strikes = 0
         self._down.discard(voice)
 
-    def failed(self, voice: Voice, reason: str) -> None:
-        logger.warning("%s failed: %s", voice.id, reason)
+    def failed(self, voice: Voice, reason: str, stream: str) -> None:
+        logger.warning("%s failed: %s", voice.id, reason, extra={"stream": stream})
         metrics.PROVIDER_ERRORS.labels(voice.id.engine).inc()
         voice.strikes += 1
         if voice.strikes >= STRIKES and self._probe and not self.is_down(voice):

@@ -40,13 +40,14 @@ class Lineup:
         script: Script,
         changed: Callable[[], None],
         *,
+        stream_id: str,
         for_cache: bool = False,
         lasting: bool = False,
     ) -> None:
         """`changed` is called when there may be something new to play. `for_cache` keeps sentences whole."""
         self.takes: deque[Take] = deque()
         self._tasks = Tasks()
-        self._stage = Stage(resources, audience, cast, self._tasks, lasting)
+        self._stage = Stage(resources, audience, cast, self._tasks, stream_id, lasting)
         self._running: dict[Take, asyncio.Task[None]] = {}
         self._script = script
         self._changed = changed

@@ -63,7 +63,7 @@ class Race:
             elif racer.cancel():
                 del self._racers[racer]
                 if loser and started_earlier:
-                    self._stage.resources.health.failed(loser, f"{voice.id} answered first.")
+                    self._stage.blame(loser, f"{voice.id} answered first.")
 
     @property
     def _local_at_work(self) -> bool:
@@ -105,7 +105,7 @@ class Race:
                 return True
             errors.append(error)
             if voice:
-                self._stage.resources.health.failed(voice, error.message)
+                self._stage.blame(voice, error.message)
         return False
 
 

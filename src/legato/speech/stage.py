@@ -18,8 +18,12 @@ class Stage:
     audience: Audience
     cast: Cast
     tasks: Tasks
+    stream_id: str
     #: Keep what is made on disk.
     lasting: bool = False
+
+    def blame(self, voice: Voice, reason: str) -> None:
+        self.resources.health.failed(voice, reason, self.stream_id)
 
     def cache_keys(self, passage: Passage, voice: Voice) -> list[str]:
         """The keys that would serve for this passage. New sound is stored under the last."""

@@ -93,6 +93,7 @@ class Utterance:
             self._cast,
             self._script,
             self._wake,
+            stream_id=self.id,
             for_cache=for_cache,
             lasting=lasting,
         )
@@ -191,6 +192,11 @@ class Utterance:
         if not self._over:
             self.cancelled = True
             self._conclude("cancelled", self._output.stop(self._window))
+
+    def fail(self, failure: Error) -> None:
+        """Stop as for a cancel, and raise this after the last event."""
+        if not self._over:
+            self._fail(failure, self._output.stop(self._window))
 
     async def aclose(self) -> None:
         self.cancel()

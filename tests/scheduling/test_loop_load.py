@@ -45,6 +45,17 @@ async def test_a_burst_is_judged_by_the_cost_of_those_before_it():
 
 
 @virtual
+async def test_one_busy_window_refuses_nobody_but_two_do():
+    cpu = iter([0.0, 0.25, 1.25, 2.25])
+    load = LoopLoad(lambda: Census(100, 100, 100), lambda: next(cpu))
+    shares = []
+    for _ in range(3):
+        await asyncio.sleep(1)
+        shares.append(load.share(100))
+    assert shares == pytest.approx([0.25, 0.25, 1.0])
+
+
+@virtual
 async def test_a_full_loop_refuses_remote_streams_until_some_leave(monkeypatch):
     monkeypatch.setattr(service_module, "LoopLoad", functools.partial(LoopLoad, cpu_time=now))
     async with (

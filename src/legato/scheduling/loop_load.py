@@ -40,7 +40,7 @@ class LoopLoad:
         self._line: deque[tuple[float, asyncio.Future[bool]]] = deque()
         self._thread = threading.get_ident()
         self._last = (self._now(), cpu_time())
-        self._cost = 0.0
+        self._cost = self._latest_cost = 0.0
 
     def share(self, streams: int) -> float:
         """The share of the loop that this many streams need to stay fed."""
@@ -50,7 +50,9 @@ class LoopLoad:
             # Streams that run ahead of real time, as new and unpaced ones do, could make do with less.
             speaking = census.speaking if census.speaking >= CROWD else 0
             needed = speaking and speaking * (cpu - cpu_then) / max(census.seconds, speaking * (now - then))
-            self._cost = needed / max(1, census.open)
+            # A burst's handshakes fall into one window, and are no cost of the streams that were there.
+            before, self._latest_cost = self._latest_cost, needed / max(1, census.open)
+            self._cost = min(self._latest_cost, before or self._latest_cost)
             self._last = (now, cpu)
         return self._cost * streams
 

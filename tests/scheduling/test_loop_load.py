@@ -5,7 +5,7 @@ import functools
 import pytest
 
 import legato
-from legato.scheduling.loop_load import Census, LoopLoad
+from legato.scheduling.loop_load import TURNS_PER_START, Census, LoopLoad
 from legato.speech import service as service_module
 from legato.speech.options import Options
 from tests.support.speech import now, speech_service, virtual
@@ -78,7 +78,23 @@ async def test_a_full_loop_refuses_remote_streams_until_some_leave(monkeypatch):
 
 
 @virtual
-async def test_newcomers_start_one_in_each_turn_and_none_waits_long():
+async def test_a_lone_newcomer_starts_at_once_and_the_next_ones_some_turns_apart():
+    load, turn, started = LoopLoad(lambda: Census(100, 0, 0)), 0, []
+
+    async def arrive():
+        await load.wait_for_turn()
+        started.append(turn)
+
+    newcomers = asyncio.gather(*(arrive() for _ in range(3)))
+    while not newcomers.done():
+        await asyncio.sleep(0)
+        turn += 1
+    assert started[0] <= 2
+    assert [started[1] - started[0], started[2] - started[1]] == [TURNS_PER_START] * 2
+
+
+@virtual
+async def test_overdue_newcomers_start_one_in_each_turn_and_none_waits_long():
     loop, load, started = asyncio.get_running_loop(), LoopLoad(lambda: Census(100, 0, 0)), []
 
     async def arrive(number):
@@ -90,9 +106,9 @@ async def test_newcomers_start_one_in_each_turn_and_none_waits_long():
     await asyncio.sleep(0)
     newcomers[2].cancel()
     while not all(task.done() for task in newcomers):
-        loop.now += 0.15  # What each turn of a busy loop takes.
+        loop.now += 0.14  # What each turn of a busy loop takes.
         await asyncio.sleep(0)
-    assert started == [0, 1, 3, 4, 5, 6]
+    assert started == [0, 1, 3, 4, 5]
     assert now() < 1.5
     await arrive("later")
     assert started[-1] == "later"

@@ -15,6 +15,8 @@ MOST_BUSY = 0.95
 CROWD = 32
 #: How long a newcomer waits for its turn before it is refused.
 LONGEST_WAIT = 1.0
+#: A start brings about 8 ms of work in its wake. Spread over this many turns, it keeps each of them short.
+TURNS_PER_START = 8
 _WINDOW_SECONDS = 0.5
 
 
@@ -38,6 +40,7 @@ class LoopLoad:
         self._loop = asyncio.get_running_loop()
         self._now = self._loop.time
         self._line: deque[tuple[float, asyncio.Future[bool]]] = deque()
+        self._calling = False
         self._thread = threading.get_ident()
         self._last = (self._now(), cpu_time())
         self._cost = self._latest_cost = 0.0
@@ -62,16 +65,28 @@ class LoopLoad:
             raise full()
 
     async def wait_for_turn(self) -> None:
-        """One newcomer starts in each turn of the loop, so the busier that is, the fewer start in a second.
+        """Newcomers start some turns of the loop apart, so the busier that is, the fewer start in a second.
 
-        A stream costs most as it starts, and a burst of them would starve those that have just begun.
+        A stream costs most as it starts, and a burst of them would delay every chunk of those who listen.
         """
         turn: asyncio.Future[bool] = self._loop.create_future()
-        if not self._line:
-            self._loop.call_soon(self._call_next)
+        if not self._calling:
+            self._calling = True
+            self._loop.call_soon(self._take_turn, 0)
         self._line.append((self._now(), turn))
         if not await turn:
             raise full()
+
+    def _take_turn(self, turns_to_wait: int) -> None:
+        # Sooner than refuse someone who fits, let the turns grow.
+        overdue = self._line and self._now() - self._line[0][0] > LONGEST_WAIT / 2
+        if turns_to_wait and not overdue:
+            self._loop.call_soon(self._take_turn, turns_to_wait - 1)
+        elif self._line:
+            self._call_next()
+            self._loop.call_soon(self._take_turn, TURNS_PER_START - 1)
+        else:
+            self._calling = False
 
     def _call_next(self) -> None:
         while self._line:
@@ -80,5 +95,3 @@ class LoopLoad:
                 turn.set_result(self._now() - since <= LONGEST_WAIT)
                 if turn.result():
                     break
-        if self._line:
-            self._loop.call_soon(self._call_next)

@@ -25,9 +25,13 @@ ANSWERS = ["One.", "The second.", "And here is the third."]
 KEY = {"Authorization": "Bearer key"}
 
 
+def shipped_config():
+    return yaml.safe_load((ROOT / "deploy" / "ray-serve.yaml").read_text())
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    config = yaml.safe_load((ROOT / "deploy" / "ray-serve.yaml").read_text())
+    config = shipped_config()
     with (
         running_postgres() as postgres,
         OpenAISpeech(lambda text: Behaviour(fault="refuse" if "Break" in text else None)) as provider,
@@ -48,6 +52,31 @@ def cluster(tmp_path_factory):
         ):
             url.http = http
             yield url
+
+
+def test_open_sockets_bring_another_replica():
+    """Comes first, so that its Ray has gone before the shared one starts."""
+    config = shipped_config()
+    scaling = config["applications"][0]["deployments"][0]["autoscaling_config"]
+    # The local Ray has room for two.
+    scaling.update(min_replicas=1, max_replicas=2)
+    with (
+        OpenAISpeech() as provider,
+        running_ray(config, provider_variables(provider.settings())) as url,
+        ExitStack() as stack,
+    ):
+
+        def replicas_that_spoke():
+            with speak_client(url) as client:
+                assert client.say(SENTENCE).done["reason"] == "complete"
+            return len(set(wait_until(lambda: re.findall(r"pid=(\d+)\).*stream ended", url.log()))))
+
+        assert [replicas_that_spoke() for _ in range(5)] == [1] * 5
+        crowd = [
+            stack.enter_context(speak_client(url)) for _ in range(2 * scaling["target_ongoing_requests"])
+        ]
+        wait_until(lambda: replicas_that_spoke() == 2, 180)
+        assert {client.say(SENTENCE).done["reason"] for client in crowd} == {"complete"}
 
 
 def test_streams_spread_over_both_replicas_and_one_token_opens_both(cluster):

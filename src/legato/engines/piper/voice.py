@@ -86,20 +86,17 @@ class StreamingVoice:
 
     def _situation(self, feed: Feed) -> Situation:
         reserve, now = feed.reserve(), asyncio.get_running_loop().time()
-        busy = reserve is None and (self._sentences > 1 or idle_cores() < 0)
-        text, gap = feed.phrase.text, feed.token_gap()
-        crowded = self._sentences > 2
         return Situation(
-            text,
-            feed.closed,
-            feed.hurried,
-            feed.awaited,
-            reserve,
-            gap,
-            busy,
-            now,
-            crowded,
-            self._first_step_seconds,
+            feed.phrase.text,
+            closed=feed.closed,
+            hurried=feed.hurried,
+            awaited=feed.awaited,
+            reserve=reserve,
+            token_gap=feed.token_gap(),
+            busy=reserve is None and (self._sentences > 1 or idle_cores() < 0),
+            now=now,
+            crowded=self._sentences > 2,
+            first_step_seconds=self._first_step_seconds,
         )
 
     def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[Output]:

@@ -223,7 +223,7 @@ def measure(count, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", type=int, nargs="*", default=[200, 250, 300, 400, 600])
+    parser.add_argument("counts", type=int, nargs="*", default=[200, 300, 350, 400, 1000])
     parser.add_argument("--seconds", type=float, default=6, help="how long all listen together")
     arguments = parser.parse_args()
     gc.disable()  # The listeners' own collections would count as the server's delay.

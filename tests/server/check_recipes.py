@@ -6,16 +6,14 @@ pytest tests/server/check_recipes.py
 
 import subprocess
 import wave
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.promises.releases import ROOT, each_copy
 from tests.support.server import running_process
 from tests.support.speech_client import SPEECH_ONLY
 from tests.support.whisper import transcribe, word_error_rate
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +22,11 @@ def server():
         yield server
 
 
-@pytest.mark.parametrize("script", ["pipecat_voice.py", "livekit_voice.py"])
-def test_the_recipe_speaks(server, script, tmp_path):
+@each_copy("pipecat_voice.py", "livekit_voice.py")
+def test_the_recipe_speaks(server, example, tmp_path):
     path = tmp_path / "out.wav"
     subprocess.run(
-        [EXAMPLES.parent / "scripts" / "uv", "run", "--script", EXAMPLES / script, f"{server}/v1", path],
+        [ROOT / "scripts" / "uv", "run", "--script", example, f"{server}/v1", path],
         check=True,
     )
     with wave.open(str(path)) as file:

@@ -1,10 +1,9 @@
 """The playground and the example pages, as a visitor uses them."""
 
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
+from tests.promises.releases import each_copy
 from tests.support.browser import user_site
 
 MARKUP = "<img src=x onerror=alert(1)> <b>bold</b> 😀" + " and so on" * 40 + " forever"
@@ -128,12 +127,11 @@ def test_a_failure_is_shown_in_words(open_tab, link):
     expect(page.get_by_role("alert")).to_contain_text("connection to the server was lost")
 
 
-@pytest.mark.parametrize(
-    ("name", "selector", "words"),
-    [("speak.html", "#words", "This page is talking"), ("talk.html", "#reply", "Ask me anything")],
-)
-def test_the_example_pages(open_tab, server, name, selector, words):
-    html = (Path(__file__).parents[2] / "examples" / name).read_text()
+@each_copy("speak.html", "talk.html")
+def test_the_example_pages(open_tab, server, example):
+    shown = {"speak.html": ("#words", "This page is talking"), "talk.html": ("#reply", "Ask me anything")}
+    selector, words = shown[example.name]
+    html = example.read_text()
     with user_site(html.replace("http://127.0.0.1:8300", server)) as site:
         page = open_tab(site, record=False).page
         page.click("button")

@@ -41,8 +41,8 @@ from bench.serving import Listener, after, cpu_seconds, print_table, resident_by
 from legato import Settings, metrics
 from legato.server.run import serve
 from legato.server.runtime import Runtime
-from legato.speech.track import Piece
-from legato.speech.utterance import LEAD
+from legato.speech.assembly.assembler import Piece
+from legato.speech.stream.utterance import LEAD
 from tests.support.providers.base import Behaviour
 from tests.support.providers.over_http import OpenAISpeech
 from tests.support.server import running_process

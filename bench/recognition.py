@@ -20,10 +20,10 @@ import sys
 import time
 
 from legato import Settings
-from legato.ctranslate.threads import job_shape
-from legato.listening.turn import TurnAudio
-from legato.listening.whisper.files import model_folder
-from legato.listening.whisper.model import FULL_WINDOW, WhisperModel, Window
+from legato.inference.ctranslate2.threads import job_shape
+from legato.recognition.turn import TurnAudio
+from legato.recognition.whisper.files import model_folder
+from legato.recognition.whisper.model import FULL_WINDOW, WhisperModel, Window
 from legato.scheduling.cpus import usable_cpus
 from tests.support.heard import spoken
 from tests.support.whisper import word_error_rate

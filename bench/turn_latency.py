@@ -29,11 +29,11 @@ import legato
 from bench.replies import REPLIES
 from bench.serving import print_table, verdict
 from legato.audio.pcm import to_pcm
-from legato.listening.activity import FRAME, VoiceDetector
-from legato.listening.catalog import create_recognizer
-from legato.listening.whisper.files import model_folder
-from legato.listening.whisper.recognizer import DEFAULT_MODEL
-from legato.models import fetch
+from legato.inference.models import fetch
+from legato.recognition.activity import FRAME, VoiceDetector
+from legato.recognition.catalog import create_recognizer
+from legato.recognition.whisper.files import model_folder
+from legato.recognition.whisper.recognizer import DEFAULT_MODEL
 from legato.scheduling.cpus import usable_cpus
 from tests.support.caller import RATE, dial, recordings, silence
 from tests.support.chat_server import ChatServer

@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from legato.events import Timing as Timing
     from legato.events import Viseme as Viseme
     from legato.events import Word as Word
+    from legato.library.speaker import Speaker as Speaker
+    from legato.library.streams import AsyncStream as AsyncStream
+    from legato.library.streams import Stream as Stream
     from legato.server.app import create_app as create_app
-    from legato.speech.speaker import Speaker as Speaker
-    from legato.speech.streams import AsyncStream as AsyncStream
-    from legato.speech.streams import Stream as Stream
     from legato.text.sentences import Sentence as Sentence
     from legato.text.sentences import split as split
 
@@ -44,8 +44,8 @@ _HOMES = {
     "errors": "EngineFailed Error InvalidRequest Overloaded TooLarge Unauthorized UnknownVoice",
     "events": "Audio Skipped Timing Viseme Word",
     "server.app": "create_app",
-    "speech.speaker": "Speaker",
-    "speech.streams": "AsyncStream Stream",
+    "library.speaker": "Speaker",
+    "library.streams": "AsyncStream Stream",
     "text.sentences": "Sentence split",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

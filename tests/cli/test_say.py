@@ -68,7 +68,7 @@ def test_an_interruption_just_before_work_is_handed_to_the_loop_prints_nothing(p
     program = f"""
 import signal
 from legato.cli import main
-from legato.speech.bridge import Bridge
+from legato.library.bridge import Bridge
 Bridge.next_event = lambda self: (self._next_event(), signal.raise_signal({int(stop)}))
 main()
 """

@@ -5,10 +5,10 @@ import pytest
 
 from legato import Audio
 from legato.audio.pcm import to_pcm
-from legato.conversation.echo import EchoGuard
-from legato.conversation.microphone import InputFormat, Microphone
-from legato.conversation.signals import FRAME_SECONDS
-from legato.listening.activity import VoiceDetector
+from legato.conversation.input.echo import EchoGuard
+from legato.conversation.input.microphone import InputFormat, Microphone
+from legato.conversation.turns.signals import FRAME_SECONDS
+from legato.recognition.activity import VoiceDetector
 from tests.support.caller import RATE, pcm_bytes, plain_echo, recordings, ringing_echo, silence
 
 REPLY = "The quickest way to the station is through the park. It takes about ten minutes on foot."

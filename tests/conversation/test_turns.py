@@ -5,7 +5,7 @@ import random
 import pytest
 
 from legato.config.conversation import ConversationSettings
-from legato.conversation.signals import (
+from legato.conversation.turns.signals import (
     FRAME_SECONDS,
     Announce,
     Answer,
@@ -25,7 +25,7 @@ from legato.conversation.signals import (
     Transcribe,
     Transcript,
 )
-from legato.conversation.turns import TurnTaker
+from legato.conversation.turns.taker import TurnTaker
 
 
 class Table:

@@ -1,6 +1,6 @@
 import pytest
 
-from legato.conversation.wording import is_backchannel, is_echo, is_unfinished
+from legato.conversation.turns.wording import is_backchannel, is_echo, is_unfinished
 
 UNFINISHED = [
     "I would like to book a flight to",

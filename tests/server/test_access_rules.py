@@ -3,7 +3,7 @@
 import pytest
 
 import legato
-from legato.server.access import Access, Caller, check_exposure
+from legato.server.access.policy import Access, Caller, check_exposure
 
 NOW = 1_800_000_000
 

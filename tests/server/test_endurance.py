@@ -7,7 +7,7 @@ import threading
 import psutil
 import pytest
 
-from legato.speech.utterance import Utterance
+from legato.speech.stream.utterance import Utterance
 from tests.support.providers.base import Behaviour
 from tests.support.providers.over_http import OpenAISpeech
 from tests.support.server import wait_until

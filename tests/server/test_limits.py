@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from legato import metrics
-from legato.speech.stream_log import StreamLog
+from legato.speech.stream.log import StreamLog
 from tests.support.server import wait_until
 from tests.support.speech_client import (
     SENTENCE,

@@ -8,7 +8,7 @@ import pytest
 from websockets.frames import Frame, Opcode
 
 from legato.protocol.speak import SpeakProtocol
-from legato.server.listener import _WebSocket
+from legato.server.transport.http_server import _WebSocket
 from tests.support.server import wait_until
 from tests.support.speech_client import SENTENCE, speak_client, tone_server
 

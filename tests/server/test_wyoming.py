@@ -12,8 +12,8 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping
 from wyoming.tts import Synthesize, SynthesizeChunk, SynthesizeStart, SynthesizeStop, SynthesizeVoice
 
-from legato.server.listener import bind
-from legato.server.wyoming import serving_wyoming
+from legato.server.routes.wyoming import serving_wyoming
+from legato.server.transport.http_server import bind
 from tests.support.server import wait_until
 from tests.support.speech_client import SENTENCE, tone_server
 

@@ -10,7 +10,7 @@ import pytest
 
 import legato
 from legato.speech.options import Options
-from legato.speech.utterance import LEAD
+from legato.speech.stream.utterance import LEAD
 from tests.support import scripted
 from tests.support.speech import Heard, now, speech_service, virtual
 

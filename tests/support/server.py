@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 
 from legato.config.server import LimitSettings
-from legato.server.listener import Listener, bind
+from legato.server.transport.http_server import Listener, bind
 
 START_SECONDS = 240
 

@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import Close
 
 import legato
-from legato.listening.base import Recognition, Recognizer
+from legato.recognition.base import Recognition, Recognizer
 from tests.support.caller import RATE, Caller
 from tests.support.clock import run_virtual
 from tests.support.tone import RemoteToneEngine, tone
@@ -178,10 +178,10 @@ async def memory_server(folder, chat, *, engine=None, real=(), **settings):
     async with contextlib.AsyncExitStack() as stack:
         if "recognizer" not in real:
             stack.enter_context(
-                mock.patch("legato.listening.catalog.create_recognizer", lambda _: recognizer)
+                mock.patch("legato.recognition.catalog.create_recognizer", lambda _: recognizer)
             )
         if "detector" not in real:
-            for module in ("legato.server.talk", "legato.server.talk.sockets"):
+            for module in ("legato.server.conversations", "legato.server.routes.conversation_sockets"):
                 stack.enter_context(mock.patch(f"{module}.VoiceDetector", LevelDetector))
         await stack.enter_async_context(app.router.lifespan_context(app))
         http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")

@@ -9,7 +9,7 @@ import opencc
 import soxr
 
 from legato import Settings
-from legato.listening.whisper.files import model_folder
+from legato.recognition.whisper.files import model_folder
 
 
 @functools.cache

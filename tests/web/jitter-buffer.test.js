@@ -1,7 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Backlog, HIGH_MARK, JitterBuffer, LOW_MARK } from "../../src/legato/server/web/jitter-buffer.js";
+import {
+  Backlog,
+  HIGH_MARK,
+  JitterBuffer,
+  LOW_MARK,
+} from "../../src/legato/server/web/client/jitter-buffer.js";
 
 const RATE = 24000;
 const BLOCK = 128;

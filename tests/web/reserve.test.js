@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { LinkWatch, ReservePolicy } from "../../src/legato/server/web/reserve.js";
+import { LinkWatch, ReservePolicy } from "../../src/legato/server/web/client/reserve.js";
 
 function after(arrivals, endsInPause = false) {
   const policy = new ReservePolicy("balanced");

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Capture } from "../../src/legato/server/web/capture.js";
-import { openDecoder } from "../../src/legato/server/web/decoders.js";
-import { Mp3Packets, OggPackets } from "../../src/legato/server/web/packets.js";
-import { Resampler } from "../../src/legato/server/web/resampler.js";
+import { Capture } from "../../src/legato/server/web/client/capture.js";
+import { openDecoder } from "../../src/legato/server/web/client/decoders.js";
+import { Mp3Packets, OggPackets } from "../../src/legato/server/web/client/packets.js";
+import { Resampler } from "../../src/legato/server/web/client/resampler.js";
 
 const sine = (hertz, rate) =>
   Float32Array.from({ length: rate }, (_, i) => Math.sin((2 * Math.PI * hertz * i) / rate));

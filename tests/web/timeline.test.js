@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { SourceText, Timeline } from "../../src/legato/server/web/timeline.js";
+import { SourceText, Timeline } from "../../src/legato/server/web/client/timeline.js";
 
 const word = (text, at, start) => ({ text, span: [at, at + text.length], start, end: start + 0.2 });
 const heard = (timeline, position) => timeline.advance(position).words.map(({ text }) => text);

@@ -3,7 +3,7 @@
 from legato.chat.base import ChatModel
 from legato.chat.function import ChatFunction, FunctionChat
 from legato.config import Settings
-from legato.config.talk import needing_talk_extra
+from legato.config.conversation import needing_talk_extra
 
 
 def create_chat(settings: Settings, function: ChatFunction | None = None) -> ChatModel:

@@ -16,10 +16,10 @@ from legato.chat.base import ChatModel, Message
 from legato.chat.history import fitted, prompt_budget
 from legato.chat.speakable import speakable
 from legato.config import Settings
-from legato.ctranslate.conversion import converted
-from legato.ctranslate.threads import BEHIND_SPEECH, abandonable, created_at, job_shape
 from legato.errors import EngineFailed
-from legato.models import first_line
+from legato.inference.ctranslate2.conversion import converted
+from legato.inference.ctranslate2.threads import BEHIND_SPEECH, abandonable, created_at, job_shape
+from legato.inference.models import first_line
 from legato.scheduling.cpus import usable_cpus
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from legato.chat.base import ChatModel, Message
 from legato.chat.history import as_dicts, fitted, prompt_budget
 from legato.chat.speakable import speakable
-from legato.config.talk import ChatSettings
+from legato.config.conversation import ChatSettings
 from legato.errors import EngineFailed, Error, InvalidRequest
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from legato.chat.base import Message
-from legato.config.talk import ChatSettings
+from legato.config.conversation import ChatSettings
 
 # The role and the marks around each message.
 _TOKENS_AROUND = 5

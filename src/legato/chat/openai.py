@@ -13,7 +13,7 @@ from legato.chat.base import ChatModel, Message
 from legato.chat.history import as_dicts, fitted, prompt_budget
 from legato.chat.speakable import speakable
 from legato.config import Settings
-from legato.config.talk import OPENAI_URL, find_key
+from legato.config.conversation import OPENAI_URL, find_key
 from legato.errors import EngineFailed, InvalidRequest
 from legato.net import routes
 from legato.net.pool import IDLE_SECONDS

@@ -20,8 +20,8 @@ from legato.cli.timeline import Timeline
 from legato.config import Settings
 from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Audio, Event, Skipped
+from legato.library.speaker import Observer, Speaker
 from legato.speech.options import Options
-from legato.speech.speaker import Observer, Speaker
 from legato.text.sentences import split
 
 _STANDARD_OUTPUT = "-"

@@ -1,8 +1,83 @@
-"""Settings for turn taking, and the personas. Times are seconds."""
+"""Settings for conversations: the recogniser, the chat model, turn taking and personas. Times are seconds."""
 
-from pydantic import Field
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal
+from urllib.parse import urlsplit
 
-from legato.config.section import Section
+from pydantic import Field, JsonValue, SecretStr
+
+from legato.config.section import Address, Section
+from legato.errors import EngineFailed, InvalidRequest
+
+TALK_EXTRA_MISSING = (
+    'Conversations need the talk extra. In the checkout, run: uv sync --extra talk (or pip install ".[talk]")'
+)
+OPENAI_URL = "https://api.openai.com/v1"
+_KEY_VARIABLES = {"api.openai.com": "OPENAI_API_KEY", "aliyuncs.com": "DASHSCOPE_API_KEY"}
+
+
+class RecognizerSettings(Section):
+    """Whatever is left out takes the default of the recogniser's type."""
+
+    type: Literal["whisper", "qwen", "funasr", "openai"] = "whisper"
+    base_url: Address | None = None
+    api_key: SecretStr | None = None
+    model: str | None = None
+    #: The language of conversations that name none. By default it is detected in each turn.
+    language: str | None = None
+    #: Caption a turn while it is spoken. For `openai` that costs extra requests, so there it is off.
+    partials: bool | None = None
+    #: How long a remote recogniser may take over a result, reconnecting included.
+    timeout: float = Field(10.0, gt=0)
+    device: Literal["cpu", "cuda"] = "cpu"
+
+
+class ChatSettings(Section):
+    """With no `base_url`, `api_key` or `model`, the built-in demo model answers."""
+
+    base_url: Address | None = None
+    api_key: SecretStr | None = None
+    model: str | None = None
+    #: What the model can take in, the reply included. The oldest turns are left out to fit.
+    context_tokens: int = Field(4096, ge=256)
+    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    #: The longest wait for the reply's first words, and for each piece after them.
+    timeout: float = Field(20.0, gt=0)
+    #: More fields for each request, such as `enable_thinking` or `reasoning_effort`.
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+@contextmanager
+def needing_talk_extra() -> Iterator[None]:
+    """Turn a failed import into the line that fixes it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EngineFailed(TALK_EXTRA_MISSING) from error
+
+
+def find_key(table: str, api_key: SecretStr | None, base_url: str, own_variable: str = "") -> str | None:
+    """The setting, or else a vendor's usual variable, which goes only to that vendor's own hosts.
+
+    `own_variable` is for a protocol that only one vendor speaks, and goes to any host.
+    """
+    if api_key and (key := api_key.get_secret_value().strip()):
+        return key
+    host = ""
+    with suppress(ValueError):
+        host = urlsplit(base_url.strip()).hostname or ""
+    for domain, variable in _KEY_VARIABLES.items():
+        if f".{host}".endswith(f".{domain}"):
+            if key := os.environ.get(variable, "").strip():
+                return key
+            raise InvalidRequest(
+                f"{host} needs a key. Set {table}.api_key or {variable}, "
+                f"or set {table}.base_url to another server."
+            )
+    return os.environ.get(own_variable, "").strip() or None
 
 
 class InterviewSettings(Section):

@@ -20,7 +20,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from legato.config.conversation import ConversationSettings, Persona
+from legato.config.conversation import ChatSettings, ConversationSettings, Persona, RecognizerSettings
 from legato.config.engines import EngineSettings
 from legato.config.section import as_list
 from legato.config.server import LimitSettings, ServerSettings
@@ -31,7 +31,6 @@ from legato.config.speech import (
     TextSettings,
     TimeoutSettings,
 )
-from legato.config.talk import ChatSettings, RecognizerSettings
 from legato.errors import InvalidRequest
 
 _log = logging.getLogger("legato.config")

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from legato.conversation.signals import Announce
+from legato.conversation.turns.signals import Announce
 from legato.errors import Error
 from legato.events import Event
 

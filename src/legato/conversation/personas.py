@@ -2,7 +2,7 @@
 
 from legato.config import Settings
 from legato.config.conversation import Persona
-from legato.conversation.wording import is_chinese
+from legato.conversation.turns.wording import is_chinese
 from legato.errors import InvalidRequest
 
 _SPOKEN = "Everything you write is spoken aloud, so use plain sentences without lists, markup or emoji."

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from legato import models
 from legato.audio.pcm import soft_limit
 from legato.engines.base import Output, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
@@ -25,6 +24,7 @@ from legato.engines.live import ClauseEngine
 from legato.engines.local import NO_SOUND, files_by_name, missing_extra, thread_count, unknown_voice
 from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Samples
+from legato.inference import models, sessions
 
 _DEFAULT_MODEL = "supertonic-3"
 #: The package lists only its newest model's languages.
@@ -65,7 +65,7 @@ class _Model:
             ) from error
         self._steps = steps
         self._timer, self._encoder, self._denoiser, self._vocoder = (
-            models.onnx_session(path, device=device, threads=thread_count(), arena=True)
+            sessions.onnx_session(path, device=device, threads=thread_count(), arena=True)
             for path in _graph_files(folder)
         )
 

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias, assert_never
 
 from legato.config.conversation import Persona
 from legato.conversation import outputs
-from legato.conversation.microphone import InputFormat
+from legato.conversation.input.microphone import InputFormat
 from legato.conversation.records import Entry, Record
-from legato.conversation.signals import Announce, Ending, Say
+from legato.conversation.turns.signals import Announce, Ending, Say
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.events import Audio, Timing
 from legato.protocol import messages

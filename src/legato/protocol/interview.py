@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 from legato.audio.pcm import pcm_to_bytes
 from legato.conversation import outputs
-from legato.conversation.playout import LONGEST_LEAD
-from legato.conversation.signals import Announce, Say
+from legato.conversation.reply.sender import LONGEST_LEAD
+from legato.conversation.turns.signals import Announce, Say
 from legato.errors import InvalidRequest
 from legato.events import Audio, Timing, Word
 from legato.protocol.conversation import Position, Request

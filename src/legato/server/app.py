@@ -9,11 +9,12 @@ from starlette.middleware.cors import CORSMiddleware
 
 from legato.config import Settings
 from legato.engines.base import Engine
-from legato.server.access import LOCAL_ORIGIN
-from legato.server.guard import Guard
-from legato.server.pages import page_routes
+from legato.server.access.guard import Guard
+from legato.server.access.policy import LOCAL_ORIGIN
 from legato.server.refusals import handle_errors
-from legato.server.routes import HEALTH_PATHS, operator_routes, speech_routes
+from legato.server.routes.conversations import conversation_routes
+from legato.server.routes.pages import page_routes
+from legato.server.routes.speech import HEALTH_PATHS, operator_routes, speech_routes
 from legato.server.runtime import Runtime
 
 
@@ -47,7 +48,8 @@ def build_app(runtime: Runtime) -> FastAPI:
     handle_errors(app)
     app.include_router(speech_routes(runtime))
     app.include_router(operator_routes(runtime))
-    app.include_router(runtime.talk.router, dependencies=[Depends(runtime.wait_for_talk)])
+    conversations = conversation_routes(runtime.settings, runtime.access, runtime.talk.open_hub)
+    app.include_router(conversations, dependencies=[Depends(runtime.wait_for_talk)])
     pages = page_routes()
     app.router.routes.extend(pages)
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from legato.config.server import ServerSettings
-from legato.speech.utterance import Utterance
+from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger("legato.server")
 

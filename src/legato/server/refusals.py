@@ -14,7 +14,7 @@ from legato import metrics
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge, Unauthorized
 from legato.protocol.http_speech import error_body
 from legato.protocol.messages import encode
-from legato.speech.lineup import Unsayable
+from legato.speech.synthesis.planner import Unsayable
 
 log = logging.getLogger(__name__)
 

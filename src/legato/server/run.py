@@ -8,14 +8,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 
+from legato.aio import until_first
 from legato.config import Settings
-from legato.server.access import check_exposure
+from legato.server.access.policy import check_exposure
 from legato.server.app import build_app
-from legato.server.listener import Listener, bind
 from legato.server.logs import configure_logging
+from legato.server.routes.wyoming import serving_wyoming
 from legato.server.runtime import Runtime, shorten_collections
-from legato.server.tasks import until_first
-from legato.server.wyoming import serving_wyoming
+from legato.server.transport.http_server import Listener, bind
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from typing import Any
 from legato.config import Settings
 from legato.engines.base import Engine
 from legato.errors import EngineFailed, Error, Overloaded
-from legato.server.access import Access
+from legato.server.access.policy import Access
+from legato.server.conversations import Talk
 from legato.server.logs import log_text
 from legato.server.refusals import ServerFault, ShuttingDown, UnusableVoice
-from legato.server.talk import Talk
 from legato.speech.options import Options
 from legato.speech.service import SpeechService
-from legato.speech.utterance import Utterance
+from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Runtime:
         self.settings = settings
         self.access = Access(settings)
         self.service = SpeechService(settings, engines=engines, serving=True)
-        self.talk = Talk(settings, self.service, self.access, chat)
+        self.talk = Talk(settings, self.service, chat)
         self.draining = False
         self._speech_start: asyncio.Task[None] | None = None
         self._talk_start: asyncio.Task[None] | None = None

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from legato import metrics
+from legato.aio import Tasks
 from legato.config.speech import CacheSettings
 from legato.engines.base import Phrase, WordTime
 from legato.events import Pcm
-from legato.speech.waiting import Tasks
 
 logger = logging.getLogger("legato.speech")
 

@@ -15,15 +15,15 @@ from legato.scheduling.admission import Admission
 from legato.scheduling.cpus import usable_cpus
 from legato.scheduling.loop_load import CROWD, Census, LoopLoad
 from legato.scheduling.scheduler import Scheduler
-from legato.speech.attempt import Attempt
 from legato.speech.cache import Cache
-from legato.speech.health import Health
 from legato.speech.options import Options
-from legato.speech.passage import Passage
-from legato.speech.resources import Resources
-from legato.speech.utterance import Utterance
-from legato.speech.voices import Voice, Voices
-from legato.speech.writer import Writer
+from legato.speech.passages.passage import Passage
+from legato.speech.stream.monitor import Writer
+from legato.speech.stream.utterance import Utterance
+from legato.speech.synthesis.attempt import Attempt
+from legato.speech.synthesis.resources import Resources
+from legato.speech.voices.health import Health
+from legato.speech.voices.registry import Voice, Voices
 from legato.text.reader import TextReader
 
 logger = logging.getLogger("legato.speech")

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from legato.errors import InvalidRequest
-from legato.text.cursor import Cursor
-from legato.text.markup import MarkupStripper
-from legato.text.pronunciations import compile_pronunciations
-from legato.text.scanner import Scanner
+from legato.text.markup.stripper import MarkupStripper
 from legato.text.stalls import ends_in_stop, looks_finished
 from legato.text.tape import Prose
 from legato.text.units import Break, SpokenWord, Strength
+from legato.text.words.cursor import Cursor
+from legato.text.words.pronunciations import compile_pronunciations
+from legato.text.words.scanner import Scanner
 
 #: A long piece is read in slices, so that the buffers stay small.
 _SLICE = 1024

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import legato
-from legato import models
 from legato.engines.catalog import create_engine
 from legato.engines.kokoro.files import Files
+from legato.inference import models
 from tests.support.kokoro import voices_dir
 from tests.support.supertonic import write_model
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from legato import models
 from legato.engines.kokoro.chinese import ChineseReader
 from legato.engines.kokoro.phonemes import IDS, pieces, read_english
+from legato.inference import models
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import legato
-from legato import models
 from legato.engines.catalog import create_engine
 from legato.engines.kokoro import phonemes
 from legato.engines.kokoro.files import Files
 from legato.engines.kokoro.model import Model
+from legato.inference import sessions
 from tests.support.kokoro import voices_dir
 from tests.support.sound import snr
 from tests.support.whisper import transcribe, word_error_rate
@@ -145,7 +145,7 @@ def test_the_stages_give_the_sound_of_the_whole_graph(settings):
         "style": styles[[len(ids) - 1]],
         "speed": np.ones(1, "f"),
     }
-    whole = models.onnx_session(source, arena=True).run(None, inputs)[0][0]
+    whole = sessions.onnx_session(source, arena=True).run(None, inputs)[0][0]
     steps = Model(source, digest, settings.data_dir, "cpu").speak(ids, styles, 1)
     with pytest.raises(StopIteration) as end:
         while True:

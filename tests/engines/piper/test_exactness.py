@@ -16,7 +16,7 @@ from legato.engines.piper.conversion import converted
 from legato.engines.piper.decoder import Decoder
 from legato.engines.piper.encoder import Encoder, latents
 from legato.engines.piper.library import read_config
-from legato.engines.piper.script import Scribe
+from legato.engines.piper.phonemes import Scribe
 from tests.support.piper import HIGH, MEDIUM, new_engine, samples_of, snr, stock_files, variant
 
 NOISELESS = {"noise_scale": 0, "length_scale": 1, "noise_w": 0}

@@ -9,7 +9,7 @@ from legato import Phrase, Settings, Sound
 from legato.engines.live import Rest
 from legato.engines.piper.conversion import converted
 from legato.engines.piper.decoder import Decoder
-from legato.engines.piper.track import Effort, Track
+from legato.engines.piper.latents import Effort, Track
 from tests.support.piper import (
     MEDIUM,
     RATE,

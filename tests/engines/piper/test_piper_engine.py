@@ -7,9 +7,10 @@ import numpy as np
 import onnx
 import pytest
 
-from legato import EngineFailed, Phrase, Settings, Sound, UnknownVoice, models
+from legato import EngineFailed, Phrase, Settings, Sound, UnknownVoice
 from legato.engines.piper import layout
 from legato.engines.piper.conversion import converted
+from legato.inference import models
 from tests.support.piper import (
     MEDIUM,
     RATE,

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from legato import models
 from legato.engines.piper.convert.builder import Builder
 from legato.engines.piper.convert.chain import read_chain
 from legato.engines.piper.convert.streaming import make_stateful
+from legato.inference import sessions
 from tests.support.piper import snr
 
 CHANNELS = 6
@@ -64,7 +64,7 @@ def test_any_length_in_any_steps_gives_the_one_piece_result(chain):
     source = SimpleNamespace(between=lambda *_: model.graph.node)
     result = read_chain(source, "x", "y", probe, {})
     (tiled, layout), (direct, _) = (make_stateful(result, direct=flag) for flag in (False, True))
-    original, *forms = (models.onnx_session(each.SerializeToString()) for each in (model, tiled, direct))
+    original, *forms = (sessions.onnx_session(each.SerializeToString()) for each in (model, tiled, direct))
     # The two forms of the graph take turns, with one state.
     sessions = itertools.cycle([*forms, forms[0]])
 

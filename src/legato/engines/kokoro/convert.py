@@ -11,7 +11,7 @@ from pathlib import Path
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from legato.engines.kokoro.model import DURATIONS, FRAMES, INPUTS, WAVEFORM
+from legato.engines.kokoro.tensors import DURATIONS, FRAMES, INPUTS, WAVEFORM
 from legato.errors import EngineFailed
 
 #: The costliest three are a tenth of the work.

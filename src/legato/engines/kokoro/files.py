@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from legato import models
 from legato.config.engines import EngineSettings
 from legato.engines.local import files_by_name, unknown_voice
 from legato.errors import EngineFailed
 from legato.events import Samples
+from legato.inference import models
 
 _REPO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 _MODEL = "onnx/model.onnx"

@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from legato import models
+from legato.engines.kokoro.tensors import DURATIONS, FRAMES, WAVEFORM
 from legato.engines.local import NO_SOUND, thread_count
 from legato.events import Samples
+from legato.inference import models, sessions
 
 SAMPLE_RATE = 24000
 FRAME_SECONDS = 600 / SAMPLE_RATE
-INPUTS = ("input_ids", "style", "speed")
-DURATIONS = "legato.durations"
-FRAMES = "legato.frames"
-WAVEFORM = "legato.waveform"
 #: Changes with the way that the stages are made.
 _CONVERSION = 2
 _PADDING_ID = 0
@@ -42,10 +39,10 @@ class Model:
         folder = models.derived(data_dir, f"kokoro-{digest[:16]}-{_CONVERSION}", build)
         # Without the process's shared arena, a long sentence fragments the heap by gigabytes.
         self._stages = [
-            models.onnx_session(path, device=device, threads=thread_count(), arena=True)
+            sessions.onnx_session(path, device=device, threads=thread_count(), arena=True)
             for path in sorted(folder.glob("*.onnx"))
         ]
-        models.release_memory()
+        sessions.release_memory()
         self._inputs = [[value.name for value in stage.get_inputs()] for stage in self._stages]
         self._outputs = [[value.name for value in stage.get_outputs()] for stage in self._stages]
         self._last_use = {name: number for number, names in enumerate(self._inputs) for name in names}

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from legato import models
 from legato.engines.piper import layout
 from legato.errors import EngineFailed
+from legato.inference import models
 
 
 def converted(model: Path, data_dir: Path) -> Path:

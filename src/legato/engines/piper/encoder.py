@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from legato import models
 from legato.engines.piper import layout
 from legato.engines.piper.graph import Graph, Tensors
+from legato.inference import sessions
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -23,7 +23,7 @@ def speaker_vectors(folder: Path, speaker: int) -> Tensors:
     if not (folder / layout.SPEAKER).exists():
         return {}
     inputs = {"sid": np.array([speaker], np.int64)}
-    session = models.onnx_session(folder / layout.SPEAKER)
+    session = sessions.onnx_session(folder / layout.SPEAKER)
     vectors = zip(session.get_outputs(), session.run(None, inputs), strict=True)
     return inputs | {output.name: vector.reshape(-1) for output, vector in vectors}
 

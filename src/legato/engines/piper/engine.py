@@ -9,17 +9,17 @@ from weakref import WeakValueDictionary
 
 from piper import PhonemeType, PiperConfig
 
-from legato import models
 from legato.engines.base import Output, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.live import Feed, LiveEngine, Rest
 from legato.engines.piper import layout
 from legato.engines.piper.conversion import converted
 from legato.engines.piper.library import Library, language_of, read_config, speaker_id, split_speaker
-from legato.engines.piper.script import Scribe
+from legato.engines.piper.phonemes import Scribe
 from legato.engines.piper.voice import StreamingVoice
 from legato.engines.piper.whole import WholeVoice
 from legato.errors import EngineFailed
+from legato.inference import models, sessions
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +61,11 @@ class PiperEngine(LiveEngine):
                     "Check that its .onnx.json belongs to its model."
                 ) from error
             self._models[name], self._loaded[voice] = model, (model, speaker)
-        models.release_memory()
+        sessions.release_memory()
 
     def unload(self, voice: str) -> None:
         self._loaded.pop(voice, None)
-        models.release_memory()
+        sessions.release_memory()
 
     async def aclose(self) -> None:
         self._loaded.clear()
@@ -101,7 +101,7 @@ class PiperEngine(LiveEngine):
         return model.speak(feed, speaker)
 
     def _open(self, name: str, speaker_name: str | None) -> _Model:
-        models.check_device(self._setup.settings.device)
+        sessions.check_device(self._setup.settings.device)
         files = self._library.find(name)
         config = read_config(files.config)
         speaker_id(config, name, speaker_name)

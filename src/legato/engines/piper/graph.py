@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from legato import models
+from legato.inference import sessions
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -23,9 +23,9 @@ class Graph:
 
     def __init__(self, path: Path, device: str, threads: int, urgent_path: Path | None = None) -> None:
         self._threads = threads if device == "cpu" else 1
-        self._narrow = self._wide = models.onnx_session(path, device=device, arena=True)
+        self._narrow = self._wide = sessions.onnx_session(path, device=device, arena=True)
         if self._threads > 1:
-            self._wide = models.onnx_session(urgent_path or path, threads=threads, arena=True, spin=True)
+            self._wide = sessions.onnx_session(urgent_path or path, threads=threads, arena=True, spin=True)
         self.inputs: list[str] = [value.name for value in self._narrow.get_inputs()]
         self.outputs: list[str] = [value.name for value in self._narrow.get_outputs()]
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from piper import PiperConfig
 
-from legato import models
 from legato.engines.base import VoiceInfo
 from legato.errors import EngineFailed, UnknownVoice
+from legato.inference import models
 
 REPO = "rhasspy/piper-voices"
 _INDEX = "voices.json"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import regex
 
-from legato.engines.piper.draft import ends_clause
-from legato.engines.piper.reading import Reading, Step
-from legato.engines.piper.track import Effort
+from legato.engines.piper.encoded_text import ends_clause
+from legato.engines.piper.latents import Effort
+from legato.engines.piper.sentence import Reading, Step
 
 #: With more reserve than this, an unfinished sentence waits, so that its next words are said knowing more.
 LOW_RESERVE = 0.3

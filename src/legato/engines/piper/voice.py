@@ -15,8 +15,8 @@ from legato.engines.piper.encoder import Encoder, speaker_vectors
 from legato.engines.piper.graph import Tensors, idle_cores
 from legato.engines.piper.library import language_of
 from legato.engines.piper.pacing import Pacer, Situation, Wait
-from legato.engines.piper.reading import Parts, Reading
-from legato.engines.piper.script import Scribe
+from legato.engines.piper.phonemes import Scribe
+from legato.engines.piper.sentence import Parts, Reading
 from legato.scheduling.cpus import usable_cpus
 
 #: The level of speech, without its pauses: -19 dBFS. Only the loudest peaks then reach the limiter.

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from piper import PiperConfig
 
-from legato import models
 from legato.engines.base import Output, Phrase, Sound
 from legato.engines.live import Feed, Rest
-from legato.engines.piper.script import Scribe
+from legato.engines.piper.phonemes import Scribe
 from legato.errors import EngineFailed
+from legato.inference import models, sessions
 
 _PEAK = 0.9
 
@@ -20,7 +20,7 @@ class WholeVoice:
         self.config = config
         self._model = model
         self._scribe = scribe
-        self._session = models.onnx_session(model, device=device, arena=True)
+        self._session = sessions.onnx_session(model, device=device, arena=True)
 
     def warm(self, speaker: int) -> None:
         list(self.synthesize(Phrase("1.", ""), speaker))

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from legato import models
 from legato.engines.piper import layout
 from legato.engines.piper.convert import Unsupported
 from legato.engines.piper.convert.chain import Signal, read_chain
@@ -15,6 +14,7 @@ from legato.engines.piper.convert.source import Array, Source, renamed
 from legato.engines.piper.convert.streaming import make_stateful
 from legato.engines.piper.decoder import Decoder
 from legato.engines.piper.encoder import Encoder, latents, speaker_vectors
+from legato.inference import models, sessions
 
 _MIN_SNR_DB = 80
 # "Hello there." in the ids that all eSpeak voices share. To any other voice it is just as good a test.
@@ -105,7 +105,7 @@ def _run_original(source: Source, names: list[str]) -> dict[str, Array]:
     if "sid" in source.inputs:
         inputs["sid"] = np.array([0])
     computed = list(dict.fromkeys(name for name in names if name not in source.constants))
-    session = models.onnx_session(source.extract(computed).SerializeToString())
+    session = sessions.onnx_session(source.extract(computed).SerializeToString())
     return {**source.constants, **inputs, **dict(zip(computed, session.run(computed, inputs), strict=True))}
 
 

@@ -1,0 +1,98 @@
+"""The recogniser's side of a connection: one recognition for each turn."""
+
+import asyncio
+import functools
+import logging
+import math
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+import numpy as np
+
+from legato.aio import stop
+from legato.conversation.outputs import Failure, Notice
+from legato.conversation.records import storable
+from legato.conversation.turns.signals import FRAME_SECONDS, Partial, Transcript
+from legato.conversation.turns.taker import ONSET_FRAMES
+from legato.errors import Error
+from legato.events import Pcm
+from legato.recognition.base import Recognition, Recognizer
+
+log = logging.getLogger(__name__)
+
+#: Sound kept from before the detector fires, which is late for a soft first consonant.
+PRE_ROLL = 0.3
+#: Frames before the trigger in which an echo may be hiding that consonant.
+_SOFT_START_FRAMES = 1
+
+News = Partial | Transcript | Notice | Failure
+
+
+class Ear:
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        language: str | None,
+        tasks: asyncio.TaskGroup,
+        post: Callable[[News], Awaitable[None]],
+        offer: Callable[[News], None],
+    ) -> None:
+        """`post` waits for room; `offer` is for news that may be lost."""
+        self._recognizer = recognizer
+        self._language = language
+        self._tasks = tasks
+        self._post = post
+        self._offer = offer
+        self._kept: deque[tuple[Pcm, bool]] = deque(maxlen=math.ceil(PRE_ROLL / FRAME_SECONDS) + ONSET_FRAMES)
+        self._recognition: Recognition | None = None
+        self._attempt: asyncio.Task[None] | None = None
+
+    def keep(self, frame: Pcm, *, echo: bool) -> None:
+        self._kept.append((frame, echo))
+
+    def forget(self) -> None:
+        self._kept.clear()
+
+    def record(self) -> None:
+        """Give the recogniser what has been kept."""
+        if self._recognition and self._kept:
+            # An echo in the pre-roll would put the reply's words in front of the user's ("next stop").
+            spared = len(self._kept) - ONSET_FRAMES - _SOFT_START_FRAMES
+            frames = [pcm * (not echo or at >= spared) for at, (pcm, echo) in enumerate(self._kept)]
+            self._recognition.feed(np.concatenate(frames))
+            self._kept.clear()
+
+    def listen(self, turn: int) -> None:
+        self._recognition = self._recognizer.open(
+            self._language,
+            on_partial=lambda text: self._offer(Partial(turn, storable(text))),
+            on_reconnecting=functools.partial(self._offer, Notice("recognizer_reconnecting")),
+        )
+
+    def transcribe(self, attempt: int) -> None:
+        assert self._recognition
+        self._attempt = self._tasks.create_task(self._transcribe(self._recognition, attempt))
+
+    async def cancel(self) -> None:
+        await stop(self._attempt)
+
+    async def stop_listening(self) -> None:
+        await self.cancel()
+        if recognition := self._recognition:
+            # A remote recogniser's goodbye must not hold up the reply.
+            self._tasks.create_task(recognition.aclose())
+            self._recognition = None
+
+    async def aclose(self) -> None:
+        if self._recognition:
+            await self._recognition.aclose()
+
+    async def _transcribe(self, recognition: Recognition, attempt: int) -> None:
+        try:
+            text = storable(await recognition.transcribe())
+        except Error as error:
+            log.warning("the recogniser failed", extra={"code": error.code})
+            await self._post(Failure(error))
+            await self._post(Transcript(attempt, None))
+        else:
+            await self._post(Transcript(attempt, text))

@@ -1,0 +1,1 @@
+"""From the chat model to the client's loudspeaker."""

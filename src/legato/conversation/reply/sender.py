@@ -1,0 +1,231 @@
+"""A reply on its way to the listener's ear, and what of it arrived."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from legato import metrics
+from legato.aio import stop
+from legato.conversation.input.microphone import Microphone
+from legato.conversation.outputs import (
+    Cleared,
+    Failure,
+    Latency,
+    Playback,
+    ReplyEvent,
+    ReplySent,
+    ReplyStarted,
+    ReplyText,
+    Tell,
+)
+from legato.conversation.records import Entry
+from legato.conversation.reply.writer import Script
+from legato.conversation.turns.signals import Input, Played, Playing, TurnTimes
+from legato.conversation.turns.wording import has_words
+from legato.errors import Error
+from legato.events import Audio, Skipped, Span
+from legato.speech.stream.log import StreamLog
+
+log = logging.getLogger(__name__)
+
+_STAGES = ("end_of_turn", "recognition", "first_token", "first_audio")
+#: A player's last report may be a rounding error short of the end.
+_AT_THE_END = 0.03
+#: A player that falls silent this near the end, for this long, has left out its last report.
+_NEAR_THE_END, _LAST_REPORT_WAIT = 0.3, 1.0
+#: How far even an unpaced reply may run ahead of its listener.
+LONGEST_LEAD = 150.0
+_POLL = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """What the replies of one connection share."""
+
+    tell: Tell
+    post: Callable[[Input], Awaitable[None]]
+    tasks: asyncio.TaskGroup
+    microphone: Microphone
+    text_interval: float
+
+
+def stage_times(times: TurnTimes, first_token: float, first_audio: float) -> dict[str, float]:
+    """A stage that was done while an earlier one still ran took no time."""
+    moments = (times.spoke, times.ended, times.recognised, first_token, first_audio)
+    steps = itertools.pairwise(itertools.accumulate(moments, max))
+    return {name: round(end - start, 4) for name, (start, end) in zip(_STAGES, steps, strict=True)}
+
+
+def _without(text: str, spans: list[Span]) -> str:
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + text[end:].lstrip()
+    return text.rstrip()
+
+
+class Playout:
+    def __init__(self, number: int, script: Script, stage: Stage, *, greeting: bool = False) -> None:
+        self.script = script
+        self.utterance = script.utterance
+        self.id = script.utterance.id
+        self.greeting = greeting
+        #: The turn that this answers.
+        self.times: TurnTimes | None = None
+        #: Runs `script.write`, if the text comes from the chat model.
+        self.writer: asyncio.Task[None] | None = None
+        self._number = number
+        self._stage = stage
+        self._tasks: list[asyncio.Task[None]] = []
+        self._free = asyncio.Event()
+        self._free.set()
+        self._reported = asyncio.Event()
+        self._skipped: list[Span] = []
+        self._shown = 0
+        self._sent = 0.0
+        self._started = self._audible = self._all_sent = self._failed = self._played = False
+
+    async def play(self) -> None:
+        """Start to send. `Playing` and `Played` are posted as the listener gets on."""
+        utterance, stage = self.utterance, self._stage
+        stage.microphone.expect_echo_of(utterance, utterance.sample_rate)
+        self._started = True
+        await stage.tell(ReplyStarted(self.id, utterance.sample_rate, utterance.delay, self.greeting))
+        captions = stage.tasks.create_task(self._send_text())
+        self._tasks = [captions, stage.tasks.create_task(self._send_all(captions))]
+
+    def report(self, seconds: float) -> bool:
+        """Take the player's position, and say whether it has moved on."""
+        before = self.utterance.last_progress
+        self.utterance.played(seconds)
+        self._reported.set()
+        return self.utterance.last_progress != before
+
+    async def hold(self) -> None:
+        self._free.clear()
+        self.utterance.hold()
+        await self._stage.tell(Playback("hold", self.id))
+
+    async def resume(self) -> None:
+        await self._stage.tell(Playback("resume", self.id))
+        self.utterance.resume()
+        self._free.set()
+
+    async def aclose(self) -> None:
+        """End the chat request and all synthesis, and send nothing more. Safe to repeat."""
+        self.utterance.hold()
+        await stop(*self._tasks, self.writer)
+        await self.utterance.aclose()
+
+    async def clear(self) -> None:
+        """After `aclose`: have the client drop whatever it has not played."""
+        heard, _ = self._kept()
+        if heard > self._shown:
+            await self._stage.tell(ReplyText(self.id, self.script.text[self._shown : heard], last=True))
+        await self._stage.tell(Cleared(self.id, heard))
+        if self._started and not self._all_sent:
+            await self._stage.tell(ReplySent(self.id, "cancelled", self._sent))
+
+    def split(self) -> tuple[str, str]:
+        """The text that has been heard, and the rest."""
+        text = self.script.text
+        if self._played and not self._failed:
+            return text, ""
+        heard = self.utterance.heard() if self._audible else 0
+        return text[:heard], text[heard:]
+
+    def entry(self) -> Entry | None:
+        """What the history keeps of this reply, if it ends now."""
+        end, whole = self._kept()
+        content = _without(self.script.text[:end], self._skipped)
+        return Entry("assistant", content, interrupted=not whole) if content else None
+
+    def _kept(self) -> tuple[int, bool]:
+        """How far into the text the history goes, and whether that is the whole reply."""
+        said, unsaid = self.split()
+        own = len(self.script.own_text)
+        whole = self.script.complete and not has_words(unsaid)
+        return own if whole and said else min(own, len(said)), whole
+
+    async def _send_text(self) -> None:
+        script, tell = self.script, self._stage.tell
+        while True:
+            await script.changed.wait()
+            script.changed.clear()
+            last, piece = script.closed, script.text.rstrip()[self._shown :]
+            if last and script.error:
+                log.warning("the chat model failed", extra={"stream": self.id, "code": script.error.code})
+                await tell(Failure(script.error, self.id))
+            if piece or last:
+                await tell(ReplyText(self.id, piece, last))
+                self._shown += len(piece)
+                if last:
+                    return
+                await asyncio.sleep(self._stage.text_interval)
+
+    async def _send_all(self, captions: asyncio.Task[None]) -> None:
+        try:
+            with StreamLog(self.utterance, "conversation", cut_off="cancelled") as record:
+                await self._send_audio(record)
+        except Error as error:
+            self._failed = True
+            await stop(self.writer)
+            await self._stage.tell(Failure(error, self.id))
+        await asyncio.wait([captions])
+        await self._stage.tell(ReplySent(self.id, "failed" if self._failed else "complete", self._sent))
+        self._all_sent = True
+        await self.utterance.aclose()
+        await self._until_reserve(_AT_THE_END)
+        self._played = True
+        await self._stage.post(Played(self._number))
+
+    async def _send_audio(self, record: StreamLog) -> None:
+        stage = self._stage
+        async for event in self.utterance:
+            await self._free.wait()
+            if isinstance(event, Skipped):
+                self._skipped.append(event.span)
+            if not isinstance(event, Audio):
+                await stage.tell(ReplyEvent(self.id, event, self.script.text))
+                continue
+            first = not self._audible and bool(event.data)
+            if first or int(event.start + event.duration) > int(event.start):
+                await stage.post(Playing(self._number))
+                await asyncio.sleep(0)  # So that the state is announced before its sound.
+                await self._free.wait()
+            await stage.tell(ReplyEvent(self.id, event, self.script.text))
+            record.chunk(event)
+            self._sent = self.utterance.duration
+            stage.microphone.sent(event)
+            if first:
+                self._audible = True
+                await self._report_latency()
+            await self._until_reserve(LONGEST_LEAD)
+
+    async def _report_latency(self) -> None:
+        if self.times is None or self.script.first_token_at is None:
+            return
+        stages = stage_times(self.times, self.script.first_token_at, asyncio.get_running_loop().time())
+        stages["total"] = round(sum(stages.values()), 4)
+        for name, seconds in stages.items():
+            metrics.CONVERSATION_STAGE.labels(name).observe(seconds)
+        log.info("answered", extra={"stream": self.id, **stages})
+        await self._stage.tell(Latency(self.id, stages))
+
+    async def _until_reserve(self, seconds: float) -> None:
+        """Wait until the listener has no more than this left to play."""
+        loop = asyncio.get_running_loop()
+        reserve, moved_at = self.utterance.reserve, loop.time()
+        while reserve > seconds:
+            self._reported.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(reserve, _POLL)):
+                    await self._reported.wait()
+            if self.utterance.reserve < reserve:
+                reserve, moved_at = self.utterance.reserve, loop.time()
+                await self._stage.post(Playing(self._number))
+            elif not self._free.is_set():
+                moved_at = loop.time()
+            elif reserve <= _NEAR_THE_END and loop.time() - moved_at >= _LAST_REPORT_WAIT:
+                return

@@ -1,0 +1,182 @@
+"""All the conversations of a process: making, finding and deleting them, and who is connected to which."""
+
+import asyncio
+import contextlib
+import itertools
+import weakref
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field, replace
+
+from legato.aio import stop
+from legato.config.conversation import Persona
+from legato.conversation.personas import all_personas, overlay
+from legato.conversation.records import Entry, Record, storable
+from legato.conversation.session import Client, LiveConversation, Services
+from legato.conversation.turns.signals import Ending
+from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
+from legato.speech.options import Options
+
+#: How often the database is asked whether another process has taken over or deleted a conversation.
+_WATCH_SECONDS = 0.5
+_RENEW_EVERY = 20
+#: How long a connection that must end may wait for a client that does not read.
+_PARTING_SECONDS = 3.0
+#: Cores that a conversation takes on average outside the scheduler: for voice activity, and for each
+#: local model, which works for a few tenths of a second in a turn of several seconds.
+_LISTENING_CORES, _MODEL_CORES = 0.01, 0.08
+#: The share of a listener that is kept free for a conversation, whose replies are never refused.
+_SPEAKING_SHARE = 0.4
+_RETRY_SECONDS = 5
+
+
+@dataclass(slots=True)
+class Connection:
+    live: LiveConversation
+    #: Runs the conversation, and raises what `LiveConversation.run` does.
+    task: asyncio.Task[None]
+    closed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def end(self, ending: Ending) -> None:
+        """Returns once what was heard has been stored."""
+        self.live.leave(ending)
+        await asyncio.wait([self.task], timeout=_PARTING_SECONDS)
+        if not self.task.cancelling():
+            self.task.cancel()
+        await asyncio.wait([self.task])
+
+
+def _voiced(options: Options, persona: Persona) -> Options:
+    return replace(options, voice=persona.voice or None, language=persona.language or None)
+
+
+class Hub:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.personas = all_personas(services.settings)
+        self._store = services.store
+        self._connections: dict[str, Connection] = {}
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._draining = False
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def warm_greetings(self) -> None:
+        for persona in self.personas.values():
+            if greeting := (persona.greeting or "").strip():
+                await self.services.speech.precache(greeting, _voiced(Options(), persona))
+
+    async def create(self, owner: str, name: str | None, changes: Persona) -> Record:
+        name = self.services.settings.conversation.persona if name is None else name
+        if name not in self.personas:
+            raise InvalidRequest(f"Unknown persona. Use one of {', '.join(self.personas)}.", param="persona")
+        fields = overlay(self.personas[name], changes).model_dump(exclude_none=True)
+        limit = self.services.settings.limits.text_characters
+        for key, text in fields.items():
+            if len(text) > limit:
+                raise TooLarge(f'"{key}" is over {limit:,} characters (limits.text_characters).', param=key)
+        persona = Persona(**{key: storable(text) for key, text in fields.items()})
+        # A voice that cannot be had is refused now, and not when someone is waiting to hear it.
+        await self._try_voice(_voiced(Options(), persona), admitted=True)
+        return await self._store.create(owner, name, persona)
+
+    async def read(self, id: str, owner: str) -> tuple[Record, list[Entry]]:
+        return await self._store.find(id, owner), await self._store.entries(id)
+
+    async def delete(self, id: str, owner: str) -> None:
+        async with self._lock(id):
+            await self._store.delete(id, owner)
+            if connection := self._connections.get(id):
+                await connection.end(Ending.DELETED)
+
+    @contextlib.asynccontextmanager
+    async def connect(
+        self, id: str, owner: str, client: Client, slot: Callable[[], AbstractContextManager[None]]
+    ) -> AsyncIterator[Connection]:
+        """Take the conversation over and run it. `slot` counts it against its key for as long as it runs."""
+        async with self._lock(id):
+            connection = await self._admit(id, owner, client, slot)
+            self._connections[id] = connection
+        try:
+            if self._draining:
+                connection.live.drain()
+            yield connection
+        finally:
+            try:
+                await connection.end(Ending.DISCONNECTED)
+            finally:
+                # If even this wait is cancelled, the hub still owns the task until it has ended.
+                connection.task.add_done_callback(lambda _: self._forget(id, connection))
+
+    async def drain(self) -> None:
+        """Refuse new connections, and wait until each of the others has finished its turn and closed."""
+        self._draining = True
+        for connection in self._connections.values():
+            connection.live.drain()
+        while self._connections:
+            await next(iter(self._connections.values())).closed.wait()
+
+    async def aclose(self) -> None:
+        self._draining = True
+        await stop(self._watcher)
+        await asyncio.gather(*(each.end(Ending.SHUTDOWN) for each in self._connections.values()))
+
+    def _forget(self, id: str, connection: Connection) -> None:
+        if self._connections.get(id) is connection:
+            del self._connections[id]
+        connection.closed.set()
+
+    def _lock(self, id: str) -> asyncio.Lock:
+        return self._locks.setdefault(id, asyncio.Lock())
+
+    async def _admit(
+        self, id: str, owner: str, client: Client, slot: Callable[[], AbstractContextManager[None]]
+    ) -> Connection:
+        if self._draining:
+            raise Overloaded("The server is shutting down. Connect again.", retry_after=1)
+        record = await self._store.find(id, owner)
+        client = replace(client, options=_voiced(client.options, record.persona))
+        # Whatever can refuse comes first, so that a refusal leaves the earlier connection as it was.
+        earlier = self._connections.get(id)
+        services, admission = self.services, self.services.speech.admission
+        cores = _SPEAKING_SHARE * await self._try_voice(client.options, admitted=earlier is not None)
+        cores += _LISTENING_CORES + _MODEL_CORES * (services.recognizer.local + services.chat.local)
+        if earlier:
+            await earlier.end(Ending.TAKEN_OVER)
+        elif self._connections and admission.load + cores > admission.capacity:
+            raise Overloaded(
+                f"The server has as many conversations as it can answer. Try again in {_RETRY_SECONDS} s.",
+                retry_after=_RETRY_SECONDS,
+            )
+        with ExitStack() as place:
+            place.enter_context(slot())
+            place.enter_context(admission.reserve(cores))
+            live = LiveConversation(services, await self._store.claim(id, owner), client)
+            held = place.pop_all()
+        task = asyncio.create_task(live.run())
+        task.add_done_callback(lambda _: held.close())
+        # If the client has gone, nobody asks for the error, which has been logged already.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return Connection(live, task)
+
+    async def _try_voice(self, options: Options, *, admitted: bool) -> float:
+        """Raise if the voice cannot be had or has no room; else give the cores that it takes to speak."""
+        admission = self.services.speech.admission
+        async with await self.services.speech.open(options, admitted=admitted) as utterance:
+            load = admission.load
+            utterance.cancel()
+            return load - admission.load
+
+    async def _watch(self) -> None:
+        for beat in itertools.count(1):
+            await asyncio.sleep(_WATCH_SECONDS)
+            lives = {id: each.live for id, each in self._connections.items() if not each.task.done()}
+            if not lives:
+                continue
+            # The store has logged a failure, and a conversation will meet it itself if it lasts.
+            with contextlib.suppress(Error):
+                holders = await self._store.holders(list(lives))
+                for id, live in lives.items():
+                    if holders.get(id) != live.claim.holder:
+                        live.leave(Ending.TAKEN_OVER if id in holders else Ending.DELETED)
+                if beat % _RENEW_EVERY == 0:
+                    await self._store.renew([live.claim for live in lives.values()])

@@ -1,0 +1,318 @@
+"""One live connection: passes what happens to the turn taker, and does what it says, strictly in turn."""
+
+import asyncio
+import contextlib
+import logging
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, assert_never
+
+from legato.chat.base import ChatModel
+from legato.config import Settings
+from legato.config.conversation import ConversationSettings
+from legato.conversation import personas
+from legato.conversation.input.microphone import Heard, Microphone
+from legato.conversation.input.transcriber import Ear
+from legato.conversation.outputs import Failure, Notice, Tell, UserText
+from legato.conversation.records import Entry, Status, storable
+from legato.conversation.reply.sender import Playout, Stage
+from legato.conversation.reply.writer import Script, prompt
+from legato.conversation.turns.signals import (
+    Action,
+    Announce,
+    Answer,
+    Caption,
+    CarryOn,
+    Command,
+    Connected,
+    Draft,
+    Ending,
+    Greet,
+    Input,
+    Keep,
+    Leave,
+    Listen,
+    Partial,
+    Say,
+    Step,
+    Transcribe,
+    Transcript,
+)
+from legato.conversation.turns.taker import TurnTaker
+from legato.conversation.turns.wording import has_words
+from legato.errors import EngineFailed, Error, TooLarge
+from legato.recognition.base import Recognizer
+from legato.speech.options import Options
+from legato.speech.service import SpeechService
+
+if TYPE_CHECKING:
+    from legato.conversation.storage.store import Claim, Store
+
+log = logging.getLogger(__name__)
+
+#: The most turns read for a prompt. The chat model trims them further, to fit.
+_HISTORY = 400
+#: When this many events wait, the client's socket is read no further.
+_INBOX = 32
+
+_Event = Input | Heard | Notice | Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What all conversations share."""
+
+    settings: Settings
+    speech: SpeechService
+    recognizer: Recognizer
+    chat: ChatModel
+    store: "Store"
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    """The other end of a connection."""
+
+    tell: Tell
+    microphone: Microphone
+    options: Options
+    rules: ConversationSettings
+    #: Whether it can stop a reply that it is playing.
+    barge_in: bool = True
+
+
+class LiveConversation:
+    def __init__(self, services: Services, claim: "Claim", client: Client) -> None:
+        self.claim = claim
+        self._services = services
+        self._client = client
+        self._tell = client.tell
+        self._persona = claim.record.persona
+        longest_turn = services.settings.limits.utterance_seconds
+        self._turns = TurnTaker(client.rules, longest_turn, barge_in=client.barge_in)
+        self._inbox: asyncio.Queue[_Event] = asyncio.Queue(_INBOX)
+        self._tasks = asyncio.TaskGroup()
+        self._ear = Ear(services.recognizer, self._persona.language, self._tasks, self._post, self._offer)
+        self._stage = Stage(
+            client.tell, self._post, self._tasks, client.microphone, client.rules.reply_interval
+        )
+        #: The draft or the open reply; and the latest that the client was told of, open or not.
+        self._reply: Playout | None = None
+        self._latest: Playout | None = None
+        self._leaving: Ending | None = None
+        self._draining = False
+
+    # From outside. Those that wait do so only for room in the inbox; cancelling them loses that input.
+
+    async def hear(self, data: bytes) -> None:
+        """Take microphone audio. Raises `TooLarge` if it comes too fast."""
+        async for heard in self._client.microphone.hear(data):
+            await self._post(heard)
+
+    async def say(self, text: str) -> None:
+        if len(text) > (limit := self._services.settings.limits.text_characters):
+            raise TooLarge(f"The text is over {limit:,} characters (limits.text_characters).", param="text")
+        if text := storable(text).strip():
+            await self._post(Say(text))
+
+    async def command(self, command: Command) -> None:
+        await self._post(command)
+
+    async def hang_up(self) -> None:
+        await self._post(Leave(Ending.HANGUP))
+
+    def played(self, id: object, seconds: float) -> bool:
+        """Whether the report was of the latest reply, and moved its playhead on."""
+        return self._latest is not None and id in (None, self._latest.id) and self._latest.report(seconds)
+
+    def drain(self) -> None:
+        """End once nobody is speaking."""
+        self._draining = True
+        self._offer("tick")
+
+    def leave(self, ending: Ending) -> None:
+        """End as soon as what has already arrived is dealt with."""
+        self._leaving = self._leaving or ending
+        self._offer("tick")
+
+    @property
+    def ending(self) -> Ending:
+        return self._turns.ending or self._leaving or Ending.DISCONNECTED
+
+    async def run(self) -> None:
+        """Raises legato.Error if the database or the voice fails. What was heard is stored in any case."""
+        try:
+            async with self._tasks:
+                await self._converse()
+        except ExceptionGroup as group:
+            if isinstance(first := group.exceptions[0], Error):
+                raise first from None
+            log.exception("a conversation broke")
+            raise EngineFailed("The server failed in this conversation. Its log has the cause.") from None
+        finally:
+            await self._ear.aclose()
+            # A failure of the database has been logged, and there is nobody left to tell.
+            with contextlib.suppress(Error):
+                if self._reply:
+                    await self._store_reply()
+                status: Status = "ended" if self.ending is Ending.HANGUP else "paused"
+                await self._services.store.release(self.claim, status)
+
+    async def _post(self, event: _Event) -> None:
+        await self._inbox.put(event)
+
+    def _offer(self, event: _Event) -> None:
+        with contextlib.suppress(asyncio.QueueFull):
+            self._inbox.put_nowait(event)
+
+    async def _converse(self) -> None:
+        record = self.claim.record
+        has_greeting = bool((self._persona.greeting or "").strip())
+        await self._handle(Connected(greet=has_greeting and not record.greeted and not record.message_count))
+        while not self._turns.ending:
+            match event := await self._next_event():
+                case Heard():
+                    await self._listen_to(event)
+                case Notice() | Failure():
+                    await self._tell(event)
+                case Partial() | Transcript() if self._latest:
+                    said, unsaid = self._latest.split()
+                    await self._handle(replace(event, said=said, unsaid=unsaid))
+                case _:
+                    await self._handle(event)
+
+    async def _next_event(self) -> _Event:
+        if not self._inbox.empty():
+            return self._inbox.get_nowait()
+        if self._leaving:
+            return Leave(self._leaving)
+        if self._draining:
+            self._draining = False
+            return "drain"
+        try:
+            async with asyncio.timeout_at(self._turns.deadline):
+                return await self._inbox.get()
+        except TimeoutError:
+            return "tick"
+
+    async def _listen_to(self, heard: Heard) -> None:
+        for pcm, frame, echo in heard.frames:
+            self._ear.keep(pcm, echo=echo)
+            await self._handle(frame)
+            if self._turns.recording:
+                self._ear.record()
+            elif self._turns.deaf:
+                self._ear.forget()
+
+    async def _handle(self, event: Input) -> None:
+        for action in self._turns.handle(event, asyncio.get_running_loop().time()):
+            await (self._take_step(action) if isinstance(action, str) else self._perform(action))
+
+    async def _perform(self, action: Action) -> None:
+        match action:
+            case Announce(state):
+                await self._tell(action)
+                if state == "speaking" and self._reply and self._reply.greeting:
+                    await self._services.store.mark_greeted(self.claim)
+            case Listen(turn):
+                self._ear.listen(turn)
+            case Transcribe(attempt):
+                self._ear.transcribe(attempt)
+            case Caption(text):
+                await self._tell(UserText(text, final=False))
+            case Draft(number, text):
+                await self._ask(number, [*await self._history(), Entry("user", text)])
+            case Answer(text, times):
+                self._current.times = times
+                if await self._store(Entry("user", text)):
+                    await self._tell(UserText(text, final=True))
+            case Keep(text):
+                await self._store(Entry("user", text))
+            case Greet(number):
+                await self._recite(number, self._persona.greeting or "", greeting=True)
+            case CarryOn(number):
+                await self._carry_on(number)
+
+    async def _take_step(self, step: Step) -> None:
+        match step:
+            case "cancel_transcribe":
+                await self._ear.cancel()
+            case "stop_listening":
+                await self._ear.stop_listening()
+            case "discard_draft" | "finish":
+                await self._store_reply()
+            case "play":
+                self._latest = self._current
+                await self._current.play()
+            case "hold":
+                await self._current.hold()
+            case "resume":
+                await self._current.resume()
+            case "drop":
+                reply = self._current
+                await self._store_reply()
+                await reply.clear()
+            case "learn_echo":
+                self._client.microphone.echo.learn()
+            case "refuse_long_turn":
+                limit = self._services.settings.limits.utterance_seconds
+                reason = f"The turn reached {limit:g} s and was ended there (limits.utterance_seconds)."
+                await self._tell(Failure(TooLarge(reason)))
+            case "warn_idle":
+                await self._tell(Notice("idle_warning"))
+            case _:
+                assert_never(step)
+
+    @property
+    def _current(self) -> Playout:
+        assert self._reply
+        return self._reply
+
+    async def _history(self) -> list[Entry]:
+        # Read each time: a connection on another process may have added its last words after we took over.
+        return await self._services.store.entries(self.claim.record.id, _HISTORY)
+
+    async def _ask(self, number: int, entries: list[Entry]) -> None:
+        services = self._services
+        script = Script(await services.speech.open(self._client.options, admitted=True))
+        self._reply = Playout(number, script, self._stage)
+        self._reply.writer = self._tasks.create_task(
+            script.write(
+                services.chat.reply(prompt(self._persona.system, entries)),
+                apology=personas.apology(services.settings, self._persona.language, entries[-1].content),
+                whole=self._client.rules.whole_reply,
+            )
+        )
+
+    async def _recite(self, number: int, text: str, *, greeting: bool = False) -> None:
+        text = text.strip()
+        utterance = await self._services.speech.open(self._client.options, text or None, admitted=True)
+        if not text:
+            utterance.end()
+        self._reply = Playout(number, Script(utterance, text), self._stage, greeting=greeting)
+
+    async def _carry_on(self, number: int) -> None:
+        assert self._latest
+        _, rest = self._latest.split()
+        entries = [] if self._latest.script.complete else await self._history()
+        while entries and entries[-1].role == "assistant":
+            entries.pop()
+        if entries:
+            # The rest was never written, so the question is put again.
+            await self._ask(number, entries)
+        else:
+            await self._recite(number, rest if has_words(rest) else "")
+
+    async def _store_reply(self) -> None:
+        """Stop the reply, and keep what has been heard of it, which of a draft is nothing."""
+        reply = self._current
+        await reply.aclose()
+        self._reply = None
+        if entry := reply.entry():
+            await self._store(entry)
+
+    async def _store(self, entry: Entry) -> bool:
+        store, id = self._services.store, self.claim.record.id
+        if stored := await store.append(self.claim, entry):
+            return stored
+        self.leave(Ending.TAKEN_OVER if await store.holders([id]) else Ending.DELETED)
+        return stored

@@ -1,0 +1,1 @@
+"""Turn taking and barge-in, as a pure state machine."""

@@ -1,0 +1,141 @@
+"""A sentence as a voice reads it: phoneme ids, and which of them make each word."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from piper import PhonemeType, PiperConfig, PiperVoice
+
+from legato.engines import espeak
+from legato.engines.base import WordTime
+from legato.engines.piper.encoder import Ints
+from legato.engines.piper.library import language_of
+from legato.errors import EngineFailed
+from legato.events import Span
+from legato.inference import models
+
+# After two words, this brought their latents a third nearer to those in the whole sentence. The text's
+# own sounds once more, which would suit any language, did not help.
+_STAND_INS = {"en": "of the other"}
+_EXTRAS = {PhonemeType.PINYIN: "zh", PhonemeType.JAPANESE: "ja", PhonemeType.THAI: "th"}
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptWord:
+    span: Span
+    #: Each phoneme, with the index of its first id. Spaces and marks are among them.
+    phonemes: tuple[tuple[str, int], ...]
+    #: The index of its first id, and the one after its last.
+    start: int
+    end: int
+
+    @property
+    def has_sound(self) -> bool:
+        return any(phoneme not in espeak.PUNCTUATION for phoneme, _ in self.phonemes)
+
+    @property
+    def sound_end(self) -> int:
+        """Where the marks and the space after it begin."""
+        marks = list(itertools.takewhile(lambda item: item[0] in espeak.PUNCTUATION, reversed(self.phonemes)))
+        return marks[-1][1] if marks else self.end
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Script:
+    ids: Ints
+    words: tuple[ScriptWord, ...]
+    #: The ids after the last word stand in for the rest of the sentence, and must not be spoken.
+    goes_on: bool
+
+
+def word_time(word: ScriptWord, starts: Sequence[float]) -> WordTime:
+    """`starts` holds the time of each id, and then that of the end."""
+    sounds: list[tuple[str, float, float]] = []
+    stressed_from = None
+    places = [*(place for _, place in word.phonemes), word.end]
+    for (phoneme, place), end in zip(word.phonemes, places[1:], strict=True):
+        if phoneme in espeak.STRESS:
+            stressed_from = place
+        elif espeak.is_modifier(phoneme) and sounds:
+            sounds[-1] = (sounds[-1][0] + phoneme, sounds[-1][1], starts[end])
+        elif phoneme not in espeak.PUNCTUATION:
+            sounds.append((phoneme, starts[place if stressed_from is None else stressed_from], starts[end]))
+            stressed_from = None
+    if not sounds:
+        return WordTime(word.span, starts[places[0]], starts[places[0]])
+    return WordTime(word.span, sounds[0][1], sounds[-1][2], tuple(sounds))
+
+
+class Scribe:
+    """Writes scripts for one voice, with the phonemes and ids that piper-tts would give it."""
+
+    def __init__(self, config: PiperConfig, data_dir: Path) -> None:
+        self._config = config
+        # Only for its phonemizers and its ids, so it needs no model.
+        self._piper = PiperVoice(session=None, config=config, download_dir=data_dir / "models")
+        self._lock = threading.Lock()
+        self._alone = functools.lru_cache(maxsize=4096)(self._phonemize_with_piper)
+        try:
+            self._tail = list(config.phoneme_id_map["$"])
+            self._head = self._piper.phonemes_to_ids([])[: -len(self._tail)]
+            self._ids = {
+                phoneme: self._piper.phonemes_to_ids([phoneme])[len(self._head) : -len(self._tail)]
+                for phoneme in config.phoneme_id_map
+            }
+            self._stand_in: list[int] = []
+            script = self.write(_STAND_INS.get(language_of(config), "1"))
+            if language_of(config) in _STAND_INS:
+                self._stand_in = script.ids[len(self._head) : -len(self._tail)].tolist()
+        except EngineFailed:
+            raise
+        except ImportError as error:
+            raise EngineFailed(
+                f"This voice's phonemizer needs {error.name or 'another package'}. "
+                f"Install it with: pip install 'piper-tts[{_EXTRAS.get(config.phoneme_type, 'zh')}]'"
+            ) from error
+        except Exception as error:  # Some of them download a model of their own.
+            raise EngineFailed(
+                f"This voice's phonemizer did not start: {models.first_line(error)}."
+            ) from error
+
+    def write(
+        self, text: str, window: Span | None = None, boundary: int = 0, *, goes_on: bool = False
+    ) -> Script:
+        """The script for this part of the text. No word of it reaches across `boundary`.
+
+        If the sentence `goes_on`, a few neutral words may stand in for the rest of it. Without them the
+        voice would say its first words as it does a very short sentence.
+        """
+        offset, end = window or (0, len(text))
+        ids = list(self._head)
+        words = []
+        for span, phonemes in self._phonemize(text[offset:end], boundary - offset):
+            start, placed = len(ids), []
+            for phoneme in phonemes:
+                if phoneme in self._ids:
+                    placed.append((phoneme, len(ids)))
+                    ids += self._ids[phoneme]
+            words.append(ScriptWord((offset + span[0], offset + span[1]), tuple(placed), start, len(ids)))
+        goes_on = goes_on and bool(self._stand_in)
+        if goes_on:
+            space = self._ids.get(" ", [])
+            ids += self._stand_in if ids[len(ids) - len(space) :] == space else space + self._stand_in
+        return Script(np.array(ids + self._tail, np.int64), tuple(words), goes_on)
+
+    def _phonemize(self, text: str, boundary: int) -> list[espeak.WordPhonemes]:
+        config = self._config
+        # piper-tts adds vowel signs to Arabic first, and joins the vowel clusters that a voice names.
+        plain = config.espeak_voice != "ar" and not config.vowel_clusters
+        if config.phoneme_type == PhonemeType.ESPEAK and plain:
+            return espeak.phonemize_words(text, config.espeak_voice, boundary=boundary)
+        return espeak.share_out(text, self._phonemize_with_piper(text), self._alone, boundary=boundary)
+
+    def _phonemize_with_piper(self, text: str) -> tuple[str, ...]:
+        # piper-tts would take [[this]] for phonemes.
+        plain = espeak.without_commands(text).replace("[", " ")
+        with self._lock:
+            return tuple(itertools.chain.from_iterable(self._piper.phonemize(plain)))

@@ -1,0 +1,81 @@
+"""onnxruntime sessions, set up for short steps on shared threads."""
+
+import contextlib
+import ctypes
+import functools
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from legato.errors import EngineFailed
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+
+def check_device(device: str) -> None:
+    import onnxruntime
+
+    if device == "cuda" and "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        raise EngineFailed(
+            "device = 'cuda' needs onnxruntime-gpu in place of onnxruntime. "
+            "Install it, or set the engine's device to 'cpu'."
+        )
+
+
+def onnx_session(
+    model: Path | bytes, *, device: str = "cpu", threads: int = 1, arena: bool = False, spin: bool = False
+) -> "InferenceSession":
+    """A session that many threads may run at once, and that uses no CPU while it is idle.
+
+    Sessions that ask for the `arena` share one, which keeps the memory of the largest runs for reuse. That
+    suits inputs of a bounded size, whose buffers would otherwise fragment the heap.
+    Threads that `spin` during a run share out small operations well, but only if each has a free core.
+    """
+    import onnxruntime
+
+    providers: list[str | tuple[str, dict[str, str]]] = ["CPUExecutionProvider"]
+    if device == "cuda":
+        check_device(device)
+        # The default search would run again for every new length of input. TF32 rounds too coarsely for
+        # Piper's Toom-Cook convolutions, which amplify rounding.
+        cuda = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+        providers.insert(0, ("CUDAExecutionProvider", cuda))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A pattern would be kept for each length of input ever seen.
+    options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena = False
+    if arena:
+        _register_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        # Weights stay out of it, so that unloading a model frees them.
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+    except Exception as error:  # onnxruntime's errors share no base class.
+        name = model if isinstance(model, Path) else "A model"
+        state = (
+            "is missing" if isinstance(model, Path) and not model.exists() else "is not a usable ONNX model"
+        )
+        raise EngineFailed(f"{name} {state}. Delete what is left of it and get it again.") from error
+
+
+@functools.cache
+def _register_arena() -> None:
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    # It fails only if there is one already, from another thread or from the user's own code.
+    with contextlib.suppress(Exception):
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg(0, 0, -1, -1))
+
+
+def release_memory() -> None:
+    """Loading a model frees about as much as it keeps, and glibc holds on to that unless it is asked."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -1,0 +1,1 @@
+"""What a Python program holds: `Speaker`, its streams and the sound device."""

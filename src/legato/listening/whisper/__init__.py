@@ -1,5 +1,0 @@
-"""Whisper on this machine."""
-
-from legato.listening.whisper.recognizer import WhisperRecognizer
-
-__all__ = ["WhisperRecognizer"]

@@ -1,0 +1,112 @@
+"""Turns for recognisers that take whole clips: captions while the user speaks, and a quick result after."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from legato.errors import EngineFailed
+from legato.events import Pcm
+from legato.recognition.base import Recognition
+from legato.recognition.turn import Clip, TurnAudio, frames_in
+from legato.recognition.wording import joined
+
+_LONGEST_CLIP = frames_in(28)
+_CAPTION_EVERY = frames_in(0.7)
+# A long turn is settled clip by clip while it goes on, so that its end is no slower than a short turn's.
+_SETTLE_AFTER = frames_in(7)
+_SHORTEST_SETTLED = frames_in(3)
+_SHORTEST_REST = frames_in(1.5)
+
+
+class ClipReader(Protocol):
+    """`before` is the turn's text up to the clip. Both calls may be cancelled, and raise EngineFailed."""
+
+    async def final(self, clip: Clip, before: str) -> str:
+        """The clip's words, as soon as possible."""
+
+    async def caption(self, clip: Clip, before: str) -> str | None:
+        """The same when there is time, never delaying `final`. None if the words are in doubt."""
+
+
+class ClipRecognition(Recognition):
+    def __init__(
+        self, reader: ClipReader, on_partial: Callable[[str], None] | None, pause: float = 0.0
+    ) -> None:
+        """A result is worked on only after `pause` seconds of silence."""
+        self._reader = reader
+        self._pause = pause
+        self._audio = TurnAudio()
+        # Each is a frame and the words up to it.
+        self._settled = (0, "")
+        self._result = (0, "")
+        self._finals_running = 0
+        self._grown = asyncio.Event()
+        self._captioner = asyncio.create_task(self._caption(on_partial)) if on_partial else None
+
+    def feed(self, pcm: Pcm) -> None:
+        self._audio.feed(pcm)
+        self._grown.set()
+
+    async def transcribe(self) -> str:
+        if self._audio.speech_end <= self._result[0]:
+            return self._result[1]
+        if self._audio.silence < self._pause:
+            await asyncio.sleep(self._pause - self._audio.silence)
+        end = self._audio.frames
+        start, text = self._settled
+        self._finals_running += 1
+        try:
+            for clip in self._audio.clips(start, _LONGEST_CLIP):
+                text = joined([text, await self._reader.final(clip, text)])
+        finally:
+            self._finals_running -= 1
+        self._result = max(self._result, (end, text))
+        return text
+
+    async def aclose(self) -> None:
+        if self._captioner:
+            self._captioner.cancel()
+            await asyncio.wait([self._captioner])
+
+    async def _caption(self, on_partial: Callable[[str], None]) -> None:
+        loop, captioned, shown = asyncio.get_running_loop(), 0, ""
+        while True:
+            await self._grown.wait()
+            self._grown.clear()
+            if (
+                self._finals_running
+                or self._audio.speech_end < max(captioned, self._result[0]) + _CAPTION_EVERY
+            ):
+                continue
+            began, captioned = loop.time(), self._audio.frames
+            # The final result reports a failure that lasts.
+            with suppress(EngineFailed):
+                text = await self._words_up_to(captioned)
+                if text and text != shown and captioned > self._result[0]:
+                    on_partial(shown := text)
+            # Captions take at most half of a core.
+            await asyncio.sleep(loop.time() - began)
+
+    async def _words_up_to(self, end: int) -> str:
+        while end - self._settled[0] >= _SETTLE_AFTER and await self._settle(end):
+            pass
+        start, before = self._settled
+        clip = self._audio.clip(start, end) if end - start <= _LONGEST_CLIP else None
+        words = await self._reader.caption(clip, before) if clip else ""
+        return joined([before, words]) if words else ""
+
+    async def _settle(self, end: int) -> bool:
+        start, before = self._settled
+        latest = min(end - _SHORTEST_REST, start + _LONGEST_CLIP)
+        cut = self._audio.pause(start + _SHORTEST_SETTLED, latest)
+        if cut is None and end - start > _LONGEST_CLIP // 2:
+            cut = self._audio.quietest(start + _SHORTEST_SETTLED, latest)
+        if cut is None:
+            return False
+        clip = self._audio.clip(start, cut)
+        words = await self._reader.caption(clip, before) if clip else ""
+        if words is None:
+            return False
+        self._settled = (cut, joined([before, words]))
+        return True

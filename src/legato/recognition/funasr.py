@@ -1,0 +1,77 @@
+"""FunASR's two-pass WebSocket server: quick drafts, each replaced by a corrected sentence."""
+
+from collections.abc import Callable
+from typing import Any
+
+import regex
+
+from legato.config import Settings
+from legato.config.conversation import find_key
+from legato.net import routes
+from legato.net.provider import Transient, message_of
+from legato.net.sockets import Socket, open_socket
+from legato.recognition.base import SAMPLE_RATE
+from legato.recognition.streaming import Heard, StreamingRecognizer
+from legato.recognition.wording import joined
+
+_URL = "ws://127.0.0.1:10095"
+_START = {
+    "mode": "2pass",
+    "wav_name": "turn",
+    "wav_format": "pcm",
+    "audio_fs": SAMPLE_RATE,
+    "chunk_size": [5, 10, 5],
+    "chunk_interval": 10,
+    "is_speaking": True,
+    "itn": True,
+}
+# The Python server calls every corrected sentence final. So the end also changes the name that results
+# carry, and asks for the receipt that newer servers give.
+_END = {"is_speaking": False, "wav_name": "end", "is_end": True}
+# For servers that give neither sign: how long a corrected sentence must be the last word.
+_QUIET_SECONDS = 0.7
+# SenseVoice models write the language and the mood as <|zh|><|NEUTRAL|>.
+_LABEL = regex.compile(r"<\|[^|]*\|>")
+
+
+class FunAsrRecognizer(StreamingRecognizer):
+    # The Python server counts frames, and takes each to be 60 ms.
+    frame_bytes = 1920
+    reuses_sockets = False
+
+    def __init__(self, settings: Settings) -> None:
+        self._url = settings.recognizer.base_url or _URL
+        super().__init__(settings, find_key("recognizer", settings.recognizer.api_key, self._url))
+        routes.parse_url(self.provider, self._url)
+
+    async def connect(self, language: str | None) -> Socket:
+        return await open_socket(
+            self.provider, self._url, greet=lambda socket: socket.send(_START), subprotocols=["binary"]
+        )
+
+    def audio_message(self, frame: bytes) -> bytes:
+        return frame.ljust(self.frame_bytes, b"\0")
+
+    def end_message(self) -> dict[str, Any]:
+        return _END
+
+    def reader(self) -> Callable[[dict[str, Any]], Heard]:
+        corrected = draft = ""
+
+        def read(message: dict[str, Any]) -> Heard:
+            nonlocal corrected, draft
+            if message.get("error"):
+                raise self.provider.failure(message_of(message), Transient)
+            text = _LABEL.sub("", str(message.get("text") or ""))
+            is_correction = str(message.get("mode")).endswith("offline")
+            if is_correction:
+                corrected, draft = joined([corrected, text]), ""
+            else:
+                draft += text
+            last = is_correction and bool(message.get("is_final"))
+            final = bool(message.get("is_end")) or (last and message.get("wav_name") == _END["wav_name"])
+            return Heard(
+                joined([corrected, draft]), final, _QUIET_SECONDS if message.get("is_final") else None
+            )
+
+        return read

@@ -1,0 +1,80 @@
+"""Qwen's realtime recognition on DashScope. Legato ends the turns, so the service's own detector is off."""
+
+import base64
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from legato.config import Settings
+from legato.config.conversation import find_key
+from legato.engines.remote.dashscope import socket_url
+from legato.net.provider import Transient, message_of
+from legato.net.sockets import Socket, open_socket
+from legato.recognition.base import SAMPLE_RATE
+from legato.recognition.streaming import Heard, Rejected, StreamingRecognizer
+
+_URL = "wss://dashscope.aliyuncs.com"
+_MODEL = "qwen3-asr-flash-realtime"
+_RESULT = "conversation.item.input_audio_transcription."
+
+
+class QwenRecognizer(StreamingRecognizer):
+    frame_bytes = 3200
+    reuses_sockets = True
+
+    def __init__(self, settings: Settings) -> None:
+        base_url = settings.recognizer.base_url or _URL
+        key = find_key("recognizer", settings.recognizer.api_key, base_url, "DASHSCOPE_API_KEY")
+        super().__init__(settings, key)
+        url = socket_url(self.provider, base_url, "realtime")
+        self._url = str(url.copy_set_param("model", self.settings.model or url.params.get("model", _MODEL)))
+
+    async def connect(self, language: str | None) -> Socket:
+        session = {
+            "modalities": ["text"],
+            "input_audio_format": "pcm",
+            "sample_rate": SAMPLE_RATE,
+            "input_audio_transcription": {"language": language} if language else {},
+            "turn_detection": None,
+        }
+
+        async def greet(socket: Socket) -> None:
+            await self._expect(socket, "session.created")
+            await socket.send(_event("session.update", session=session))
+            await self._expect(socket, "session.updated")
+
+        return await open_socket(self.provider, self._url, greet=greet)
+
+    def audio_message(self, frame: bytes) -> dict[str, Any]:
+        return _event("input_audio_buffer.append", audio=base64.b64encode(frame).decode())
+
+    def end_message(self) -> dict[str, Any]:
+        return _event("input_audio_buffer.commit")
+
+    def reader(self) -> Callable[[dict[str, Any]], Heard]:
+        heard = Heard()
+
+        def read(message: dict[str, Any]) -> Heard:
+            nonlocal heard
+            kind = self._checked_type(message)
+            if kind == _RESULT + "text":
+                heard = Heard(f"{message.get('text') or ''}{message.get('stash') or ''}")
+            elif kind == _RESULT + "completed":
+                heard = Heard(str(message.get("transcript") or ""), final=True)
+            return heard
+
+        return read
+
+    async def _expect(self, socket: Socket, kind: str) -> None:
+        while self._checked_type(await socket.receive_json()) != kind:
+            pass
+
+    def _checked_type(self, message: dict[str, Any]) -> object:
+        if message.get("type") in ("error", _RESULT + "failed"):
+            lasting = "invalid" in str(message.get("error")).lower()
+            raise self.provider.failure(message_of(message), Rejected if lasting else Transient)
+        return message.get("type")
+
+
+def _event(kind: str, **fields: Any) -> dict[str, Any]:
+    return {"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields}

@@ -1,0 +1,201 @@
+"""One loaded Whisper model. Every call blocks, and any number of threads may call at once.
+
+Whisper was trained on 30 s windows, and encoding one costs the same however little is said. So only the
+speech and a little silence are encoded. Given just that, the decoder misses the silence that tells it to
+stop, and repeats itself; the rest of the window is therefore filled with the encoding of silence, made once.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import opencc
+from ctranslate2 import StorageView, models
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from legato.errors import EngineFailed
+from legato.events import Pcm
+from legato.inference.ctranslate2.threads import created_at
+from legato.inference.models import first_line
+from legato.recognition import wording
+from legato.recognition.base import SAMPLE_RATE, primary_language
+from legato.recognition.turn import Clip
+from legato.recognition.whisper import guards
+from legato.recognition.whisper.features import HOP, log_mel
+from legato.recognition.whisper.guards import Decoding
+
+FULL_WINDOW = 30.0
+_MOST_TOKENS = 448
+_CONTEXT_TOKENS = 32
+# One word is often taken for a related language, so any other needs a clear lead over these.
+_LIKELY_LANGUAGES = ("en", "zh")
+_TRADITIONAL = {"hant", "tw", "hk", "mo"}
+_WHISPER_CODES = {"nb": "no", "fil": "tl", "jv": "jw", "cmn": "zh"}
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """How much is encoded, in seconds. `python -m bench.recognition` compares the choices."""
+
+    shortest: float = 4.0
+    after_speech: float = 1.0
+    #: Fill the rest with every n-th position of encoded silence; 0 leaves it empty.
+    silence_step: int = 3
+
+
+class WhisperModel:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        device: str = "cpu",
+        threads: int = 1,
+        jobs: int = 1,
+        niceness: int = 0,
+        window: Window | None = None,
+    ) -> None:
+        try:
+            self._tokenizer = _tokenizer(folder)
+            options = {"compute_type": "int8", "inter_threads": jobs, "intra_threads": threads}
+            self._model = created_at(niceness, lambda: models.Whisper(str(folder), device, **options))
+        except Exception as error:  # The tokenizer raises a bare Exception.
+            raise EngineFailed(
+                f"Cannot load the Whisper model in {folder} on {device} ({first_line(error)}). "
+                "It needs model.bin, config.json, tokenizer.json and a vocabulary; delete a damaged copy."
+            ) from error
+        self._window = window or Window()
+        self._end_of_text = self._tokenizer.token_to_id("<|endoftext|>")
+        # A GPU has time for the full window.
+        self._shortens = device == "cpu"
+        self.silence: NDArray[np.float32] | None = None
+
+    def warm(self) -> None:
+        """Encode the silence that fills short windows, unless it was given."""
+        if self.silence is None:
+            encoded = self._encode(np.zeros(HOP, np.int16), FULL_WINDOW)
+            self.silence = np.array(encoded) if self._shortens else None
+
+    def knows(self, language: str) -> bool:
+        code = _code(language)
+        if not self._model.is_multilingual:
+            return code in (None, "en")
+        return code is None or self._tokenizer.token_to_id(f"<|{code}|>") is not None
+
+    def transcribe(
+        self,
+        clip: Clip,
+        language: str | None = None,
+        *,
+        before: str = "",
+        retry: bool = True,
+        stop: threading.Event | None = None,
+    ) -> str | None:
+        """The words in at most 30 s of audio, which follow the words `before`.
+
+        Without `retry`, a doubtful result is None. Setting `stop` raises CancelledError at the next stage.
+        """
+
+        def check() -> None:
+            if stop and stop.is_set():
+                raise CancelledError
+
+        seconds = max(self._window.shortest, len(clip.pcm) / SAMPLE_RATE + self._window.after_speech)
+        seconds = min(seconds, FULL_WINDOW) if self._shortens else FULL_WINDOW
+        decoding = self.decode(clip, seconds, _code(language), before, check)
+        if guards.is_doubtful(decoding, clip.voiced_seconds) and (seconds < FULL_WINDOW or before):
+            if not retry:
+                return None
+            decoding = self.decode(clip, FULL_WINDOW, _code(language), "", check)
+        if guards.is_noise(decoding):
+            return ""
+        text = self._tokenizer.decode(list(guards.without_loop(decoding.tokens)))
+        if decoding.language == "zh":
+            text = _in_script(text, language)
+        return wording.spoken_words(text, clip.voiced_seconds, decoding.no_speech)
+
+    def decode(
+        self,
+        clip: Clip,
+        seconds: float,
+        language: str | None,
+        before: str = "",
+        check: Callable[[], None] = lambda: None,
+    ) -> Decoding:
+        """One greedy pass over a window of this length."""
+        check()
+        encoded = self._encode(clip.pcm, seconds)
+        if self.silence is not None and self._window.silence_step:
+            rest = self.silence[:, encoded.shape[1] :: self._window.silence_step]
+            encoded = StorageView.from_array(np.concatenate([np.array(encoded), rest], axis=1))
+        check()
+        language = language or self._detect(encoded, clip.voiced_seconds)
+        check()
+        prompt = self._prompt(language, before)
+        # CTranslate2 spends at most half of max_length on new tokens.
+        limit = min(guards.token_limit(len(clip.pcm) / SAMPLE_RATE), _MOST_TOKENS // 2)
+        (result,) = self._model.generate(
+            encoded,
+            [prompt],
+            beam_size=1,
+            max_length=min(max(2 * limit, len(prompt) + limit), _MOST_TOKENS),
+            return_scores=True,
+            return_no_speech_prob=True,
+        )
+        written = result.sequences_ids[0]
+        tokens = [token for token in written if token < self._end_of_text]
+        text = self._tokenizer.decode(tokens)
+        return Decoding(
+            text, tokens, language, result.scores[0], result.no_speech_prob, len(written) >= limit
+        )
+
+    def _encode(self, pcm: Pcm, seconds: float) -> Any:
+        # Whole half seconds: the matrix library keeps a compiled kernel for every shape that it has seen.
+        columns = int(np.ceil(seconds * 2)) * SAMPLE_RATE // HOP // 2
+        return self._model.encode(StorageView.from_array(log_mel(pcm, columns, self._model.n_mels)))
+
+    def _detect(self, encoded: Any, voiced_seconds: float) -> str:
+        if not self._model.is_multilingual:
+            return "en"
+        ranking = [(token[2:-2], share) for token, share in self._model.detect_language(encoded)[0]]
+        best, share = ranking[0]
+        if share > (0.6 if voiced_seconds > 1.5 else 0.95):
+            return str(best)
+        return str(next(code for code, _ in ranking if code in _LIKELY_LANGUAGES))
+
+    def _prompt(self, language: str, before: str) -> list[int]:
+        task = [f"<|{language}|>", "<|transcribe|>"] if self._model.is_multilingual else []
+        markers = ["<|startofprev|>", "<|startoftranscript|>", *task, "<|notimestamps|>"]
+        previous, *start = self._tokenizer.encode("".join(markers), add_special_tokens=False).ids
+        if not before:
+            return start
+        context = self._tokenizer.encode(f" {before}", add_special_tokens=False).ids
+        return [previous, *context[-_CONTEXT_TOKENS:], *start]
+
+
+@functools.lru_cache(maxsize=1)
+def _tokenizer(folder: Path) -> Tokenizer:
+    """Shared by the copies of a model, since loading it holds the GIL."""
+    return Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
+def _code(language: str | None) -> str | None:
+    code = primary_language(language)
+    return _WHISPER_CODES.get(code or "", code)
+
+
+def _in_script(text: str, language: str | None) -> str:
+    """Whisper writes Mandarin in either script and with either punctuation, as it pleases."""
+    tags = set((language or "").lower().replace("_", "-").split("-"))
+    converter = _converter("s2t" if tags & _TRADITIONAL and "hans" not in tags else "t2s")
+    return wording.with_chinese_marks(converter.convert(text))
+
+
+@functools.cache
+def _converter(direction: str) -> Any:
+    return opencc.OpenCC(direction)

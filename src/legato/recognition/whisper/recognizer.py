@@ -1,0 +1,114 @@
+"""Runs Whisper for all conversations, off the event loop and behind speech."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from legato.config import Settings
+from legato.errors import EngineFailed, InvalidRequest
+from legato.inference.ctranslate2.threads import BEHIND_SPEECH, WHEN_IDLE, abandonable, job_shape
+from legato.inference.models import first_line
+from legato.recognition.activity import VoiceDetector
+from legato.recognition.base import Recognition, Recognizer
+from legato.recognition.captions import ClipRecognition
+from legato.recognition.turn import Clip
+from legato.recognition.whisper.files import model_folder
+from legato.recognition.whisper.model import WhisperModel
+from legato.scheduling.cpus import usable_cpus
+
+# The largest that keeps a turn of any length within the target of bench/recognition.py.
+DEFAULT_MODEL = "base"
+
+
+class _Lane:
+    """A copy of the model with its own threads. Decoding cannot be interrupted, so captions get a lane."""
+
+    def __init__(self, folder: Path, device: str, niceness: int, jobs: int, threads: int) -> None:
+        self.model = WhisperModel(folder, device=device, jobs=jobs, threads=threads, niceness=niceness)
+        # Each turn has at most one job in a lane, so the conversations bound the queue.
+        self._waiters = ThreadPoolExecutor(jobs, "legato-whisper")
+
+    async def read(self, clip: Clip, language: str | None, before: str, *, retry: bool) -> str | None:
+        stop = threading.Event()
+        job = partial(self.model.transcribe, clip, language, before=before, retry=retry, stop=stop)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._waiters, job)
+        except (RuntimeError, ValueError, MemoryError) as error:
+            raise EngineFailed(f"Whisper failed: {first_line(error)}.") from error
+        finally:
+            stop.set()
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._waiters.shutdown, cancel_futures=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    lanes: list[_Lane]
+    language: str | None
+
+    async def final(self, clip: Clip, before: str) -> str:
+        return await self._lane(0).read(clip, self.language, before, retry=True) or ""
+
+    async def caption(self, clip: Clip, before: str) -> str | None:
+        return await self._lane(-1).read(clip, self.language, before, retry=False)
+
+    def _lane(self, index: int) -> _Lane:
+        if not self.lanes:
+            raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
+        return self.lanes[index]
+
+
+class WhisperRecognizer(Recognizer):
+    local = True
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings.recognizer
+        self._name = settings.recognizer.model or DEFAULT_MODEL
+        self._data_dir = settings.data_dir
+        self._captions = settings.recognizer.partials is not False
+        self._lanes: list[_Lane] = []
+        if self._settings.base_url:
+            raise InvalidRequest(
+                "recognizer.base_url is set, but the recogniser is the local Whisper. "
+                "Set recognizer.type to openai, qwen or funasr."
+            )
+
+    async def start(self) -> None:
+        folder = await abandonable(lambda: model_folder(self._name, self._data_dir))
+        self._lanes[:] = await asyncio.to_thread(self._load, folder)
+
+    def open(
+        self,
+        language: str | None = None,
+        *,
+        on_partial: Callable[[str], None] | None = None,
+        on_reconnecting: Callable[[], None] | None = None,
+    ) -> Recognition:
+        # A language that the model lacks is left to detection, which is better than hearing nothing.
+        if not (language and self._lanes and self._lanes[0].model.knows(language)):
+            language = self._settings.language
+        return ClipRecognition(_Reader(self._lanes, language), on_partial if self._captions else None)
+
+    async def aclose(self) -> None:
+        while self._lanes:
+            await self._lanes.pop().aclose()
+
+    def _load(self, folder: Path) -> list[_Lane]:
+        VoiceDetector.load()
+        device, (jobs, threads) = self._settings.device, job_shape(usable_cpus())
+        lanes = [_Lane(folder, device, BEHIND_SPEECH, jobs, threads)]
+        if not lanes[0].model.knows(self._settings.language or "en"):
+            raise InvalidRequest(
+                f"Bad setting recognizer.language: {self._name} has no {self._settings.language!r}. "
+                "Use a code such as en or zh, or leave it out."
+            )
+        lanes[0].model.warm()
+        if self._captions:
+            lanes.append(_Lane(folder, device, WHEN_IDLE, jobs=threads, threads=1))
+            lanes[1].model.silence = lanes[0].model.silence
+        return lanes

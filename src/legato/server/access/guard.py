@@ -1,0 +1,92 @@
+"""The middleware before every route. It works once per request, and adds nothing to a stream's chunks."""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from legato.config.server import LimitSettings
+from legato.errors import Error, InvalidRequest, TooLarge
+from legato.server.access.policy import CALLER, Access
+from legato.server.refusals import Forbidden, refuse
+
+_KEY_ONLY_PATHS = ("/v1/tokens", "/metrics")
+_TOKEN_SUBPROTOCOL = "token."
+
+
+class Guard:
+    """Checks the host, origin, key and body size. A path needs a key unless it is listed as public."""
+
+    def __init__(self, app: ASGIApp, access: Access, limits: LimitSettings, public: Collection[str]) -> None:
+        self._app = app
+        self._access = access
+        self._limits = limits
+        self._public = frozenset(public)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            headers = Headers(scope=scope)
+            try:
+                self._check(scope, headers)
+                if scope["type"] == "http":
+                    receive = _replay(await self._read_body(headers, receive), receive)
+            except ClientDisconnect:
+                return
+            except Error as error:
+                await refuse(error, scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+    def _check(self, scope: Scope, headers: Headers) -> None:
+        host = headers.get("host", "")
+        self._access.check_host(host, (scope.get("server") or ("",))[0])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if path in self._public and scope["type"] == "http":
+            return
+        self._access.check_origin(headers.get("origin"), host)
+        caller = scope[CALLER] = self._access.identify(_credential(scope, headers), time.time())
+        if caller.by_token and path in _KEY_ONLY_PATHS:
+            raise Forbidden(f"A token cannot use {path}. Send a key.")
+
+    async def _read_body(self, headers: Headers, receive: Receive) -> bytes:
+        limit = self._limits.body_bytes
+        declared = headers.get("content-length", "")
+        body = bytearray()
+        size = int(declared) if declared.isdecimal() else 0
+        try:
+            async with asyncio.timeout(self._limits.idle_seconds):
+                while size <= limit:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        raise ClientDisconnect
+                    body += message.get("body", b"")
+                    size = len(body)
+                    if size <= limit and not message.get("more_body"):
+                        return bytes(body)
+        except TimeoutError:
+            raise InvalidRequest("The body did not arrive in time. Send the request again.") from None
+        raise TooLarge(f"The body is over {limit:,} bytes. Send less, or raise limits.body_bytes.")
+
+
+def _credential(scope: Scope, headers: Headers) -> str | None:
+    """A browser cannot set a socket's headers, and a URL ends up in logs: it offers a subprotocol."""
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return value.strip()
+    offered: list[str] = scope.get("subprotocols", [])
+    tokens = (
+        name.removeprefix(_TOKEN_SUBPROTOCOL) for name in offered if name.startswith(_TOKEN_SUBPROTOCOL)
+    )
+    return next(tokens, None)
+
+
+def _replay(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

@@ -1,0 +1,94 @@
+"""Starts and stops what conversations need: the database, the recogniser and the chat model."""
+
+import asyncio
+import importlib.util
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from legato.config import Settings
+from legato.config.conversation import TALK_EXTRA_MISSING
+from legato.conversation.service import Hub
+from legato.conversation.session import Services
+from legato.errors import EngineFailed, InvalidRequest
+from legato.inference.sessions import release_memory
+from legato.recognition.activity import VoiceDetector
+from legato.speech.service import SpeechService
+
+log = logging.getLogger(__name__)
+
+_EXTRA = ("alembic", "faster_whisper", "sqlalchemy")
+
+
+def _why_off(settings: Settings) -> str | None:
+    if not settings.conversation.enabled:
+        return "Conversations are turned off. Set conversation.enabled to true."
+    return None if all(importlib.util.find_spec(package) for package in _EXTRA) else TALK_EXTRA_MISSING
+
+
+class Talk:
+    def __init__(
+        self,
+        settings: Settings,
+        service: SpeechService,
+        chat: Callable[..., Any] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._service = service
+        self._chat = chat
+        self._hub: Hub | None = None
+        self._resources = AsyncExitStack()
+        self.ready = False
+
+    async def start(self) -> None:
+        """Open the database and warm the models. Raises legato.Error; call `aclose` either way."""
+        if reason := _why_off(self._settings):
+            log.info(reason)
+            self.ready = True
+            return
+        services = await self._open_services()
+        try:
+            await asyncio.to_thread(VoiceDetector.load)
+            await services.recognizer.start()
+            await services.chat.start()
+        except EngineFailed as error:
+            raise EngineFailed(
+                f"{error.message} For speech alone, set conversation.enabled to false."
+            ) from error
+        await asyncio.to_thread(release_memory)
+        hub = Hub(services)
+        self._resources.push_async_callback(hub.aclose)
+        if self._settings.conversation.warm_greetings:
+            await hub.warm_greetings()
+        self._hub, self.ready = hub, True
+
+    async def drain(self) -> None:
+        """Let each conversation finish its turn, and close its socket. Cancelling it stops only the wait."""
+        if self._hub:
+            await self._hub.drain()
+
+    async def aclose(self) -> None:
+        self.ready = False
+        await self._resources.aclose()
+
+    async def _open_services(self) -> Services:
+        settings = self._settings
+        # On threads, since these imports take a second or two, in which speech is being served already.
+        await asyncio.to_thread(importlib.import_module, "legato.conversation.storage.store")
+        from legato.chat.catalog import create_chat
+        from legato.conversation.storage.store import Store
+        from legato.recognition.catalog import create_recognizer
+
+        store = await Store.open(settings.database_url, settings.data_dir)
+        self._resources.push_async_callback(store.aclose)
+        recognizer = await asyncio.to_thread(create_recognizer, settings)
+        self._resources.push_async_callback(recognizer.aclose)
+        chat = await asyncio.to_thread(create_chat, settings, self._chat)
+        self._resources.push_async_callback(chat.aclose)
+        return Services(settings, self._service, recognizer, chat, store)
+
+    def open_hub(self) -> Hub:
+        if self._hub is None:
+            raise InvalidRequest(_why_off(self._settings) or "Conversations have not started.")
+        return self._hub

@@ -1,0 +1,1 @@
+"""The routes, each of which translates one protocol."""

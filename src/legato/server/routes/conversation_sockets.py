@@ -1,0 +1,138 @@
+"""A conversation on a socket, in either protocol."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+from starlette.requests import HTTPConnection
+
+from legato.aio import until_first
+from legato.config import Settings
+from legato.conversation.input.microphone import InputFormat, Microphone
+from legato.conversation.outputs import Failure, Notice, Output
+from legato.conversation.service import Connection, Hub
+from legato.conversation.session import Client, LiveConversation
+from legato.conversation.turns.signals import Ending, Say
+from legato.errors import Error
+from legato.protocol.conversation import LiveProtocol, Position, Request, close_code, read_query
+from legato.protocol.interview import SAMPLE_RATE, InterviewProtocol
+from legato.recognition.activity import VoiceDetector
+from legato.server.access.policy import Access
+from legato.server.transport.sockets import Socket
+from legato.speech.options import Options
+
+_REPORT_SECONDS = 0.05
+_GOING_AWAY = 1001
+
+
+class _Call(ABC):
+    _protocol: LiveProtocol | InterviewProtocol
+
+    def __init__(self, socket: Socket, settings: Settings) -> None:
+        self._socket = socket
+        self._settings = settings
+        self._time = asyncio.get_running_loop().time
+
+    async def run(self, open_hub: Callable[[], Hub], id: str, access: Access, caller: HTTPConnection) -> None:
+        owner = access.owner(caller)
+        try:
+            hub = open_hub()
+            async with hub.connect(
+                id, owner, self._client(), lambda: access.stream_slot(owner)
+            ) as connection:
+                await self._converse(connection)
+                await connection.end(Ending.DISCONNECTED)
+                if not connection.task.cancelled():
+                    connection.task.result()
+                if (ending := connection.live.ending) is Ending.TAKEN_OVER:
+                    await self._tell(Notice("taken_over"))
+                await self._close(ending)
+        except Error as error:
+            await self._tell(Failure(error))
+            await self._socket.close(close_code(error), error.code)
+
+    @abstractmethod
+    def _client(self) -> Client: ...
+
+    def _microphone(self, format: InputFormat) -> Microphone:
+        return Microphone(format, VoiceDetector, self._settings.limits.microphone_rate)
+
+    async def _converse(self, connection: Connection) -> None:
+        await until_first(self._read(connection.live), asyncio.wait([connection.task]))
+
+    async def _close(self, ending: Ending) -> None:
+        await self._socket.close(close_code(ending), ending.value)
+
+    async def _tell(self, output: Output) -> None:
+        for frame in self._protocol.send(output, self._time()):
+            await (self._socket.send_audio(frame) if isinstance(frame, bytes) else self._socket.send(frame))
+
+    async def _read(self, live: LiveConversation) -> None:
+        """Until the client leaves. Raises for a broken limit; any other fault is only answered."""
+        while (frame := await self._socket.receive()) is not None:
+            try:
+                request = self._protocol.receive(frame)
+            except Error as error:
+                await self._tell(Failure(error))
+            else:
+                await self._pass_on(request, live)
+
+    async def _pass_on(self, request: Request | None, live: LiveConversation) -> None:
+        match request:
+            case bytes():
+                await live.hear(request)
+            case Position(id, seconds):
+                if live.played(id, seconds):
+                    self._socket.note_progress()
+            case Say(text):
+                await live.say(text)
+            case "hangup":
+                await live.hang_up()
+            case "submit" | "interrupt":
+                await live.command(request)
+
+
+class LiveCall(_Call):
+    def __init__(self, socket: Socket, settings: Settings, query: Mapping[str, str]) -> None:
+        super().__init__(socket, settings)
+        self._query = query
+        self._protocol = LiveProtocol(query.get("format", "pcm"))
+
+    def _client(self) -> Client:
+        options, format = read_query(self._query)
+        return Client(self._tell, self._microphone(format), options, self._settings.conversation)
+
+
+class InterviewCall(_Call):
+    _protocol: InterviewProtocol
+
+    def __init__(self, socket: Socket, settings: Settings) -> None:
+        super().__init__(socket, settings)
+        self._protocol = InterviewProtocol(merged=settings.conversation.interview.merged_audio)
+
+    async def run(self, open_hub: Callable[[], Hub], id: str, access: Access, caller: HTTPConnection) -> None:
+        await super().run(open_hub, id, access, caller)
+        # After `end_interview` it is the client that closes the socket.
+        while await self._socket.receive() is not None:
+            pass
+
+    def _client(self) -> Client:
+        rules = self._settings.conversation
+        rules = rules.model_copy(update={"submit_only": rules.submit_only or rules.interview.submit_only})
+        # Unpaced, since a file cannot be sent until all of it has been made.
+        options = Options(sample_rate=SAMPLE_RATE, paced=False)
+        return Client(self._tell, self._microphone(InputFormat()), options, rules, barge_in=False)
+
+    async def _converse(self, connection: Connection) -> None:
+        await until_first(super()._converse(connection), self._report(connection.live))
+
+    async def _report(self, live: LiveConversation) -> None:
+        while True:
+            await self._pass_on(self._protocol.position(self._time()), live)
+            await asyncio.sleep(_REPORT_SECONDS)
+
+    async def _close(self, ending: Ending) -> None:
+        if ending is Ending.IDLE:
+            await self._socket.close(_GOING_AWAY, ending.value)
+        elif ending is not Ending.HANGUP:
+            await super()._close(ending)

@@ -1,0 +1,64 @@
+"""The routes of conversations."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.websockets import WebSocket
+
+from legato.config import Settings
+from legato.conversation.personas import all_personas
+from legato.conversation.records import UnknownConversation
+from legato.conversation.service import Hub
+from legato.protocol.conversation import describe, read_new_conversation
+from legato.protocol.messages import encode
+from legato.protocol.parsing import Message
+from legato.server.access.policy import Access
+from legato.server.refusals import error_response
+from legato.server.routes.conversation_sockets import InterviewCall, LiveCall
+from legato.server.transport.sockets import guarded_socket
+
+
+def _json(body: Message) -> Response:
+    # What users said is for no cache on the way.
+    return Response(encode(body), headers={"Cache-Control": "no-store"}, media_type="application/json")
+
+
+def conversation_routes(settings: Settings, access: Access, open_hub: Callable[[], Hub]) -> APIRouter:
+    """`open_hub` raises legato.Error if there can be no conversations."""
+    router = APIRouter()
+    personas = {"personas": [{"id": name} for name in all_personas(settings)]}
+
+    @router.get("/v1/personas")
+    async def list_personas() -> Response:
+        return _json(personas)
+
+    @router.post("/v1/conversations")
+    async def create(request: Request) -> Response:
+        hub = open_hub()
+        record = await hub.create(access.owner(request), *read_new_conversation(await request.body()))
+        return _json(describe(record, [], demo=hub.services.chat.demo))
+
+    @router.api_route("/v1/conversations/{id}", methods=["GET", "DELETE"])
+    async def read_or_delete(request: Request, id: str) -> Response:
+        hub, owner = open_hub(), access.owner(request)
+        try:
+            if request.method == "GET":
+                return _json(describe(*await hub.read(id, owner), demo=hub.services.chat.demo))
+            await hub.delete(id, owner)
+        except UnknownConversation as error:
+            return error_response(error, 404)
+        return _json({"id": id, "deleted": True})
+
+    @router.websocket("/v1/conversations/{id}/live")
+    async def live(websocket: WebSocket, id: str) -> None:
+        async with guarded_socket(websocket, settings.limits) as socket:
+            await LiveCall(socket, settings, websocket.query_params).run(open_hub, id, access, websocket)
+
+    @router.websocket("/ws/voice-interview/{id}")
+    async def interview(websocket: WebSocket, id: str) -> None:
+        async with guarded_socket(websocket, settings.limits) as socket:
+            await InterviewCall(socket, settings).run(open_hub, id, access, websocket)
+
+    return router

@@ -1,0 +1,103 @@
+"""`POST /v1/audio/speech`: the response that streams one utterance."""
+
+import asyncio
+
+import numpy as np
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from legato.aio import until_first
+from legato.audio.encoders import open_encoder
+from legato.audio.formats import media_type
+from legato.errors import Error
+from legato.events import Audio
+from legato.protocol.http_speech import SpeechRequest, audio_event, done_event
+from legato.server.refusals import ShuttingDown, error_response
+from legato.server.runtime import Runtime
+from legato.server.transport.sockets import drop_stuck_reader
+from legato.speech.options import Options
+from legato.speech.stream.log import StreamLog
+from legato.speech.stream.utterance import Utterance
+
+_RAW_FORMATS = ("pcm", "mulaw")
+
+
+class SpeechResponse(Response):
+    """The status waits for the first audio, so that an early failure is an error that clients can read.
+
+    A later failure leaves the body without its last chunk, which no client takes for a whole file.
+    A disconnect cancels the work at any stage.
+    """
+
+    def __init__(self, runtime: Runtime, owner: str, request: SpeechRequest) -> None:
+        super().__init__()
+        self._runtime = runtime
+        self._owner = owner
+        self._request = request
+        self._utterance: Utterance | None = None
+        self._started = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await until_first(self._stream(send), _disconnect(receive))
+        except Error as error:
+            if not self._started:
+                await error_response(error)(scope, receive, send)
+        except TimeoutError:
+            drop_stuck_reader(scope)
+        finally:
+            if self._utterance:
+                await self._runtime.close(self._utterance)
+
+    async def _stream(self, send: Send) -> None:
+        request = self._request
+        utterance = self._utterance = await self._runtime.open(self._owner, request.options, request.text)
+        with StreamLog(utterance, "http") as record:
+            async for event in utterance:
+                if isinstance(event, Audio) and event.data and utterance.duration:
+                    await self._write_audio(send, utterance, event.data)
+                    record.chunk(event)
+            if utterance.cancelled:
+                raise ShuttingDown
+            if utterance.broke_off:
+                raise utterance.broke_off
+        if not self._started and request.options.format not in _RAW_FORMATS:
+            await self._write_audio(send, utterance, _silent_file(request.options))
+        # Its place is free before the body ends, so the client's next request never competes with it.
+        await self._runtime.close(utterance)
+        await self._write(send, utterance, done_event() if request.events else b"", more=False)
+
+    async def _write_audio(self, send: Send, utterance: Utterance, data: bytes) -> None:
+        await self._write(send, utterance, audio_event(data) if self._request.events else data)
+
+    async def _write(self, send: Send, utterance: Utterance, data: bytes, more: bool = True) -> None:
+        if not self._started:
+            self._started = True
+            await send(self._head(utterance))
+        # Over HTTP a player pauses by not reading, so it gets the idle limit and not the socket's short one.
+        async with asyncio.timeout(self._runtime.settings.limits.idle_seconds):
+            await send({"type": "http.response.body", "body": data, "more_body": more})
+
+    def _head(self, utterance: Utterance) -> Message:
+        audio_type = media_type(self._request.options.format, utterance.sample_rate)
+        headers = {
+            "content-type": "text/event-stream" if self._request.events else audio_type,
+            # Each of these stops some proxy from holding the stream back.
+            "cache-control": "no-store, no-transform",
+            "x-accel-buffering": "no",
+            "accept-ranges": "none",
+            "x-request-id": str(utterance.id),
+        }
+        raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+        return {"type": "http.response.start", "status": 200, "headers": raw}
+
+
+def _silent_file(options: Options) -> bytes:
+    """For a text with nothing to say, such as a row of dots: players refuse a file with no samples."""
+    encoder = open_encoder(options.format, options.sample_rate)
+    return encoder.encode(np.zeros(options.sample_rate // 10, np.int16)) + encoder.finish()
+
+
+async def _disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

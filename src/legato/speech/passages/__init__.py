@@ -1,0 +1,1 @@
+"""The unread text of an utterance, and where it is cut."""

@@ -1,0 +1,375 @@
+"""One stream of speech: text in, paced events out."""
+
+import asyncio
+import logging
+import math
+import secrets
+from collections import deque
+from collections.abc import Callable
+from numbers import Real
+from typing import Self
+
+from legato import metrics
+from legato.aio import Alarm, Signal
+from legato.errors import EngineFailed, Error, InvalidRequest, TooLarge
+from legato.events import Audio, Event, Timing
+from legato.speech.assembly.assembler import Piece, Track
+from legato.speech.assembly.pauses import breath_gain
+from legato.speech.options import Options
+from legato.speech.passages.buffer import Script
+from legato.speech.passages.phrasing import SHALLOW_RESERVE
+from legato.speech.stream.encoding import Output
+from legato.speech.stream.heard import HeardWords
+from legato.speech.stream.monitor import Writer
+from legato.speech.stream.playhead import Playhead
+from legato.speech.synthesis.planner import Lineup
+from legato.speech.synthesis.resources import Resources
+from legato.speech.synthesis.sequencer import Playout
+from legato.speech.synthesis.voice_choice import Cast
+from legato.speech.voices.registry import Voice, describe
+from legato.text.reader import TextReader
+
+logger = logging.getLogger("legato.speech")
+
+#: How far a paced stream runs ahead of its listener: 2 s, less room for the resampler's lag and a last fade.
+LEAD = 1.98
+#: A pause grows by STRETCH_STEP whenever the listener has less than STRETCH_RESERVE left.
+STRETCH_RESERVE = 0.16
+STRETCH_STEP = 0.04
+#: After this much, the listener may run dry: in silence that harms nobody.
+LONGEST_STRETCH = 3.0
+#: Unread characters at which `room_for_text` waits.
+TEXT_BACKLOG = 20_000
+_FURTHEST = 1e12
+
+
+class Utterance:
+    """Lives on one event loop. Iterating drives the output; cancelling one `anext` loses nothing."""
+
+    def __init__(
+        self,
+        resources: Resources,
+        voice: Voice,
+        options: Options,
+        *,
+        hurried: bool,
+        awaited: bool,
+        active_streams: int,
+        on_close: Callable[["Utterance"], None],
+        text_limit: float = math.inf,
+        for_cache: bool = False,
+        lasting: bool = False,
+    ) -> None:
+        settings = resources.settings
+        self.id = secrets.token_hex(6)
+        self.sample_rate = options.sample_rate
+        self.cancelled = False
+        self._now = asyncio.get_running_loop().time
+        #: When `played` last moved on.
+        self.last_progress = self._now()
+        self._options = options
+        self._hurried = hurried
+        self._window = settings.pauses.window
+        self._text_limit = text_limit
+        self._on_close = on_close
+        self._output = Output(options.format, options.sample_rate)
+        self._playhead = Playhead()
+        self._track = Track(settings.pauses, options.speed, breath_gain(settings.pauses, active_streams))
+        self._script = Script(_reader(resources, voice, options))
+        self._writer = Writer(
+            options,
+            self._made_ahead,
+            settings.text.stall_wait,
+            self._stalled,
+            hurried=hurried,
+            awaited=awaited,
+        )
+        self._cast = Cast(resources, voice)
+        self._changed, self._text_read = Signal(), Signal()
+        self._alarm = Alarm(self._changed.notify)
+        self._lineup = Lineup(
+            resources,
+            self._writer,
+            self._cast,
+            self._script,
+            self._wake,
+            stream_id=self.id,
+            for_cache=for_cache,
+            lasting=lasting,
+        )
+        self._playout = Playout(self._lineup, self._track, options.speed)
+        self._events: deque[Event] = deque()
+        self._heard = HeardWords()
+        self._over = self._in_speech = self._owes_turn = self._warned_low = False
+        self._failure: Error | None = None
+        self._first_pull: float | None = None
+
+    @property
+    def delay(self) -> float:
+        """Seconds that the codec puts before the first sample."""
+        return self._output.delay
+
+    @property
+    def duration(self) -> float:
+        """Seconds of audio given out."""
+        return self._playhead.sent
+
+    @property
+    def playhead(self) -> float:
+        return self._playhead.position(self._now())
+
+    @property
+    def reserve(self) -> float:
+        return self._playhead.ahead(self._now())
+
+    @property
+    def broke_off(self) -> Error | None:
+        """Why the end of the text was skipped, if an engine failed at it."""
+        return self._playout.broke_off
+
+    @property
+    def audio_follows(self) -> bool:
+        """Whether the next event is audio, and is ready now."""
+        if self._events:
+            return isinstance(self._events[0], Audio)
+        return bool(self._output.unread)
+
+    def heard(self) -> int:
+        """The offset in the text just after the last word that has been heard."""
+        return self._heard.offset_at(self.playhead)
+
+    def push(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise InvalidRequest(f"Text must be a string, not {type(text).__name__}.", param="text")
+        if self._over or not text:
+            return
+        if self._script.ended:
+            raise InvalidRequest("Text came after the end of its utterance. Start a new one.", param="text")
+        if self._script.length + len(text) > self._text_limit:
+            raise TooLarge(
+                f"The text is over {self._text_limit:,} characters (limits.text_characters). Split it.",
+                param="text",
+            )
+        self._script.push(text)
+        self._writer.wrote()
+        self._advance()
+
+    def flush(self) -> None:
+        self._script.flush()
+        self._advance()
+
+    def end(self, *, abandoned: bool = False) -> None:
+        """No more text. `abandoned`: the writer failed, so only the settled words are said."""
+        self._script.end(abandoned=abandoned)
+        self._writer.stop()
+        self._advance()
+
+    async def room_for_text(self) -> None:
+        """Wait until more text is worth reading, so that an endless source takes bounded memory."""
+        while self._script.backlog > TEXT_BACKLOG and not self._over:
+            await self._text_read.wait()
+
+    def played(self, seconds: float) -> None:
+        now, playhead = self._now(), self._playhead
+        if playhead.report(check_position(seconds), now):
+            self.last_progress = now
+        if not self._over and playhead.sent:
+            metrics.RESERVE.observe(playhead.ahead(now))
+            if playhead.stays_low and not self._warned_low:
+                self._warned_low = True
+                metrics.LOW_RESERVE.inc()
+                logger.warning("The listener's reserve stays under 100 ms", extra={"stream": self.id})
+        self._wake()
+
+    def hold(self) -> None:
+        self._playhead.hold(self._now())
+
+    def resume(self) -> None:
+        self._playhead.resume(self._now())
+        self._changed.notify()
+
+    def cancel(self) -> None:
+        if not self._over:
+            self.cancelled = True
+            self._conclude("cancelled", self._output.stop(self._window))
+
+    def fail(self, failure: Error) -> None:
+        """Stop as for a cancel, and raise this after the last event."""
+        if not self._over:
+            self._fail(failure, self._output.stop(self._window))
+
+    async def aclose(self) -> None:
+        self.cancel()
+        self._events.clear()
+        try:
+            await self._lineup.aclose()
+        finally:
+            self._cast.dismiss()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._owes_turn and not self._events:
+            # Events that are always ready, as from the cache, must not keep the loop to themselves.
+            await asyncio.sleep(0)
+        waited = False
+        self._first_pull = self._first_pull or self._now()
+        while not self._events:
+            if self._over:
+                failure, self._failure = self._failure, None
+                raise failure or StopAsyncIteration
+            try:
+                wait = self._produce()
+            except Exception as error:
+                logger.exception("A stream broke", extra={"stream": self.id})
+                self._fail(EngineFailed(describe(error)), [])
+                continue
+            if wait != 0:
+                self._alarm.set(wait and self._now() + wait)
+                await self._changed.wait()
+                waited = True
+        event = self._events.popleft()
+        self._owes_turn = not waited and not isinstance(event, Timing)
+        if isinstance(event, Audio):
+            self._count(event)
+        elif isinstance(event, Timing):
+            self._heard.add(event)
+        return event
+
+    def _produce(self) -> float | None:
+        """Take one step towards an event. Returns how long to wait: 0 not at all, None until news."""
+        ready, output = self._track.ready, self._output
+        if not (ready or output.unread):
+            if self._playout.finished:
+                self._finish()
+                return 0
+            if not self._playout.step():
+                self._lineup.advance()
+                return 0 if self._playout.step() else self._bridge()
+        if ready and not output.unread:
+            if (early := self._too_early()) > 0:
+                self._lineup.advance()
+                return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
+            if isinstance(item := ready.popleft(), Piece):
+                output.write(item)
+            else:
+                self._events.append(item)
+        if output.unread:
+            self._events.append(output.read())
+        return 0
+
+    def _too_early(self) -> float:
+        """Seconds until a paced listener has room for the next piece."""
+        ready = self._track.ready
+        if ready and self._options.paced and isinstance(piece := ready[0], Piece):
+            return self._playhead.ahead(self._now()) + piece.seconds - LEAD
+        return 0
+
+    def _wake(self) -> None:
+        """Most reports and chunks change nothing for a stream that is far enough ahead."""
+        self._text_read.notify()
+        if self._too_early() <= 0:
+            self._changed.notify()
+
+    def _bridge(self) -> float | None:
+        """Nothing is ready: keep a live listener supplied with silence, where silence belongs."""
+        track = self._track
+        if not self._hurried or not self.duration:
+            return None
+        now = self._now()
+        spare = self._playhead.reserve(now) - STRETCH_RESERVE
+        if track.silence is not None:
+            track.lengthen_silence(self._output.holdback)
+            if spare <= 0:
+                track.lengthen_silence(min(track.silence + STRETCH_STEP, LONGEST_STRETCH))
+        elif spare <= 0:
+            track.release()
+        if track.ready:
+            return 0
+        if spare <= 0 or not self._playhead.moving(now):
+            return None
+        if self._script.ended:
+            return max(spare, 0.005)
+        # A clause that is waiting for the rest of its sentence must go once the reserve is shallow.
+        deep_for = (self._made_ahead() or 0.0) - SHALLOW_RESERVE
+        return max(min(spare, deep_for) if deep_for >= 0 else spare, 0.005)
+
+    def _count(self, audio: Audio) -> None:
+        now, first = self._now(), not self._playhead.sent
+        was_dry = self._playhead.send(
+            round((audio.start + audio.duration) * self.sample_rate) / self.sample_rate, now
+        )
+        if first and audio.duration:
+            # A reply that is made on a guess waits for its turn, which is not synthesis.
+            asked = max(self._writer.arrived, self._first_pull or now)
+            metrics.FIRST_AUDIO.labels(self._playout.engine).observe(now - asked)
+            self.last_progress = now
+        elif (
+            was_dry and self._in_speech and audio.kind == "speech" and self._options.paced and not self._over
+        ):
+            metrics.STALLS.inc()
+        self._in_speech = audio.kind == "speech"
+
+    def _made_ahead(self) -> float | None:
+        sent = self._playhead.sent
+        unsent = self._lineup.buffered + self._track.position - sent
+        if not sent and not unsent:
+            return None
+        return self._playhead.reserve(self._now()) + max(0.0, unsent)
+
+    def _stalled(self, for_long: bool) -> None:
+        self._script.stall(for_long=for_long)
+        self._advance()
+
+    def _advance(self) -> None:
+        self._lineup.advance()
+        self._wake()
+
+    def _finish(self) -> None:
+        if self._playout.failure:
+            self._fail(self._playout.failure, [])
+        else:
+            self._conclude("complete", self._output.finish())
+
+    def _fail(self, failure: Error, last_audio: list[Audio]) -> None:
+        self._failure = failure
+        self._conclude("failed", last_audio)
+
+    def _conclude(self, reason: str, last_audio: list[Audio]) -> None:
+        self._over = True
+        self._events += last_audio
+        self._track.ready.clear()
+        self._alarm.close()
+        self._writer.close()
+        self._lineup.stop()
+        self._wake()
+        self._cast.dismiss()
+        # One that nobody began to read was a check, or a guess at a reply.
+        if self._first_pull is not None:
+            metrics.UTTERANCES.labels(reason).inc()
+        self._on_close(self)
+
+
+def check_position(seconds: object) -> float:
+    if type(seconds) is float and abs(seconds) < _FURTHEST:
+        return seconds
+    # Compared before it is converted: JSON can carry an integer that is too large for a float.
+    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not abs(seconds) < _FURTHEST:  # type: ignore[operator]
+        raise InvalidRequest("played takes the position in the stream, in seconds.", param="seconds")
+    return float(seconds)
+
+
+def _reader(resources: Resources, voice: Voice, options: Options) -> TextReader:
+    # English and Chinese are told apart by their script; other languages are not.
+    own = voice.engine.language_of(voice.id.name)
+    language = options.language or (None if own in ("en", "zh") else own)
+    return TextReader(
+        language=language, markup=options.markup, pronunciations=resources.settings.pronunciations
+    )

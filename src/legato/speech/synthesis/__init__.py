@@ -1,0 +1,1 @@
+"""Which voice says a passage, and what happens when it fails."""

@@ -1,0 +1,1 @@
+"""Which voices exist, which are loaded, and which are failing."""

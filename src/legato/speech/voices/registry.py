@@ -1,0 +1,218 @@
+"""The engines and the voices that are loaded."""
+
+import asyncio
+import inspect
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from legato.aio import Tasks
+from legato.config import Settings
+from legato.engines.base import Engine, VoiceInfo
+from legato.engines.catalog import ENGINE_TYPES, create_engine, engine_type
+from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, UnknownVoice
+from legato.speech.assembly import visemes
+from legato.speech.voices.names import VoiceId, named_voices, resolve, suggest
+
+logger = logging.getLogger("legato.speech")
+
+#: Remote voices hold only their health and pace, but requests can name any number of them.
+_REMOTE_VOICES_KEPT = 256
+
+
+@dataclass(eq=False)
+class Voice:
+    """A loaded voice, and what has been learnt about it."""
+
+    id: VoiceId
+    engine: Engine
+    #: Open streams that use it.
+    users: int = 0
+    #: Failures and lost races in a row.
+    strikes: int = 0
+    #: Recent seconds from a request to its first sound.
+    latency: float = 0.0
+    #: Its speaking time as a multiple of the usual guess.
+    pace: float = 1.0
+    remote: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.remote = _is_remote(self.engine)
+
+    def can_say(self, language: str) -> bool:
+        return self.engine.can_say(self.id.name, language)
+
+
+def _is_remote(engine: Engine) -> bool:
+    return inspect.isasyncgenfunction(engine.synthesize)
+
+
+class Voices:
+    """Loads each voice once, off the event loop, and unloads the longest unused when there are too many."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        own: Mapping[str, Engine],
+        *,
+        serving: bool,
+        on_unload: Callable[[str], None],
+    ) -> None:
+        for name, engine in own.items():
+            if not isinstance(engine, Engine):
+                raise InvalidRequest(f"engines[{name!r}] must be an instance of a legato.Engine subclass.")
+        for name in settings.engines.keys() - own.keys():
+            engine_type(name, settings)
+        self._settings = settings
+        self._serving = serving
+        self._on_unload = on_unload
+        self._engines = dict(own)
+        self._engine_lock = threading.Lock()
+        self._engine_names = {*own, *settings.engines, *ENGINE_TYPES}
+        self._named = {self.identify(name) for name in named_voices(settings)}
+        self._loaded: dict[VoiceId, Voice] = {}
+        self._loading: dict[VoiceId, asyncio.Task[Voice]] = {}
+        self._tasks = Tasks()
+        self._closed = False
+
+    def identify(self, name: str | None) -> VoiceId:
+        return resolve(name, self._settings, self._engine_names)
+
+    def loaded(self, name: str | None) -> Voice | None:
+        return self._loaded.get(self.identify(name))
+
+    async def get(self, name: str | None) -> Voice:
+        """Cancelling this leaves the load running, for whoever asks next."""
+        wanted = self.identify(name)
+        while wanted not in self._loaded and not self._closed:
+            if wanted not in self._loading:
+                self._loading[wanted] = self._tasks.start(self._load(wanted))
+                # Every asker may have gone by the time that the load fails.
+                self._loading[wanted].add_done_callback(lambda task: task.cancelled() or task.exception())
+            (load,), _ = await asyncio.wait([self._loading[wanted]])
+            if not self._closed:
+                load.result()
+        if self._closed:
+            raise EngineFailed(f"Legato was closed before {wanted} could speak.")
+        voice = self._loaded[wanted] = self._loaded.pop(wanted)
+        return voice
+
+    async def catalog(self) -> list[VoiceInfo]:
+        """The voices that can be asked for, as `engine:name`."""
+        return await asyncio.to_thread(self._list, [*self._loaded])
+
+    def refuse(self) -> None:
+        """Give out no more voices, so that no stream opens while the others are being closed."""
+        self._closed = True
+
+    async def aclose(self) -> None:
+        self.refuse()
+        await self._tasks.aclose()
+        self._loaded.clear()
+        for engine in self._engines.values():
+            await engine.aclose()
+
+    async def _load(self, wanted: VoiceId) -> Voice:
+        try:
+            engine = await asyncio.to_thread(self._permitted_engine, wanted)
+            self._check_room(wanted, _is_remote(engine))
+            await asyncio.to_thread(self._load_in_engine, engine, wanted)
+            voice = Voice(wanted, engine)
+            self._make_room(voice.remote)
+            self._loaded[wanted] = voice
+            return voice
+        except Error:
+            raise
+        except Exception as error:
+            logger.debug("%s did not load", wanted, exc_info=True)
+            raise EngineFailed(f"{wanted} did not load: {describe(error)}") from error
+        finally:
+            del self._loading[wanted]
+
+    def _load_in_engine(self, engine: Engine, wanted: VoiceId) -> None:
+        with exit_as_error():
+            engine.load(wanted.name)
+        if engine.can_say(wanted.name, "zh"):
+            visemes.pinyin("好")  # loads its tables here, and not on the event loop
+
+    def _check_room(self, wanted: VoiceId, remote: bool) -> None:
+        limit = self._settings.limits.loaded_voices
+        kept = sum(not voice.remote for voice in self._loaded.values()) - len(self._idle(remote=False))
+        loading = sum(other != wanted and other.engine == wanted.engine for other in self._loading)
+        if self._serving and not remote and kept + loading >= limit:
+            raise Overloaded(
+                f"All {limit} loaded voices are in use. Try again, or raise limits.loaded_voices.",
+                retry_after=2.0,
+            )
+
+    def _make_room(self, remote: bool) -> None:
+        """Unload idle voices until one more fits. Those in use may keep the count over the limit a while."""
+        limit = _REMOTE_VOICES_KEPT if remote else self._settings.limits.loaded_voices
+        surplus = sum(voice.remote == remote for voice in self._loaded.values()) + 1 - limit
+        for voice in self._idle(remote=remote)[: max(0, surplus)]:
+            del self._loaded[voice.id]
+            voice.engine.unload(voice.id.name)
+            self._on_unload(str(voice.id))
+
+    def _idle(self, *, remote: bool) -> list[Voice]:
+        """The voices that may be unloaded: the longest unused first, and the fallbacks last."""
+        default, fallbacks = self.identify(None), set(map(self.identify, self._settings.fallback))
+        alike = (voice for voice in self._loaded.values() if voice.remote == remote)
+        idle = (voice for voice in alike if not voice.users and voice.id != default)
+        return sorted(idle, key=lambda voice: voice.id in fallbacks)
+
+    def _engine(self, name: str) -> Engine:
+        with self._engine_lock:
+            if name not in self._engines:
+                self._engines[name] = create_engine(name, self._settings)
+            return self._engines[name]
+
+    def _permitted_engine(self, wanted: VoiceId) -> Engine:
+        """A request may not name a path, start a download or reach a server that nobody set up."""
+        engine = self._engine(wanted.engine)
+        if not self._serving or wanted in self._named:
+            return engine
+        if _is_remote(engine):
+            # The one remote engine that needs no key to work.
+            if wanted.engine != "cosyvoice-server" or wanted.engine in self._settings.engines:
+                return engine
+        elif not wanted.is_path and engine.installed(wanted.name):
+            return engine
+        prefix = f"{wanted.engine}:"
+        known = [voice.name for voice in self._list(()) if voice.name.startswith(prefix)]
+        nearest = suggest(str(wanted), [*known, *self._settings.aliases])
+        advice = f"{nearest} To add one, name it in the settings.".lstrip()
+        raise UnknownVoice(f"This server has no voice {str(wanted)!r:.100}. {advice}", param="voice")
+
+    def _list(self, loaded: Collection[VoiceId]) -> list[VoiceInfo]:
+        found = {voice: VoiceInfo(str(voice)) for voice in loaded if not voice.is_path}
+        set_up = {"piper", *self._engines, *self._settings.engines, *(voice.engine for voice in self._named)}
+        for name in sorted(set_up if self._serving else self._engine_names):
+            try:
+                voices = self._engine(name).voices()
+            except (Error, ImportError) as error:
+                logger.debug("The voices of %s cannot be listed: %s", name, error)
+                continue
+            for voice in voices:
+                voice_id = VoiceId(name, voice.name)
+                if voice.installed or not self._serving or voice_id in self._named:
+                    found[voice_id] = replace(voice, name=str(voice_id))
+        return [*found.values()]
+
+
+def describe(error: BaseException) -> str:
+    """One line about any exception."""
+    if isinstance(error, Error):
+        return error.message
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Some libraries call `sys.exit`, which would stop the event loop and leave every stream waiting."""
+    try:
+        yield
+    except SystemExit as leaving:
+        raise RuntimeError(f"the engine called sys.exit({leaving.code!r})") from leaving

@@ -1,0 +1,1 @@
+"""The first pass: Markdown, HTML and line wrapping become plain prose."""

@@ -1,0 +1,1 @@
+"""The second pass: prose becomes spoken words and breaks."""

@@ -16,7 +16,7 @@ from piper import PiperVoice
 import legato
 from bench.replies import REPLIES
 from bench.serving import print_table, verdict
-from legato.engines.piper.library import Library
+from legato.engines.piper.library import VoiceLibrary
 
 VOICE = "en_US-ljspeech-medium"
 AUDIBLE = 328
@@ -26,7 +26,7 @@ REST_SECONDS = 0.15
 
 def open_both(voice):
     speaker = legato.Speaker(voice, settings=legato.Settings(cache={"enabled": False}))
-    files = Library(None).find(voice)
+    files = VoiceLibrary(None).find(voice)
     peer = PiperVoice.load(files.model, files.config)
     list(peer.synthesize(REPLIES[0]))
     return speaker, peer

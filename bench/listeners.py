@@ -23,10 +23,10 @@ from piper import PiperVoice
 
 from bench.replies import REPLIES
 from bench.serving import cpu_seconds, print_table, verdict, watching_memory
-from legato.cli.bench.listeners import Client, Target, measure
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.listeners import BenchTarget, SpeechClient, measure
+from legato.cli.bench.playback import SimulatedPlayback
 from legato.cli.bench.report import percentile
-from legato.engines.piper.library import Library
+from legato.engines.piper.library import VoiceLibrary
 from tests.support.server import running_process
 from tests.support.speech_client import SPEECH_ONLY
 
@@ -37,7 +37,7 @@ MOST_MEGABYTES = 500
 
 
 def piper_median():
-    files = Library(None).find("en_US-ljspeech-medium")
+    files = VoiceLibrary(None).find("en_US-ljspeech-medium")
     voice = PiperVoice.load(files.model, files.config)
     times = []
     for reply in ("Warming up.", *REPLIES):
@@ -50,7 +50,7 @@ def piper_median():
 @asynccontextmanager
 async def speaking(client, text):
     """A request that has begun to sound. Leaving closes its connection."""
-    playback = Playback(time.monotonic())
+    playback = SimulatedPlayback(time.monotonic())
     task = asyncio.create_task(client.listen(text, playback))
     try:
         while playback.first_audio is None and not task.done():  # noqa: ASYNC110
@@ -64,7 +64,7 @@ async def speaking(client, text):
 
 
 async def crowd(server, listeners):
-    return await measure(Target(server), itertools.cycle(REPLIES), listeners, duration=20, ramp=6)
+    return await measure(BenchTarget(server), itertools.cycle(REPLIES), listeners, duration=20, ramp=6)
 
 
 def crowd_row(report, peer):
@@ -84,7 +84,7 @@ async def short_behind_long(client):
         times = []
         for _ in range(11):
             await asyncio.sleep(0.1)
-            await client.listen(SHORT, playback := Playback(time.monotonic()))
+            await client.listen(SHORT, playback := SimulatedPlayback(time.monotonic()))
             times.append(playback.first_audio * 1000)
         return statistics.median(times)
 
@@ -133,7 +133,7 @@ def memory_row(name, memory, left_out):
 
 
 async def rows(server, peer):
-    async with aclosing(Client(Target(server))) as client:
+    async with aclosing(SpeechClient(BenchTarget(server))) as client:
         with watching_memory(server) as memory:
             report = await crowd(server, 14)
         yield crowd_row(report, peer)

@@ -19,7 +19,7 @@ import numpy as np
 
 from bench.replies import REPLIES
 from bench.serving import print_table, verdict, watching_memory
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.playback import SimulatedPlayback
 from tests.support.providers.catalog import provider_process
 from tests.support.server import running_process
 from tests.support.speech_client import SPEECH_ONLY, provider_variables
@@ -33,7 +33,7 @@ def text_of(length):
 
 def speak(http, text, most_seconds):
     """Gives the time to first audio, and to the end."""
-    playback = Playback(began := time.monotonic())
+    playback = SimulatedPlayback(began := time.monotonic())
     received = 0
     with http.stream("POST", "/v1/audio/speech", json={"input": text, "response_format": "pcm"}) as reply:
         reply.raise_for_status()

@@ -17,8 +17,8 @@ import numpy as np
 
 from bench.replies import REPLIES
 from bench.serving import Listener, after, print_table, verdict
-from legato.cli.bench.listeners import Client, Target
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.listeners import BenchTarget, SpeechClient
+from legato.cli.bench.playback import SimulatedPlayback
 from legato.errors import EngineFailed
 from tests.support.server import running_process
 from tests.support.speech_client import SPEECH_ONLY
@@ -26,7 +26,7 @@ from tests.support.speech_client import SPEECH_ONLY
 
 @dataclass
 class Visit:
-    playback: Playback
+    playback: SimulatedPlayback
     served: bool
     retry_after: float | None
     seconds: float
@@ -42,7 +42,7 @@ async def on_socket(server, text):
 
 
 async def over_http(client, text):
-    playback = Playback(began := time.monotonic())
+    playback = SimulatedPlayback(began := time.monotonic())
     try:
         await client.listen(text, playback)
     except EngineFailed as error:
@@ -69,7 +69,7 @@ async def crowd(name, visit, count):
 
 
 async def measure(server, count):
-    async with aclosing(Client(Target(server))) as client:
+    async with aclosing(SpeechClient(BenchTarget(server))) as client:
         await over_http(client, REPLIES[0])
         return [
             await crowd("Paced sockets", partial(on_socket, server), count),

@@ -41,7 +41,7 @@ from bench.serving import Listener, after, cpu_seconds, print_table, resident_by
 from legato import Settings, metrics
 from legato.server.run import serve
 from legato.server.runtime import Runtime
-from legato.speech.assembly.assembler import Piece
+from legato.speech.assembly.assembler import AssembledAudio
 from legato.speech.stream.utterance import LEAD
 from tests.support.providers.base import Behaviour
 from tests.support.providers.over_http import OpenAISpeech
@@ -97,7 +97,7 @@ def timed_provider():
 def waiting_bytes(utterance):
     """A phrase that is still arriving is kept whole, for the cache. The provider's PCM is 48 KB a second."""
     seconds = sum(take.buffered if take.done else take.received for take in utterance._lineup.takes)
-    pieces = (item for item in utterance._track.ready if isinstance(item, Piece))
+    pieces = (item for item in utterance._track.ready if isinstance(item, AssembledAudio))
     return 48000 * seconds + sum(piece.samples.nbytes for piece in pieces)
 
 

@@ -26,7 +26,7 @@ import openai
 import legato
 from bench.replies import REPLIES
 from bench.serving import print_table, verdict
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.playback import SimulatedPlayback
 from tests.support.providers.base import KEY, Behaviour
 from tests.support.providers.catalog import STAND_INS, settings_for, timed_provider_process
 from tests.support.providers.over_http import OpenAISpeech
@@ -36,7 +36,7 @@ TARGET_MS = 5
 
 
 def first_audio(speaker, text):
-    playback = Playback(time.monotonic())
+    playback = SimulatedPlayback(time.monotonic())
     with speaker.stream(text) as stream:
         for event in stream:
             if isinstance(event, legato.Audio):
@@ -71,7 +71,7 @@ def uneven(text):
 
 
 async def with_legato(speaker, reply):
-    playback = Playback(time.monotonic())
+    playback = SimulatedPlayback(time.monotonic())
     async with speaker.astream(reply) as stream:
         async for event in stream:
             if isinstance(event, legato.Audio):
@@ -80,7 +80,7 @@ async def with_legato(speaker, reply):
 
 
 async def piece_by_piece(client, pieces_of, reply):
-    playback = Playback(time.monotonic())
+    playback = SimulatedPlayback(time.monotonic())
     for text in pieces_of(reply):
         await asyncio.sleep(playback.ends_at - time.monotonic())
         speech = await client.audio.speech.create(

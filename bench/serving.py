@@ -13,7 +13,7 @@ from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.playback import SimulatedPlayback
 from tests.support.server import socket_url
 
 REPORT_SECONDS = 0.1
@@ -33,7 +33,7 @@ class Listener(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._over = self._loop.create_future()
         self._timer = None
-        self.playback = Playback(time.monotonic())
+        self.playback = SimulatedPlayback(time.monotonic())
         #: (time, seconds) for each chunk's end, and for each report.
         self.chunks, self.reports = [], []
         self.error = self.done = None

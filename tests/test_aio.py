@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from legato.aio import Alarm, Patience
+from legato.aio import Alarm, ReusableTimeout
 from tests.support.speech import now, virtual
 
 
@@ -24,7 +24,7 @@ async def test_an_alarm_rings_once_at_the_time_set_last(times, rings):
 
 @virtual
 async def test_patience_counts_only_the_wait_that_it_guards():
-    with closing(Patience()) as patience:
+    with closing(ReusableTimeout()) as patience:
         for _ in range(3):
             with patience.until(now() + 1):
                 await asyncio.sleep(0.9)
@@ -39,7 +39,7 @@ async def test_patience_counts_only_the_wait_that_it_guards():
 @virtual
 async def test_a_cancel_that_meets_the_end_of_patience_stays_a_cancel():
     async def wait():
-        with closing(Patience()) as patience, patience.until(1):
+        with closing(ReusableTimeout()) as patience, patience.until(1):
             try:
                 await asyncio.sleep(2)
             finally:

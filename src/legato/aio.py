@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 
 
-class Signal:
+class Wakeup:
     """Wakes whoever waits now. It keeps no state: waiters look at what they wait for."""
 
     def __init__(self) -> None:
@@ -67,7 +67,7 @@ class Alarm:
             self._ring()
 
 
-class Patience:
+class ReusableTimeout:
     """`asyncio.timeout` for this task, which waits many times: `with patience.until(due): await ...`."""
 
     def __init__(self) -> None:

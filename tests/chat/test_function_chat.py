@@ -4,13 +4,13 @@ import threading
 import pytest
 
 from legato import EngineFailed, InvalidRequest, Settings
-from legato.chat.base import Message
+from legato.chat.base import ChatMessage
 from legato.chat.catalog import create_chat
 from tests.support.clock import run_virtual
 
 
 def reply_of(function, **settings):
-    return create_chat(Settings(chat=settings), function).reply([Message("user", "you")])
+    return create_chat(Settings(chat=settings), function).reply([ChatMessage("user", "you")])
 
 
 async def whole(function, **settings):

@@ -5,12 +5,12 @@ import openai
 import pytest
 
 from legato import EngineFailed, InvalidRequest, Settings
-from legato.chat.base import Message
+from legato.chat.base import ChatMessage
 from legato.chat.catalog import create_chat
 from tests.support.chat_server import Answer, ChatServer
 
 TEXT = "Paris is the capital of France, and its largest city."
-QUESTION = [Message("system", "Be brief."), Message("user", "What is the capital?")]
+QUESTION = [ChatMessage("system", "Be brief."), ChatMessage("user", "What is the capital?")]
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_a_missing_key_names_its_variable():
 
 
 async def test_a_long_history_is_bounded(server):
-    history = [Message("user" if n % 2 else "assistant", f"Turn {n}. " * 20) for n in range(200)]
+    history = [ChatMessage("user" if n % 2 else "assistant", f"Turn {n}. " * 20) for n in range(200)]
     async with chat_on(server, context_tokens=1024) as chat:
         await whole(chat, [QUESTION[0], *history])
     sent = server.requests[0].messages

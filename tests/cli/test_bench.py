@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import legato as library
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.playback import SimulatedPlayback
 from legato.cli.bench.replies import made_up_replies
 from legato.cli.bench.report import percentile
 from tests.support.providers.base import KEY, Behaviour
@@ -17,7 +17,7 @@ from tests.support.tone import ToneEngine
 
 def played(*arrivals):
     """Each arrival is a time and its audio, 100 ms a character: `#` is sound, `.` near silence."""
-    playback = Playback(asked_at=0.0)
+    playback = SimulatedPlayback(asked_at=0.0)
     for now, audio in arrivals:
         levels = [-32768 if tenth == "#" else 20 for tenth in audio]
         playback.receive(np.repeat(levels, 100).astype(np.int16), 1000, now)

@@ -4,7 +4,7 @@ import pytest
 
 from legato import Timing, Viseme, Word
 from legato.cli.subtitles import Cue, as_srt, as_vtt, cues_of
-from legato.cli.timeline import Timeline
+from legato.cli.timeline import FinalTiming
 
 
 def cues(text, seconds_a_word=0.3):
@@ -19,7 +19,7 @@ def test_a_correction_replaces_timing_from_its_first_start():
         words = tuple(Word("w", (0, 1), start, start + 1) for start in starts)
         return Timing(words, tuple(Viseme("aa", word.start, word.end) for word in words), estimated)
 
-    timeline = Timeline()
+    timeline = FinalTiming()
     timeline.add(timing(0, 1, 2, 3, estimated=True))
     timeline.add(timing(0.8, 1.8, estimated=False))
     timeline.add(Timing((), (), True))

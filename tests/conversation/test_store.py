@@ -16,7 +16,7 @@ from alembic.migration import MigrationContext
 
 from legato import EngineFailed, InvalidRequest
 from legato.config.conversation import Persona
-from legato.conversation.records import Entry, UnknownConversation, storable
+from legato.conversation.records import StoredMessage, UnknownConversation, storable
 from legato.conversation.storage.database import database_url, open_database
 from legato.conversation.storage.schema import VERSION_TABLE, metadata
 from legato.conversation.storage.store import Store
@@ -64,7 +64,11 @@ async def test_turns_come_back_in_order_and_as_text_from_another_store(url):
         "100% :name ? \\ 😀 你好",
         storable("a\0b \ud83d \ud83d\ude00"),
     ]
-    entries = [Entry("user", texts[0]), Entry("assistant", texts[1], True), Entry("user", texts[2])]
+    entries = [
+        StoredMessage("user", texts[0]),
+        StoredMessage("assistant", texts[1], True),
+        StoredMessage("user", texts[2]),
+    ]
     async with opened(url) as store:
         made = await store.create("me", "tutor", PERSONA)
         assert await store.find(made.id, "me") == made
@@ -104,12 +108,12 @@ async def test_after_a_takeover_the_old_connection_may_only_add_what_was_heard(u
     async with opened(url) as store:
         old = await begin(store)
         id = old.record.id
-        await store.append(old, Entry("user", "One"))
+        await store.append(old, StoredMessage("user", "One"))
         new = await store.claim(id, "me")
-        assert not await store.append(old, Entry("user", "Lost"))
-        assert await store.append(old, Entry("assistant", "Two", True))
-        assert await store.append(new, Entry("user", "Three"))
-        assert not await store.append(old, Entry("assistant", "Late"))
+        assert not await store.append(old, StoredMessage("user", "Lost"))
+        assert await store.append(old, StoredMessage("assistant", "Two", True))
+        assert await store.append(new, StoredMessage("user", "Three"))
+        assert not await store.append(old, StoredMessage("assistant", "Late"))
         await store.release(old, "ended")
         assert [entry.content for entry in await store.entries(id)] == ["One", "Two", "Three"]
         assert (await store.find(id, "me")).status == "active"
@@ -133,7 +137,7 @@ async def test_a_holder_that_stops_renewing_leaves_the_conversation_paused(url):
 async def test_two_processes_write_at_once_and_lose_nothing(url):
     async with opened(url) as first, opened(url) as second:
         claim = await begin(first)
-        writes = [(first, second)[n % 2].append(claim, Entry("user", str(n))) for n in range(40)]
+        writes = [(first, second)[n % 2].append(claim, StoredMessage("user", str(n))) for n in range(40)]
         assert all(await asyncio.gather(*writes))
         assert sorted(int(entry.content) for entry in await first.entries(claim.record.id)) == list(range(40))
 
@@ -142,9 +146,9 @@ async def test_delete_removes_every_row_and_no_other(url):
     async with opened(url) as store:
         gone, kept = await begin(store), await begin(store)
         for claim in (gone, kept):
-            await store.append(claim, Entry("user", "Hello"))
+            await store.append(claim, StoredMessage("user", "Hello"))
         await store.delete(gone.record.id, "me")
-        assert not await store.append(gone, Entry("assistant", "Too late"))
+        assert not await store.append(gone, StoredMessage("assistant", "Too late"))
     with connected(url) as connection:
         for table in metadata.sorted_tables:
             assert [row[0] for row in connection.execute(table.select())] == [kept.record.id]
@@ -156,7 +160,7 @@ async def test_deleted_words_leave_sqlites_private_files(tmp_path):
 
     async with opened(None, tmp_path) as store:
         claim = await begin(store)
-        await store.append(claim, Entry("user", "my secret " * 1000))
+        await store.append(claim, StoredMessage("user", "my secret " * 1000))
         assert on_disk() and not (tmp_path / "conversations.db").stat().st_mode & 0o077
         await store.delete(claim.record.id, "me")
         assert not on_disk()
@@ -199,12 +203,12 @@ async def test_a_database_of_the_first_format_opens_and_goes_on(url):
             connection.execute((FIXTURES / "format-1.postgresql.sql").read_bytes())
     async with opened(url) as store:
         claim = await store.claim("0123456789abcdef0123456789abcdef", "0011223344556677")
-        assert await store.append(claim, Entry("user", "Go on."))
+        assert await store.append(claim, StoredMessage("user", "Go on."))
         assert await store.entries(claim.record.id) == [
-            Entry("assistant", "Welcome."),
-            Entry("user", "你好，我叫什么名字？ 😀"),
-            Entry("assistant", "You have not", interrupted=True),
-            Entry("user", "Go on."),
+            StoredMessage("assistant", "Welcome."),
+            StoredMessage("user", "你好，我叫什么名字？ 😀"),
+            StoredMessage("assistant", "You have not", interrupted=True),
+            StoredMessage("user", "Go on."),
         ]
     assert claim.record.persona == Persona(system="Ask one question.", greeting="Welcome.", language="en")
     assert claim.record.greeted and claim.record.created_at == datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
@@ -217,7 +221,7 @@ async def test_a_connection_that_postgresql_dropped_is_replaced(postgres):
         with postgres.connect() as admin:
             query = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s"
             assert admin.execute(query, [url.rpartition("/")[2]]).fetchall()
-        assert await store.append(claim, Entry("user", "Still there?"))
+        assert await store.append(claim, StoredMessage("user", "Still there?"))
 
 
 async def test_a_failed_write_says_nothing_of_the_text(tmp_path, caplog):
@@ -226,7 +230,7 @@ async def test_a_failed_write_says_nothing_of_the_text(tmp_path, caplog):
         with contextlib.closing(sqlite3.connect(tmp_path / "conversations.db")) as other:
             other.execute("DROP TABLE legato_messages")
         with pytest.raises(EngineFailed, match="database failed"):
-            await store.append(claim, Entry("user", "my secret"))
+            await store.append(claim, StoredMessage("user", "my secret"))
         assert (await store.find(claim.record.id, "me")).message_count == 0
     assert "legato_messages" in caplog.text and "my secret" not in caplog.text
 

@@ -12,18 +12,18 @@ from legato.conversation.turns.signals import (
     Caption,
     CarryOn,
     Connected,
-    Draft,
     Ending,
-    Frame,
     Greet,
     Leave,
     Listen,
     Partial,
-    Played,
     Playing,
+    ReplyPlayed,
     Say,
+    StartReply,
     Transcribe,
     Transcript,
+    VadFrame,
 )
 from legato.conversation.turns.taker import TurnTaker
 
@@ -65,7 +65,7 @@ class Table:
                 self.attempt = None
             case "stop_listening":
                 self.turn = self.attempt = None
-            case Draft(reply, text):
+            case StartReply(reply, text):
                 assert self.reply is None and text
                 self.reply, self.draft_text = reply, text
             case Greet(reply) | CarryOn(reply):
@@ -91,7 +91,7 @@ class Table:
     def frames(self, probability, seconds, *, speed=1):
         for _ in range(round(seconds / FRAME_SECONDS)):
             self.now += FRAME_SECONDS / speed
-            self.tell(Frame(probability))
+            self.tell(VadFrame(probability))
         return self.now
 
     def talk(self, seconds, **options):
@@ -137,7 +137,7 @@ def test_a_turn_ends_after_400_ms_and_its_reply_was_drafted_before():
     end = table.utter("What time is it?")
     table.quiet(1)
     assert table.times(Transcribe)[0] - end < 0.1
-    assert table.times(Draft) < table.times(Answer)
+    assert table.times(StartReply) < table.times(Answer)
     assert 0.4 <= table.times(Answer)[0] - end < 0.4 + FRAME_SECONDS
 
 
@@ -161,7 +161,7 @@ def test_without_speculation_the_model_is_asked_only_at_the_end():
     table = Table(speculate=False)
     table.utter("Pay the bill.")
     table.quiet(1)
-    assert table.times(Draft) == table.times(Answer) != []
+    assert table.times(StartReply) == table.times(Answer) != []
 
 
 def test_results_of_an_earlier_attempt_or_turn_are_dropped():
@@ -173,7 +173,7 @@ def test_results_of_an_earlier_attempt_or_turn_are_dropped():
     table.quiet(1)
     table.tell(Transcript(stale, "Stale."))
     table.words("Fresh.")
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     table.talk(0.3)
     table.tell(Partial(turn, "Stale."))
     assert table.answers() == ["Fresh."]
@@ -187,7 +187,7 @@ def test_a_sound_without_words_is_no_turn_and_its_caption_is_withdrawn(text):
     table.tell(Partial(table.turn, "Thanks"))
     table.utter(text)
     table.quiet(1)
-    assert not table.times(Draft) and table.turn is None
+    assert not table.times(StartReply) and table.turn is None
     assert [each.text for _, each in table.done if isinstance(each, Caption)] == ["Thanks", ""]
 
 
@@ -203,7 +203,7 @@ def test_submit_only_waits_for_submit_and_spares_the_recogniser_the_silence():
     table.tell("submit")
     table.utter("First.")
     table.quiet(30)
-    assert not table.turns.recording and not table.times(Draft)
+    assert not table.turns.recording and not table.times(StartReply)
     table.talk(0.5)
     assert table.turns.recording
     table.tell("submit")
@@ -242,7 +242,7 @@ def test_the_wait_between_long_messages_is_not_silence():
     table = Table()
     for _ in range(3):
         for _ in range(31):
-            table.tell(Frame(0.9, batch=1.0))
+            table.tell(VadFrame(0.9, batch=1.0))
         table.wait(1.1)
     assert not table.times(Transcribe)
 
@@ -268,7 +268,7 @@ def test_lasting_speech_drops_a_reply_within_a_second_whatever_the_size_of_its_m
     for index in range(60):
         last = index % frames == frames - 1
         table.now = (index // frames + 1) * frames * FRAME_SECONDS
-        table.tell(Frame(0.9 * (index >= lead), last * frames * FRAME_SECONDS))
+        table.tell(VadFrame(0.9 * (index >= lead), last * frames * FRAME_SECONDS))
     assert 1 - (frames + 2) * FRAME_SECONDS < table.times("drop")[0] - lead * FRAME_SECONDS < 1
 
 
@@ -345,7 +345,7 @@ def test_a_reply_that_a_long_noise_dropped_is_carried_on():
 
 def test_a_late_echo_is_ignored_but_the_same_words_later_are_a_turn():
     table = Table().speaking()
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     for _ in range(2):
         table.utter("There was a king.", said="Once there was a king.")
         table.quiet(2)
@@ -355,7 +355,7 @@ def test_a_late_echo_is_ignored_but_the_same_words_later_are_a_turn():
 def test_half_duplex_is_deaf_until_800_ms_after_the_reply_has_played():
     table = Table(half_duplex=True).speaking()
     end = table.talk(2)
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     table.talk(2)
     assert not table.times("hold")
     assert 0.8 <= table.times(Listen)[0] - end < 0.9
@@ -366,10 +366,10 @@ def test_without_barge_in_a_turn_waits_for_the_end_of_the_reply():
     table.utter("My answer.", 2)
     table.quiet(2)
     assert not table.answers() and not table.times("hold")
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     for text in ("One.", "One.", "Two."):
         table.tell(Say(text))
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     assert table.answers() == ["My answer.", "One. Two."]
     assert all(each.times.spoke == at for at, each in table.done if isinstance(each, Answer))
 
@@ -379,7 +379,7 @@ def test_a_brief_answer_over_a_reply_that_it_cannot_stop_can_be_submitted():
     table.utter("Five years.", said="Tell me how long", unsaid=" you have worked there.")
     table.quiet(1)
     table.tell("submit")
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     assert table.answers() == ["Five years."]
 
 
@@ -388,7 +388,7 @@ def test_five_idle_minutes_pause_after_a_warning_though_the_microphone_is_on():
     table.quiet(280)
     table.utter("Still here.")
     table.quiet(0.3)
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     active = table.now
     table.wait(1000)
     assert table.times("warn_idle") == pytest.approx([270, active + 270], abs=0.04)
@@ -403,7 +403,7 @@ def test_a_drain_lets_the_turn_and_its_reply_finish():
     table.utter("Last words.")
     table.quiet(1)
     assert not table.turns.ending
-    table.tell(Played(table.reply))
+    table.tell(ReplyPlayed(table.reply))
     assert table.times("finish") and table.turns.ending is Ending.SHUTDOWN
 
 
@@ -429,7 +429,7 @@ def random_step(table, rng):
         (1, lambda: table.tell(Transcript(-1, "Stale."))),
         (1, lambda: table.tell(Partial(number, rng.choice(["So far", "Wait"])))),
         (2, lambda: table.tell(Playing(number))),
-        (1, lambda: table.tell(Played(number))),
+        (1, lambda: table.tell(ReplyPlayed(number))),
         (0.4, lambda: table.tell(Say(rng.choice(["Typed.", "Typed too."])))),
         (0.8, lambda: table.tell(rng.choice(["submit", "interrupt", "tick"]))),
         (0.02, lambda: table.tell(rng.choice(["drain", Leave(rng.choice(list(Ending)))]))),
@@ -458,7 +458,7 @@ def test_any_order_of_events_keeps_the_rules_and_comes_back_to_listening(batch):
             if table.attempt:
                 table.words(rng.choice(TEXTS[2:]))
             table.tell("submit")
-            table.tell(Played(table.reply))
+            table.tell(ReplyPlayed(table.reply))
         assert (table.turn, table.reply, table.held) == (None, None, False), seed
         assert table.turns.ending or table.state == "listening", seed
         assert "Stale." not in table.answers(), seed

@@ -9,7 +9,7 @@ import pytest
 import legato
 from legato.protocol import messages
 from legato.protocol.messages import Outcome
-from legato.protocol.speak import Cancel, End, Flush, Open, Played, Push, Send, SpeakProtocol
+from legato.protocol.speak import Cancel, End, Flush, MovePlayhead, Open, Push, Send, SpeakProtocol
 
 
 def send(protocol, type, **fields):
@@ -71,7 +71,7 @@ def test_a_second_start_is_refused_and_its_text_does_not_join_the_first(protocol
     assert (error["id"], done["id"]) == ("b", "b")
     assert send(protocol, "text", text="for b") == []
     assert send(protocol, "text", text="for a", id="a") == [Push("for a")]
-    assert send(protocol, "played", seconds=1) == [Played(1)]
+    assert send(protocol, "played", seconds=1) == [MovePlayhead(1)]
     assert send(protocol, "cancel", id="b") == []
     assert send(protocol, "cancel") == [Cancel()]
 
@@ -85,7 +85,7 @@ def test_an_end_behind_a_refused_start_ends_the_open_utterance_unless_it_names_t
 def test_after_done_only_played_counts(protocol):
     protocol.finish(Outcome("complete"))
     assert send(protocol, "text", text="late") == send(protocol, "end") == send(protocol, "flush") == []
-    assert send(protocol, "played", seconds=2.5, id="a") == [Played(2.5)]
+    assert send(protocol, "played", seconds=2.5, id="a") == [MovePlayhead(2.5)]
 
 
 def test_late_messages_do_not_touch_the_next_utterance(protocol):
@@ -142,8 +142,8 @@ def test_a_bad_frame_gets_one_line_and_changes_nothing(protocol, frame):
 
 
 def test_played_is_never_negative_and_always_a_float(protocol):
-    assert send(protocol, "played", seconds=-3) == [Played(0)]
-    assert send(protocol, "played", seconds=10**400) == [Played(1e9)]
+    assert send(protocol, "played", seconds=-3) == [MovePlayhead(0)]
+    assert send(protocol, "played", seconds=10**400) == [MovePlayhead(1e9)]
 
 
 TYPES = ["start", "text", "text", "flush", "end", "cancel", "played", "other"]
@@ -211,7 +211,7 @@ def test_any_input_gives_one_done_per_start_and_only_legal_actions(seed):
                 assert is_open and not ended
                 ended = isinstance(action, End)
                 getattr(action, "text", "").encode()
-            elif isinstance(action, Played):
+            elif isinstance(action, MovePlayhead):
                 assert 0 <= action.seconds < float("inf")
             else:
                 finish = True

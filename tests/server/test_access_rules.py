@@ -3,13 +3,13 @@
 import pytest
 
 import legato
-from legato.server.access.policy import Access, Caller, check_exposure
+from legato.server.access.policy import AccessPolicy, Caller, check_exposure
 
 NOW = 1_800_000_000
 
 
 def access(**settings):
-    return Access(legato.Settings(**settings))
+    return AccessPolicy(legato.Settings(**settings))
 
 
 def test_a_key_has_a_stable_owner_that_does_not_reveal_it():

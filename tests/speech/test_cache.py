@@ -6,7 +6,7 @@ import pytest
 
 import legato
 from legato.config.speech import CacheSettings
-from legato.speech.cache import Cache, Recording
+from legato.speech.cache import CachedPhrase, PhraseCache
 from legato.speech.options import Options
 from tests.support.speech import listen, speech_service, virtual
 from tests.support.tone import RemoteToneEngine
@@ -23,7 +23,7 @@ class Keyed(RemoteToneEngine):
 
 
 def recording(value, samples=100_000):
-    return Recording(np.full(samples, value, np.int16), 24000, [])
+    return CachedPhrase(np.full(samples, value, np.int16), 24000, [])
 
 
 @virtual
@@ -85,7 +85,7 @@ async def test_only_the_listed_phrases_reach_the_disk_unless_all_should(tmp_path
 @virtual
 async def test_a_damaged_file_is_a_miss(tmp_path):
     settings = CacheSettings(store_all=True, memory_mb=0)
-    cache = Cache(settings, tmp_path)
+    cache = PhraseCache(settings, tmp_path)
     cache.put("key", recording(7))
     await cache.settle()
     [path] = tmp_path.iterdir()
@@ -98,8 +98,8 @@ async def test_a_damaged_file_is_a_miss(tmp_path):
 
 @virtual
 async def test_memory_and_disk_are_bounded(tmp_path):
-    in_memory = Cache(CacheSettings(memory_mb=1), tmp_path / "unused")
-    on_disk = Cache(CacheSettings(store_all=True, memory_mb=0, disk_mb=1), tmp_path / "disk")
+    in_memory = PhraseCache(CacheSettings(memory_mb=1), tmp_path / "unused")
+    on_disk = PhraseCache(CacheSettings(store_all=True, memory_mb=0, disk_mb=1), tmp_path / "disk")
     for index in range(12):
         in_memory.put(str(index), recording(index))
         await in_memory.get(["0"])
@@ -112,7 +112,7 @@ async def test_memory_and_disk_are_bounded(tmp_path):
 
 def churn(folder):
     async def run():
-        cache, hits = Cache(CacheSettings(store_all=True, memory_mb=0, disk_mb=0.7), folder), 0
+        cache, hits = PhraseCache(CacheSettings(store_all=True, memory_mb=0, disk_mb=0.7), folder), 0
         for index in range(150):
             cache.put(str(index % 5), recording(index % 5))
             await cache.settle()

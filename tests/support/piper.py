@@ -11,7 +11,7 @@ from legato.config import Settings
 from legato.engines.base import Phrase, Sound
 from legato.engines.catalog import create_engine
 from legato.engines.live import Rest
-from legato.engines.piper.library import Library
+from legato.engines.piper.library import VoiceLibrary
 from tests.support.clock import run_virtual
 
 MEDIUM = "en_US-ljspeech-medium"
@@ -23,7 +23,7 @@ STEP_SECONDS = 0.015
 
 @functools.cache
 def stock_files(voice=MEDIUM):
-    return Library(None).find(voice)
+    return VoiceLibrary(None).find(voice)
 
 
 def new_engine(**settings):

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 
 from legato.config.server import LimitSettings
-from legato.server.transport.http_server import Listener, bind
+from legato.server.transport.http_server import HttpServer, bind
 
 START_SECONDS = 240
 
@@ -60,7 +60,7 @@ def running_app(app, port=0):
     """Serve an app as `legato serve` would, warm and ready, and give its base URL."""
     runtime = getattr(app.state, "runtime", None)
     limits = runtime.settings.limits if runtime else LimitSettings()
-    listener = Listener(app, limits, lifespan=True)
+    listener = HttpServer(app, limits, lifespan=True)
     with bind("127.0.0.1", port) as listening:
         url = RunningApp(f"http://127.0.0.1:{listening.getsockname()[1]}")
 

@@ -30,24 +30,24 @@ def page(packets: list[bytes], number: int, granule: int, flags: int = 0) -> byt
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class OggPage:
     flags: int
     granule: int
     #: The packets that end on this page.
     packets: list[bytes]
 
 
-class PageReader:
+class OggPageReader:
     """Finds pages in bytes that are cut anywhere. A page with a wrong checksum is left out."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._packet = bytearray()
 
-    def feed(self, data: bytes) -> list[Page]:
+    def feed(self, data: bytes) -> list[OggPage]:
         buffer = self._buffer
         buffer += data
-        pages: list[Page] = []
+        pages: list[OggPage] = []
         while (start := buffer.find(b"OggS")) >= 0:
             del buffer[:start]
             if len(buffer) < _HEADER.size:
@@ -64,7 +64,7 @@ class PageReader:
                 continue
             if not flags & _CONTINUED:
                 self._packet.clear()
-            pages.append(Page(flags, granule, self._packets(lacing, unsigned[body_at:])))
+            pages.append(OggPage(flags, granule, self._packets(lacing, unsigned[body_at:])))
             del buffer[:end]
         del buffer[:-3]
         return pages

@@ -21,7 +21,7 @@ _MOST_PHASES = 1280
 _TABLE_PHASES = 512
 
 
-class Filter(ABC):
+class PolyphaseFilter(ABC):
     """Output `n` lies at input `n * down / up`, and draws on `reach` samples to either side."""
 
     #: A run starts at a multiple of this many outputs, and should make at most `longest_run`.
@@ -48,7 +48,7 @@ class Filter(ABC):
         return weights
 
 
-class _Banded(Filter):
+class _Banded(PolyphaseFilter):
     """For the usual rates, whose phases soon repeat: a row of a matrix product makes a band of outputs.
 
     BLAS rounds a row by its place in a product. So every product has the same shape and a fixed place in the
@@ -83,7 +83,7 @@ class _Banded(Filter):
         return made.ravel()[:count]
 
 
-class _Interpolated(Filter):
+class _Interpolated(PolyphaseFilter):
     """For any other rates, at many times the cost: each output's weights lie between two rows of a table."""
 
     def __init__(self, source_rate: int, target_rate: int) -> None:
@@ -109,6 +109,6 @@ def _padded(samples: Pcm, length: int) -> Samples:
 
 
 @functools.lru_cache(16)
-def filter_for(source_rate: int, target_rate: int) -> Filter:
+def filter_for(source_rate: int, target_rate: int) -> PolyphaseFilter:
     repeats_soon = target_rate // math.gcd(source_rate, target_rate) <= _MOST_PHASES
     return (_Banded if repeats_soon else _Interpolated)(source_rate, target_rate)

@@ -6,7 +6,7 @@ the band. libswresample, through PyAV, takes several times the CPU and 90 KB for
 
 import numpy as np
 
-from legato.audio.polyphase import Filter, filter_for
+from legato.audio.polyphase import PolyphaseFilter, filter_for
 from legato.events import Pcm
 
 _NOTHING: Pcm = np.empty(0, np.int16)
@@ -44,7 +44,7 @@ class Resampler:
         #: The input from where the filter needs it for the period of the next output.
         self._held: Pcm = np.zeros(self._filter.reach if self._filter else 0, np.int16)
 
-    def _make(self, filter: Filter, samples: Pcm, until: int) -> Pcm:
+    def _make(self, filter: PolyphaseFilter, samples: Pcm, until: int) -> Pcm:
         begin = given = self._given
         pcm = np.empty(max(0, until - begin), np.int16)
         first = given - given % filter.period

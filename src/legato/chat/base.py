@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class ChatMessage:
     #: `system`, `user` or `assistant`.
     role: str
     content: str
@@ -24,7 +24,7 @@ class ChatModel(ABC):
         """Load and warm what the first reply needs. Raises legato.Error."""
 
     @abstractmethod
-    def reply(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+    def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         """The reply to this history, piece by piece and without the model's reasoning.
 
         Old turns are left out as needed. Closing or cancelling it stops the request. Raises EngineFailed.

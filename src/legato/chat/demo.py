@@ -12,7 +12,7 @@ import ctranslate2
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from legato.chat.base import ChatModel, Message
+from legato.chat.base import ChatMessage, ChatModel
 from legato.chat.history import fitted, prompt_budget
 from legato.chat.speakable import speakable
 from legato.config import Settings
@@ -48,7 +48,7 @@ class DemoChat(ChatModel):
         folder = await abandonable(lambda: converted(_MODEL, self._data_dir))
         await asyncio.to_thread(self._load, folder)
 
-    def reply(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+    def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         return speakable(self._pieces(messages), self._settings.timeout)
 
     async def aclose(self) -> None:
@@ -70,9 +70,9 @@ class DemoChat(ChatModel):
             ) from error
         # A user's "<|im_end|>" stays text.
         self._tokenizer.encode_special_tokens = True
-        self._write([Message("user", "Hello")], lambda piece: False)
+        self._write([ChatMessage("user", "Hello")], lambda piece: False)
 
-    async def _pieces(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+    async def _pieces(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         if self._generator is None:
             raise EngineFailed("The chat model is not ready. Wait for /readyz.")
         loop, stop = asyncio.get_running_loop(), threading.Event()
@@ -96,7 +96,7 @@ class DemoChat(ChatModel):
             stop.set()
             job.cancel()
 
-    def _write(self, messages: Sequence[Message], emit: Callable[[str], bool]) -> None:
+    def _write(self, messages: Sequence[ChatMessage], emit: Callable[[str], bool]) -> None:
         """Generate until the reply ends or `emit` returns False. Blocks."""
         decoder, written = DecodeStream(skip_special_tokens=True), ""
         most = self._settings.max_tokens or _MOST_TOKENS
@@ -122,7 +122,7 @@ class DemoChat(ChatModel):
             callback=on_token,
         )
 
-    def _prompt(self, messages: Sequence[Message]) -> list[str]:
+    def _prompt(self, messages: Sequence[ChatMessage]) -> list[str]:
         budget = min(prompt_budget(self._settings), _PROMPT_TOKENS)
         tokens = []
         for message in fitted(messages, budget, lambda text: len(self._tokens(text))):

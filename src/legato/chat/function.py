@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import aclosing
 from typing import Any, TypeAlias
 
-from legato.chat.base import ChatModel, Message
+from legato.chat.base import ChatMessage, ChatModel
 from legato.chat.history import as_dicts, fitted, prompt_budget
 from legato.chat.speakable import speakable
 from legato.config.conversation import ChatSettings
@@ -19,8 +19,8 @@ from legato.errors import EngineFailed, Error, InvalidRequest
 
 log = logging.getLogger(__name__)
 
-Reply: TypeAlias = str | Iterable[str] | AsyncIterable[str]
-ChatFunction: TypeAlias = Callable[[list[dict[str, str]]], Reply | Awaitable[Reply]]
+FunctionReply: TypeAlias = str | Iterable[str] | AsyncIterable[str]
+ChatFunction: TypeAlias = Callable[[list[dict[str, str]]], FunctionReply | Awaitable[FunctionReply]]
 
 _END = object()
 
@@ -35,7 +35,7 @@ class FunctionChat(ChatModel):
         self._function = function
         self._settings = settings
 
-    def reply(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+    def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         history = as_dicts(fitted(messages, prompt_budget(self._settings)))
         return speakable(self._checked(history), self._settings.timeout)
 

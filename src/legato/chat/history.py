@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from legato.chat.base import Message
+from legato.chat.base import ChatMessage
 from legato.config.conversation import ChatSettings
 
 # The role and the marks around each message.
@@ -23,8 +23,8 @@ def prompt_budget(settings: ChatSettings) -> int:
 
 
 def fitted(
-    messages: Sequence[Message], budget: int, count: Callable[[str], int] = estimated_tokens
-) -> list[Message]:
+    messages: Sequence[ChatMessage], budget: int, count: Callable[[str], int] = estimated_tokens
+) -> list[ChatMessage]:
     """The whole system prompt, and the newest turns that fit beside it in `budget` tokens."""
     system = [message for message in messages if message.role == "system" and message.content.strip()]
     turns = [message for message in messages if message.role != "system" and message.content.strip()]
@@ -40,10 +40,14 @@ def fitted(
         excess -= costs[first]
         first += 1
     *earlier, newest = turns[first:]
-    return [*system, *earlier, Message(newest.role, _end_of(newest.content, room - _TOKENS_AROUND, count))]
+    return [
+        *system,
+        *earlier,
+        ChatMessage(newest.role, _end_of(newest.content, room - _TOKENS_AROUND, count)),
+    ]
 
 
-def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
+def as_dicts(messages: Sequence[ChatMessage]) -> list[dict[str, str]]:
     return [{"role": message.role, "content": message.content} for message in messages]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 import openai
 
-from legato.chat.base import ChatModel, Message
+from legato.chat.base import ChatMessage, ChatModel
 from legato.chat.history import as_dicts, fitted, prompt_budget
 from legato.chat.speakable import speakable
 from legato.config import Settings
@@ -49,7 +49,7 @@ class OpenAIChat(ChatModel):
         except EngineFailed as error:
             log.warning("%s", error.message)
 
-    def reply(self, messages: Sequence[Message]) -> AsyncGenerator[str, None]:
+    def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         history = as_dicts(fitted(messages, prompt_budget(self._settings)))
         return speakable(self._provider.stream(lambda: self._attempt(history)), self._settings.timeout)
 

@@ -79,7 +79,7 @@ def say(
 
     options = _given(language=language, speed=speed, instructions=instructions, format=format, seed=seed)
     options |= _given(sample_rate=sample_rate, markup=markup, paced=paced or None)
-    targets = say.Targets(output, timeline, subtitles)
+    targets = say.Destinations(output, timeline, subtitles)
     targets.check(source=file)
     say.run(reading.read_text(words, file, encoding), voice, options, targets)
 
@@ -166,7 +166,7 @@ def bench(
 ) -> None:
     """Measure a server's first audio, stalls and throughput."""
     from legato.cli.bench import command
-    from legato.cli.bench.listeners import Target
+    from legato.cli.bench.listeners import BenchTarget
 
     joining = min(6.0, duration / 2) if ramp is None else ramp
-    command.run(Target(url, voice, model, api_key), listeners, duration, joining, file, as_json)
+    command.run(BenchTarget(url, voice, model, api_key), listeners, duration, joining, file, as_json)

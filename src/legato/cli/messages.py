@@ -10,11 +10,11 @@ def tell(message: str) -> None:
     print(f"legato: {line}", file=sys.stderr, flush=True)
 
 
-class _Teller(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage())
 
 
 def tell_warnings() -> None:
     """Show the library's warnings as lines too, without their tracebacks."""
-    logging.basicConfig(handlers=[_Teller()], level=logging.WARNING)
+    logging.basicConfig(handlers=[_StderrHandler()], level=logging.WARNING)

@@ -16,7 +16,7 @@ from legato.cli import subtitles
 from legato.cli.messages import tell
 from legato.cli.progress import progress_bar
 from legato.cli.signals import terminating_cleanly
-from legato.cli.timeline import Timeline
+from legato.cli.timeline import FinalTiming
 from legato.config import Settings
 from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Audio, Event, Skipped
@@ -29,7 +29,7 @@ _SUBTITLE_WRITERS = {".srt": subtitles.as_srt, ".vtt": subtitles.as_vtt}
 
 
 @dataclass(frozen=True, slots=True)
-class Targets:
+class Destinations:
     """Where the results go. Without `audio`, the speech is played."""
 
     audio: str | None
@@ -64,7 +64,7 @@ def _is_standard_input(path: Path) -> bool:
         return False
 
 
-def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], targets: Targets) -> None:
+def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], targets: Destinations) -> None:
     if targets.audio is not None and "format" not in options:
         options = {
             **options,
@@ -74,7 +74,7 @@ def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], t
     if isinstance(text, str) and not text.strip():
         raise InvalidRequest("The text is empty. Give something to say.")
     settings = Settings()
-    timeline = Timeline()
+    timeline = FinalTiming()
     source: list[str] = []
     told: set[str] = set()
 
@@ -124,7 +124,7 @@ def _speak(
                     sys.stdout.buffer.flush()
 
 
-def _cues(source: str, timeline: Timeline, options: Options, settings: Settings) -> list[subtitles.Cue]:
+def _cues(source: str, timeline: FinalTiming, options: Options, settings: Settings) -> list[subtitles.Cue]:
     table = settings.pronunciations
     sentences = split(source, language=options.language, markup=options.markup, pronunciations=table)
     ends = [sentence.span[1] for sentence in sentences]

@@ -33,7 +33,7 @@ class Cue:
 
 
 @dataclass(frozen=True, slots=True)
-class _Token:
+class _PunctuatedWord:
     """A word with its punctuation."""
 
     text: str
@@ -87,14 +87,14 @@ def _times(cue: Cue, point: str) -> str:
     return f"{stamp(cue.start)} --> {stamp(cue.end)}"
 
 
-def _tokens(source: str, words: Sequence[Word], markup: bool) -> Iterator[_Token]:
+def _tokens(source: str, words: Sequence[Word], markup: bool) -> Iterator[_PunctuatedWord]:
     edges = [0, *(edge for word in words for edge in word.span), len(source)]
     gaps = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     gaps[0] = " " + gaps[0]
     marks = [_marks_in(html.unescape(_FORMATTING.sub("", gap)) if markup else gap) for gap in gaps]
     for word, ((_, spaced, opening), (closing, _, _)) in zip(words, itertools.pairwise(marks), strict=True):
         text = re.sub(r"\*\*|`", "", word.text) if markup else word.text
-        yield _Token(" ".join(f"{opening}{text}{closing}".split()), spaced, word.start, word.end)
+        yield _PunctuatedWord(" ".join(f"{opening}{text}{closing}".split()), spaced, word.start, word.end)
 
 
 def _marks_in(gap: str) -> tuple[str, bool, str]:
@@ -107,7 +107,7 @@ def _marks_in(gap: str) -> tuple[str, bool, str]:
     return found["closing"], any(map(str.isspace, found["between"])), found["opening"]
 
 
-def _cues(tokens: list[_Token]) -> Iterator[Cue]:
+def _cues(tokens: list[_PunctuatedWord]) -> Iterator[Cue]:
     """One cue if the words fit two lines and the time; else those of each part."""
     start, end = tokens[0].start, tokens[-1].end
     if len(tokens) == 1 or (_columns(_joined(tokens)) <= _LINE_COLUMNS and end - start <= _LONGEST_SECONDS):
@@ -120,7 +120,7 @@ def _cues(tokens: list[_Token]) -> Iterator[Cue]:
         yield from _cues(tokens[cut:])
 
 
-def _best_cut(tokens: list[_Token], widest: float) -> int | None:
+def _best_cut(tokens: list[_PunctuatedWord], widest: float) -> int | None:
     """Near the middle, and at a comma if one is near enough. None if a part would always be too wide."""
     reach = list(itertools.accumulate(_columns(token.text) + token.spaced for token in tokens))
     total = reach[-1]
@@ -136,7 +136,7 @@ def _best_cut(tokens: list[_Token], widest: float) -> int | None:
     return min(filter(fits, range(1, len(tokens))), key=cost, default=None)
 
 
-def _joined(tokens: list[_Token]) -> str:
+def _joined(tokens: list[_PunctuatedWord]) -> str:
     return "".join(" " * token.spaced + token.text for token in tokens).strip()
 
 

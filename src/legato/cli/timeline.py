@@ -7,7 +7,7 @@ from legato.events import Audio, Event, Skipped, Timing, Viseme, Word
 
 
 @dataclass(slots=True)
-class Timeline:
+class FinalTiming:
     words: list[Word] = field(default_factory=list)
     #: Whether the times of each word are estimates.
     estimated: list[bool] = field(default_factory=list)

@@ -51,7 +51,7 @@ class ReplySent:
 
 
 @dataclass(frozen=True, slots=True)
-class Playback:
+class PlaybackCommand:
     command: Literal["hold", "resume"]
     id: str
 
@@ -82,18 +82,18 @@ class Failure:
     id: str | None = None
 
 
-Output: TypeAlias = (
+SessionOutput: TypeAlias = (
     Announce
     | UserText
     | ReplyStarted
     | ReplyText
     | ReplyEvent
     | ReplySent
-    | Playback
+    | PlaybackCommand
     | Cleared
     | Latency
     | Notice
     | Failure
 )
 #: Sends to the client. It waits while the client is slow, and does nothing once the client has gone.
-Tell: TypeAlias = Callable[[Output], Awaitable[None]]
+Tell: TypeAlias = Callable[[SessionOutput], Awaitable[None]]

@@ -23,7 +23,7 @@ class UnknownConversation(InvalidRequest):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class StoredMessage:
     """One side's turn. An interrupted reply holds only the words that were heard."""
 
     role: Role
@@ -32,7 +32,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class StoredConversation:
     id: str
     persona_name: str
     #: As it was when the conversation was made, so that a change of settings cannot strand it.

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from legato.aio import stop
 from legato.config.conversation import Persona
 from legato.conversation.personas import all_personas, overlay
-from legato.conversation.records import Entry, Record, storable
-from legato.conversation.session import Client, LiveConversation, Services
+from legato.conversation.records import StoredConversation, StoredMessage, storable
+from legato.conversation.session import Session, SessionClient, SessionResources
 from legato.conversation.turns.signals import Ending
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.speech.options import Options
@@ -31,9 +31,9 @@ _RETRY_SECONDS = 5
 
 
 @dataclass(slots=True)
-class Connection:
-    live: LiveConversation
-    #: Runs the conversation, and raises what `LiveConversation.run` does.
+class Attachment:
+    live: Session
+    #: Runs the conversation, and raises what `Session.run` does.
     task: asyncio.Task[None]
     closed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -50,12 +50,12 @@ def _voiced(options: Options, persona: Persona) -> Options:
     return replace(options, voice=persona.voice or None, language=persona.language or None)
 
 
-class Hub:
-    def __init__(self, services: Services) -> None:
+class ConversationService:
+    def __init__(self, services: SessionResources) -> None:
         self.services = services
         self.personas = all_personas(services.settings)
         self._store = services.store
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[str, Attachment] = {}
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._draining = False
         self._watcher = asyncio.create_task(self._watch())
@@ -65,7 +65,7 @@ class Hub:
             if greeting := (persona.greeting or "").strip():
                 await self.services.speech.precache(greeting, _voiced(Options(), persona))
 
-    async def create(self, owner: str, name: str | None, changes: Persona) -> Record:
+    async def create(self, owner: str, name: str | None, changes: Persona) -> StoredConversation:
         name = self.services.settings.conversation.persona if name is None else name
         if name not in self.personas:
             raise InvalidRequest(f"Unknown persona. Use one of {', '.join(self.personas)}.", param="persona")
@@ -79,7 +79,7 @@ class Hub:
         await self._try_voice(_voiced(Options(), persona), admitted=True)
         return await self._store.create(owner, name, persona)
 
-    async def read(self, id: str, owner: str) -> tuple[Record, list[Entry]]:
+    async def read(self, id: str, owner: str) -> tuple[StoredConversation, list[StoredMessage]]:
         return await self._store.find(id, owner), await self._store.entries(id)
 
     async def delete(self, id: str, owner: str) -> None:
@@ -90,8 +90,8 @@ class Hub:
 
     @contextlib.asynccontextmanager
     async def connect(
-        self, id: str, owner: str, client: Client, slot: Callable[[], AbstractContextManager[None]]
-    ) -> AsyncIterator[Connection]:
+        self, id: str, owner: str, client: SessionClient, slot: Callable[[], AbstractContextManager[None]]
+    ) -> AsyncIterator[Attachment]:
         """Take the conversation over and run it. `slot` counts it against its key for as long as it runs."""
         async with self._lock(id):
             connection = await self._admit(id, owner, client, slot)
@@ -120,7 +120,7 @@ class Hub:
         await stop(self._watcher)
         await asyncio.gather(*(each.end(Ending.SHUTDOWN) for each in self._connections.values()))
 
-    def _forget(self, id: str, connection: Connection) -> None:
+    def _forget(self, id: str, connection: Attachment) -> None:
         if self._connections.get(id) is connection:
             del self._connections[id]
         connection.closed.set()
@@ -129,8 +129,8 @@ class Hub:
         return self._locks.setdefault(id, asyncio.Lock())
 
     async def _admit(
-        self, id: str, owner: str, client: Client, slot: Callable[[], AbstractContextManager[None]]
-    ) -> Connection:
+        self, id: str, owner: str, client: SessionClient, slot: Callable[[], AbstractContextManager[None]]
+    ) -> Attachment:
         if self._draining:
             raise Overloaded("The server is shutting down. Connect again.", retry_after=1)
         record = await self._store.find(id, owner)
@@ -150,13 +150,13 @@ class Hub:
         with ExitStack() as place:
             place.enter_context(slot())
             place.enter_context(admission.reserve(cores))
-            live = LiveConversation(services, await self._store.claim(id, owner), client)
+            live = Session(services, await self._store.claim(id, owner), client)
             held = place.pop_all()
         task = asyncio.create_task(live.run())
         task.add_done_callback(lambda _: held.close())
         # If the client has gone, nobody asks for the error, which has been logged already.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return Connection(live, task)
+        return Attachment(live, task)
 
     async def _try_voice(self, options: Options, *, admitted: bool) -> float:
         """Raise if the voice cannot be had or has no room; else give the cores that it takes to speak."""

@@ -10,12 +10,12 @@ from legato.chat.base import ChatModel
 from legato.config import Settings
 from legato.config.conversation import ConversationSettings
 from legato.conversation import personas
-from legato.conversation.input.microphone import Heard, Microphone
-from legato.conversation.input.transcriber import Ear
+from legato.conversation.input.microphone import Microphone, MicrophoneFrames
+from legato.conversation.input.transcriber import Transcriber
 from legato.conversation.outputs import Failure, Notice, Tell, UserText
-from legato.conversation.records import Entry, Status, storable
-from legato.conversation.reply.sender import Playout, Stage
-from legato.conversation.reply.writer import Script, prompt
+from legato.conversation.records import Status, StoredMessage, storable
+from legato.conversation.reply.sender import ReplyResources, ReplySender
+from legato.conversation.reply.writer import ReplyWriter, prompt
 from legato.conversation.turns.signals import (
     Action,
     Announce,
@@ -24,7 +24,6 @@ from legato.conversation.turns.signals import (
     CarryOn,
     Command,
     Connected,
-    Draft,
     Ending,
     Greet,
     Input,
@@ -33,6 +32,7 @@ from legato.conversation.turns.signals import (
     Listen,
     Partial,
     Say,
+    StartReply,
     Step,
     Transcribe,
     Transcript,
@@ -54,11 +54,11 @@ _HISTORY = 400
 #: When this many events wait, the client's socket is read no further.
 _INBOX = 32
 
-_Event = Input | Heard | Notice | Failure
+_Event = Input | MicrophoneFrames | Notice | Failure
 
 
 @dataclass(frozen=True, slots=True)
-class Services:
+class SessionResources:
     """What all conversations share."""
 
     settings: Settings
@@ -69,7 +69,7 @@ class Services:
 
 
 @dataclass(frozen=True, slots=True)
-class Client:
+class SessionClient:
     """The other end of a connection."""
 
     tell: Tell
@@ -80,8 +80,8 @@ class Client:
     barge_in: bool = True
 
 
-class LiveConversation:
-    def __init__(self, services: Services, claim: "Claim", client: Client) -> None:
+class Session:
+    def __init__(self, services: SessionResources, claim: "Claim", client: SessionClient) -> None:
         self.claim = claim
         self._services = services
         self._client = client
@@ -91,13 +91,15 @@ class LiveConversation:
         self._turns = TurnTaker(client.rules, longest_turn, barge_in=client.barge_in)
         self._inbox: asyncio.Queue[_Event] = asyncio.Queue(_INBOX)
         self._tasks = asyncio.TaskGroup()
-        self._ear = Ear(services.recognizer, self._persona.language, self._tasks, self._post, self._offer)
-        self._stage = Stage(
+        self._ear = Transcriber(
+            services.recognizer, self._persona.language, self._tasks, self._post, self._offer
+        )
+        self._stage = ReplyResources(
             client.tell, self._post, self._tasks, client.microphone, client.rules.reply_interval
         )
         #: The draft or the open reply; and the latest that the client was told of, open or not.
-        self._reply: Playout | None = None
-        self._latest: Playout | None = None
+        self._reply: ReplySender | None = None
+        self._latest: ReplySender | None = None
         self._leaving: Ending | None = None
         self._draining = False
 
@@ -170,7 +172,7 @@ class LiveConversation:
         await self._handle(Connected(greet=has_greeting and not record.greeted and not record.message_count))
         while not self._turns.ending:
             match event := await self._next_event():
-                case Heard():
+                case MicrophoneFrames():
                     await self._listen_to(event)
                 case Notice() | Failure():
                     await self._tell(event)
@@ -194,7 +196,7 @@ class LiveConversation:
         except TimeoutError:
             return "tick"
 
-    async def _listen_to(self, heard: Heard) -> None:
+    async def _listen_to(self, heard: MicrophoneFrames) -> None:
         for pcm, frame, echo in heard.frames:
             self._ear.keep(pcm, echo=echo)
             await self._handle(frame)
@@ -219,14 +221,14 @@ class LiveConversation:
                 self._ear.transcribe(attempt)
             case Caption(text):
                 await self._tell(UserText(text, final=False))
-            case Draft(number, text):
-                await self._ask(number, [*await self._history(), Entry("user", text)])
+            case StartReply(number, text):
+                await self._ask(number, [*await self._history(), StoredMessage("user", text)])
             case Answer(text, times):
                 self._current.times = times
-                if await self._store(Entry("user", text)):
+                if await self._store(StoredMessage("user", text)):
                     await self._tell(UserText(text, final=True))
             case Keep(text):
-                await self._store(Entry("user", text))
+                await self._store(StoredMessage("user", text))
             case Greet(number):
                 await self._recite(number, self._persona.greeting or "", greeting=True)
             case CarryOn(number):
@@ -263,18 +265,18 @@ class LiveConversation:
                 assert_never(step)
 
     @property
-    def _current(self) -> Playout:
+    def _current(self) -> ReplySender:
         assert self._reply
         return self._reply
 
-    async def _history(self) -> list[Entry]:
+    async def _history(self) -> list[StoredMessage]:
         # Read each time: a connection on another process may have added its last words after we took over.
         return await self._services.store.entries(self.claim.record.id, _HISTORY)
 
-    async def _ask(self, number: int, entries: list[Entry]) -> None:
+    async def _ask(self, number: int, entries: list[StoredMessage]) -> None:
         services = self._services
-        script = Script(await services.speech.open(self._client.options, admitted=True))
-        self._reply = Playout(number, script, self._stage)
+        script = ReplyWriter(await services.speech.open(self._client.options, admitted=True))
+        self._reply = ReplySender(number, script, self._stage)
         self._reply.writer = self._tasks.create_task(
             script.write(
                 services.chat.reply(prompt(self._persona.system, entries)),
@@ -288,7 +290,7 @@ class LiveConversation:
         utterance = await self._services.speech.open(self._client.options, text or None, admitted=True)
         if not text:
             utterance.end()
-        self._reply = Playout(number, Script(utterance, text), self._stage, greeting=greeting)
+        self._reply = ReplySender(number, ReplyWriter(utterance, text), self._stage, greeting=greeting)
 
     async def _carry_on(self, number: int) -> None:
         assert self._latest
@@ -310,7 +312,7 @@ class LiveConversation:
         if entry := reply.entry():
             await self._store(entry)
 
-    async def _store(self, entry: Entry) -> bool:
+    async def _store(self, entry: StoredMessage) -> bool:
         store, id = self._services.store, self.claim.record.id
         if stored := await store.append(self.claim, entry):
             return stored

@@ -41,7 +41,7 @@ class WordTime:
 
 
 #: A bare array is at the engine's `sample_rate`. A list replaces earlier times from its first span on.
-Output: TypeAlias = Pcm | Samples | Sound | list[WordTime]
+EngineOutput: TypeAlias = Pcm | Samples | Sound | list[WordTime]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class Engine(ABC):
     fingerprint: str | None = None
 
     @abstractmethod
-    def synthesize(self, phrase: Phrase) -> Iterator[Output] | AsyncIterator[Output]:
+    def synthesize(self, phrase: Phrase) -> Iterator[EngineOutput] | AsyncIterator[EngineOutput]:
         """Yield the phrase's sound as it is made, and its word times if they are known.
 
         A plain generator is a local engine: each `next` runs on a worker thread, in deadline order,

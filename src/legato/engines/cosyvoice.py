@@ -5,16 +5,16 @@ import uuid
 from collections.abc import AsyncGenerator
 from typing import Any, ClassVar
 
-from legato.engines.base import Output, Phrase
+from legato.engines.base import EngineOutput, Phrase
 from legato.engines.catalog import EngineSetup
 from legato.engines.remote import dashscope
 from legato.engines.remote.engine import RemoteEngine
-from legato.engines.remote.incoming import Incoming
+from legato.engines.remote.incoming import ProviderAudio
 from legato.engines.remote.responses import reported
-from legato.engines.remote.word_times import TimedWord, WordTimes
+from legato.engines.remote.word_times import TimedWord, WordAligner
 from legato.engines.remote.wording import ALIBABA_MARKUP, without
 from legato.net.pool import Pool
-from legato.net.sockets import Socket, open_socket
+from legato.net.sockets import JsonSocket, open_socket
 
 _MODEL = "cosyvoice-v3-flash"
 _CLONED_VOICE = re.compile(r"cosyvoice-v[\d.]+(-flash|-plus)?(?=-)")
@@ -28,16 +28,16 @@ class CosyVoiceEngine(RemoteEngine):
 
     def __init__(self, setup: EngineSetup) -> None:
         super().__init__(setup)
-        self._sockets: Pool[None, Socket] = Pool(self._connect)
+        self._sockets: Pool[None, JsonSocket] = Pool(self._connect)
 
     def warm(self, phrase: Phrase) -> None:
         # Only the socket: a task that is started early fails after 23 s without text.
         self._sockets.warm(None)
 
-    async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         task = uuid.uuid4().hex
-        audio = Incoming(self.sample_rate)
-        times = WordTimes(phrase.text)
+        audio = ProviderAudio(self.sample_rate)
+        times = WordAligner(phrase.text)
         sentence_starts: dict[int, float] = {}
         async with self._sockets.lease(None) as socket:
             await socket.send(_command("run-task", task, self._task_for(phrase)))
@@ -94,7 +94,7 @@ class CosyVoiceEngine(RemoteEngine):
             "input": {},
         }
 
-    async def _connect(self, _: None) -> Socket:
+    async def _connect(self, _: None) -> JsonSocket:
         url = dashscope.socket_url(self.provider, self.account.base_url, "inference")
         return await open_socket(self.provider, str(url))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from legato.engines.base import Output, Phrase, VoiceInfo
+from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.remote.account import Vendor
 from legato.engines.remote.engine import RemoteEngine
@@ -68,7 +68,7 @@ class CosyVoiceServerEngine(RemoteEngine):
     def warm(self, phrase: Phrase) -> None:
         self.http.warm()
 
-    async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         recording = self._recordings.get(phrase.voice)
         route, fields = self._form(phrase, recording)
         files = {"prompt_wav": ("prompt.wav", recording.wav, "audio/wav")} if recording else None

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol, TypeVar
 
-from legato.engines.base import Engine, Output, Phrase
+from legato.engines.base import Engine, EngineOutput, Phrase
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Feed(Protocol):
 
 class LiveEngine(Engine):
     @abstractmethod
-    def speak(self, feed: Feed) -> AsyncGenerator[Output | Rest, None]:
+    def speak(self, feed: Feed) -> AsyncGenerator[EngineOutput | Rest, None]:
         """Yield the sentence's sound, each word's times before the word. Replaces `synthesize` in streams."""
 
 

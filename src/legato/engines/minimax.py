@@ -4,11 +4,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, ClassVar
 
-from legato.engines.base import Output, Phrase, WordTime
+from legato.engines.base import EngineOutput, Phrase, WordTime
 from legato.engines.remote.account import Vendor
 from legato.engines.remote.engine import RemoteEngine
-from legato.engines.remote.incoming import Incoming
-from legato.engines.remote.word_times import WordTimes
+from legato.engines.remote.incoming import ProviderAudio
+from legato.engines.remote.word_times import WordAligner
 from legato.engines.remote.wording import MINIMAX_MARKUP, language_name, without
 from legato.net.provider import Dropped, RateLimited, Refused, Transient, retry_after
 
@@ -37,10 +37,10 @@ class MiniMaxEngine(RemoteEngine):
     def warm(self, phrase: Phrase) -> None:
         self.http.warm()
 
-    async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         path = "/t2a_v2" if self.account.base_url.rstrip("/").endswith("/v1") else "/v1/t2a_v2"
-        audio = Incoming(self.sample_rate)
-        times = WordTimes(phrase.text)
+        audio = ProviderAudio(self.sample_rate)
+        times = WordAligner(phrase.text)
         async with self.http.post(path, json=self._body(phrase)) as reply, aclosing(reply.events()) as events:
             streamed = False
             async for line in events:
@@ -83,7 +83,7 @@ class MiniMaxEngine(RemoteEngine):
         return event.get("data") or {}
 
 
-def _word_times(times: WordTimes, data: dict[str, Any]) -> list[WordTime]:
+def _word_times(times: WordAligner, data: dict[str, Any]) -> list[WordTime]:
     latest: list[WordTime] = []
     for subtitle in data.get("subtitles") or [data.get("subtitle") or {}]:
         words = [

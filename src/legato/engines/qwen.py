@@ -5,20 +5,20 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, ClassVar, NamedTuple
 
-from legato.engines.base import Output, Phrase
+from legato.engines.base import EngineOutput, Phrase
 from legato.engines.catalog import EngineSetup
 from legato.engines.remote import dashscope
 from legato.engines.remote.engine import RemoteEngine
 from legato.engines.remote.responses import next_event, response_audio
 from legato.engines.remote.wording import ALIBABA_MARKUP, language_name, without
 from legato.net.pool import Pool
-from legato.net.sockets import Socket, open_socket
+from legato.net.sockets import JsonSocket, open_socket
 
 _MODEL = "qwen3-tts-flash-realtime"
 _INSTRUCT_MODEL = "qwen3-tts-instruct-flash-realtime"
 
 
-class _Session(NamedTuple):
+class _SocketSettings(NamedTuple):
     """What a socket cannot change once it has been given text."""
 
     model: str
@@ -36,12 +36,12 @@ class QwenEngine(RemoteEngine):
         super().__init__(setup)
         first_generation = (self.settings.model or "").startswith("qwen-tts")
         self.speeds = (1.0, 1.0) if first_generation else (0.5, 2.0)
-        self._sockets: Pool[_Session, Socket] = Pool(self._connect)
+        self._sockets: Pool[_SocketSettings, JsonSocket] = Pool(self._connect)
 
     def warm(self, phrase: Phrase) -> None:
         self._sockets.warm(self._session_for(phrase))
 
-    async def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         async with self._sockets.lease(self._session_for(phrase)) as socket:
             await socket.send(_event("input_text_buffer.append", text=without(ALIBABA_MARKUP, phrase.text)))
             await socket.send(_event("input_text_buffer.commit"))
@@ -52,13 +52,13 @@ class QwenEngine(RemoteEngine):
     async def aclose(self) -> None:
         await self._sockets.aclose()
 
-    def _session_for(self, phrase: Phrase) -> _Session:
+    def _session_for(self, phrase: Phrase) -> _SocketSettings:
         model = self.settings.model or (_INSTRUCT_MODEL if phrase.instructions else _MODEL)
         instructions = phrase.instructions if "instruct" in model else None
         language = language_name(phrase.language) or "Auto"
-        return _Session(model, phrase.voice, language, phrase.speed, instructions)
+        return _SocketSettings(model, phrase.voice, language, phrase.speed, instructions)
 
-    async def _connect(self, session: _Session) -> Socket:
+    async def _connect(self, session: _SocketSettings) -> JsonSocket:
         settings: dict[str, Any] = {
             "mode": "commit",
             "voice": session.voice,
@@ -71,7 +71,7 @@ class QwenEngine(RemoteEngine):
         if session.instructions:
             settings["instructions"] = without(ALIBABA_MARKUP, session.instructions)
 
-        async def greet(socket: Socket) -> None:
+        async def greet(socket: JsonSocket) -> None:
             await socket.send(_event("session.update", session=settings))
             while (await next_event(self.provider, socket)).get("type") != "session.updated":
                 pass

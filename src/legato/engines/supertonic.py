@@ -18,7 +18,7 @@ import numpy as np
 from filelock import FileLock
 
 from legato.audio.pcm import soft_limit
-from legato.engines.base import Output, Phrase, VoiceInfo
+from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.live import ClauseEngine
 from legato.engines.local import NO_SOUND, files_by_name, missing_extra, thread_count, unknown_voice
@@ -49,7 +49,7 @@ def _graph_files(folder: Path) -> list[Path]:
     return [folder / "onnx" / f"{name}.onnx" for name in _GRAPHS]
 
 
-class _Model:
+class _SupertonicModel:
     def __init__(self, folder: Path, device: str, steps: int) -> None:
         try:
             config = json.loads((folder / "onnx" / "tts.json").read_bytes())
@@ -109,8 +109,8 @@ class SupertonicEngine(ClauseEngine):
         self._settings = setup.settings
         self._model_name = setup.settings.model or _DEFAULT_MODEL
         self._loading = threading.Lock()
-        self._model: _Model | None = None
-        self._loaded: dict[str, tuple[_Model, Any]] = {}
+        self._model: _SupertonicModel | None = None
+        self._loaded: dict[str, tuple[_SupertonicModel, Any]] = {}
 
     def load(self, voice: str) -> None:
         self._voice(voice)
@@ -132,7 +132,7 @@ class SupertonicEngine(ClauseEngine):
     def can_say(self, voice: str, language: str) -> bool:
         return language.partition("-")[0] in self._languages()
 
-    def synthesize(self, phrase: Phrase) -> Iterator[Output]:
+    def synthesize(self, phrase: Phrase) -> Iterator[EngineOutput]:
         model, style = self._voice(phrase.voice)
         yield from model.speak(phrase, style, self._language_tag(phrase.language))
 
@@ -140,14 +140,14 @@ class SupertonicEngine(ClauseEngine):
         self._loaded.clear()
         self._model = None
 
-    def _voice(self, name: str) -> tuple[_Model, Any]:
+    def _voice(self, name: str) -> tuple[_SupertonicModel, Any]:
         if voice := self._loaded.get(name):
             return voice
         with self._loading:
             voice = self._loaded[name] = self._loaded.get(name) or self._load(name)
             return voice
 
-    def _load(self, voice: str) -> tuple[_Model, Any]:
+    def _load(self, voice: str) -> tuple[_SupertonicModel, Any]:
         folder = self._folder()
         if not self._has_model():
             if voice not in self._names():
@@ -164,7 +164,9 @@ class SupertonicEngine(ClauseEngine):
             style = _package().loader.load_voice_style_from_json_file(styles[voice])
         except (OSError, ValueError, TypeError) as error:
             raise EngineFailed(f"{styles[voice]} is not a Supertonic voice style. Get it again.") from error
-        model = self._model = self._model or _Model(folder, self._settings.device, self._settings.steps)
+        model = self._model = self._model or _SupertonicModel(
+            folder, self._settings.device, self._settings.steps
+        )
         list(model.speak(Phrase("Ready.", voice), style, self._language_tag("en")))
         self.sample_rate = model.sample_rate
         files = [(str(path), path.stat().st_mtime_ns) for path in (*_graph_files(folder), *styles.values())]

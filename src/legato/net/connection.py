@@ -18,7 +18,7 @@ def request_head(line: str, headers: Mapping[str, str]) -> bytes:
     return f"{line} HTTP/1.1\r\n{fields}".encode()
 
 
-class Response:
+class ParsedResponse:
     """What the parser has read so far."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Response:
             self.complete = True
 
 
-class Connection(asyncio.Protocol):
+class HttpConnection(asyncio.Protocol):
     """A reply that nobody is waiting for is left in the kernel, which bounds it and costs no wake-ups."""
 
     _transport: asyncio.Transport
@@ -72,7 +72,7 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.answered = False
         self._loop = asyncio.get_running_loop()
-        self._response: Response | None = None
+        self._response: ParsedResponse | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._paused = False
         self._failure: Exception | None = None
@@ -84,11 +84,11 @@ class Connection(asyncio.Protocol):
         at_rest = not response or (response.complete and response.keep_alive)
         return at_rest and not self._failure and not self._transport.is_closing()
 
-    async def ask(self, request: bytes) -> Response:
+    async def ask(self, request: bytes) -> ParsedResponse:
         """Send a request, and wait for the head of its response."""
         if not self.reusable:
             raise EOFError
-        response = self._response = Response()
+        response = self._response = ParsedResponse()
         self._transport.write(request)
         while not response.status:
             await self.more()

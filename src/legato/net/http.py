@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from legato.net import routes
-from legato.net.connection import BROKEN, Connection, Response, request_head
+from legato.net.connection import BROKEN, HttpConnection, ParsedResponse, request_head
 from legato.net.pool import Pool
 from legato.net.provider import Dropped, Provider, Refused
 
@@ -26,10 +26,10 @@ _TAIL_SECONDS = 0.1
 _encode_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
-class Reply:
+class HttpReply:
     """A response whose body is still arriving. Reading raises EngineFailed if it is cut short."""
 
-    def __init__(self, provider: Provider, connection: Connection, response: Response) -> None:
+    def __init__(self, provider: Provider, connection: HttpConnection, response: ParsedResponse) -> None:
         self._provider = provider
         self._connection = connection
         self._response = response
@@ -105,14 +105,14 @@ class HttpClient:
         if self._proxy and self._forwarded:
             self._headers |= _basic_login("Proxy-Authorization", self._proxy)
         self._heads: dict[str, bytes] = {}
-        self._pool: Pool[None, Connection] = Pool(self._connect)
+        self._pool: Pool[None, HttpConnection] = Pool(self._connect)
 
     def warm(self) -> None:
         """Start to open a connection, unless one is spare. Sends no request."""
         self._pool.warm(None)
 
     @asynccontextmanager
-    async def post(self, path: str, **body: Any) -> AsyncIterator[Reply]:
+    async def post(self, path: str, **body: Any) -> AsyncIterator[HttpReply]:
         """Send httpx's `json`, or `data` and `files`. Any status but 2xx raises the provider's reason."""
         if path not in self._heads:
             url = self._url.copy_with(path=self._url.path.rstrip("/") + path, fragment=None)
@@ -124,7 +124,7 @@ class HttpClient:
                 response = await connection.ask(request)
             except BROKEN:
                 raise self._provider.failure("the connection ended without a reply.", Dropped) from None
-            reply = Reply(self._provider, connection, response)
+            reply = HttpReply(self._provider, connection, response)
             if response.status < 300:
                 yield reply
                 return
@@ -136,12 +136,14 @@ class HttpClient:
     async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def _connect(self, key: None) -> Connection:
+    async def _connect(self, key: None) -> HttpConnection:
         first = self._proxy or self._url
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._provider.connect_timeout):
-                _, connection = await loop.create_connection(Connection, first.host, routes.port_of(first))
+                _, connection = await loop.create_connection(
+                    HttpConnection, first.host, routes.port_of(first)
+                )
                 try:
                     if routes.is_secure(first):
                         await connection.start_tls(await asyncio.to_thread(routes.tls_context), first.host)
@@ -154,7 +156,7 @@ class HttpClient:
             raise routes.unreachable(self._provider, first, error) from None
         return connection
 
-    async def _tunnel(self, connection: Connection, proxy: httpx.URL) -> None:
+    async def _tunnel(self, connection: HttpConnection, proxy: httpx.URL) -> None:
         place = self._url.netloc.decode() + ("" if self._url.port else ":443")
         head = request_head(f"CONNECT {place}", {"Host": place} | _basic_login("Proxy-Authorization", proxy))
         if (status := (await connection.ask(head + b"\r\n")).status) != 200:

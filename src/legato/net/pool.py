@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from legato.net.provider import Dropped, Stale
 
 
-class Connection(Protocol):
+class PooledConnection(Protocol):
     #: Whether anything has arrived on it since it was leased.
     answered: bool
 
@@ -21,7 +21,7 @@ class Connection(Protocol):
 
 
 K = TypeVar("K", bound=Hashable)
-C = TypeVar("C", bound=Connection)
+C = TypeVar("C", bound=PooledConnection)
 
 #: DashScope closes a socket after 60 idle seconds, and routers forget a connection without saying so.
 IDLE_SECONDS = 50.0

@@ -27,7 +27,7 @@ class _Direct(connect):
         return exc
 
 
-class Socket:
+class JsonSocket:
     """Its methods raise only EngineFailed. Cancelling `receive` loses no message."""
 
     def __init__(self, provider: Provider, connection: ClientConnection) -> None:
@@ -74,9 +74,9 @@ async def open_socket(
     provider: Provider,
     address: str,
     *,
-    greet: Callable[[Socket], Awaitable[None]] | None = None,
+    greet: Callable[[JsonSocket], Awaitable[None]] | None = None,
     **options: Any,
-) -> Socket:
+) -> JsonSocket:
     """Connect and run `greet`, both within the connect time-out. `options` go to websockets' `connect`."""
     url = routes.parse_url(provider, address)
     url = url.copy_with(scheme="wss" if routes.is_secure(url) else "ws")
@@ -99,7 +99,7 @@ async def open_socket(
                 logger=_SILENT,
                 **options,
             )
-            socket = Socket(provider, connection)
+            socket = JsonSocket(provider, connection)
             try:
                 if greet:
                     await greet(socket)

@@ -7,15 +7,15 @@ from typing import Literal, TypeAlias, assert_never
 from legato.config.conversation import Persona
 from legato.conversation import outputs
 from legato.conversation.input.microphone import InputFormat
-from legato.conversation.records import Entry, Record
+from legato.conversation.records import StoredConversation, StoredMessage
 from legato.conversation.turns.signals import Announce, Ending, Say
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.events import Audio, Timing
 from legato.protocol import messages
 from legato.protocol.messages import Outcome
 from legato.protocol.parsing import (
-    Message,
     UtteranceId,
+    WireMessage,
     parse_message,
     parse_object,
     read_id,
@@ -50,7 +50,7 @@ def read_new_conversation(body: bytes) -> tuple[str | None, Persona]:
     return fields.pop("persona", None), Persona(**fields)
 
 
-def describe(record: Record, entries: Iterable[Entry], *, demo: bool) -> Message:
+def describe(record: StoredConversation, entries: Iterable[StoredMessage], *, demo: bool) -> WireMessage:
     return {
         "id": record.id,
         "status": record.status,
@@ -110,7 +110,7 @@ class LiveProtocol:
                 return command
         return None
 
-    def send(self, output: outputs.Output, now: float) -> list[Message | bytes]:
+    def send(self, output: outputs.SessionOutput, now: float) -> list[WireMessage | bytes]:
         match output:
             case outputs.ReplyEvent(_, Audio(data=data)):
                 return [data] if data else []
@@ -129,7 +129,7 @@ class LiveProtocol:
                 return [{"type": "reply", "id": id, "text": piece}] if piece else []
             case outputs.ReplySent(id, reason, duration):
                 return [*messages.ending(id, Outcome(reason, duration))]
-            case outputs.Playback(command, id):
+            case outputs.PlaybackCommand(command, id):
                 return [{"type": command, "id": id}]
             case outputs.Cleared(id, heard):
                 return [{"type": "clear", "id": id, "heard": heard}]

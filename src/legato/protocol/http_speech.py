@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from legato.errors import Error, InvalidRequest
 from legato.protocol.messages import encode
-from legato.protocol.parsing import Message, parse_object, read_string, well_formed_fields
+from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed_fields
 from legato.speech.options import Options
 
 # What OpenAI calls the fields that have other names inside.
@@ -36,7 +36,7 @@ def parse_speech_request(body: bytes) -> SpeechRequest:
     return SpeechRequest(text, _options(fields), fields.get("stream_format") == "sse")
 
 
-def _options(fields: Message) -> Options:
+def _options(fields: WireMessage) -> Options:
     """The format has two names, and an error uses the one that was sent."""
     name = "format" if fields.get("response_format") is None else "response_format"
     try:
@@ -55,7 +55,7 @@ def done_event() -> bytes:
     return f"data: {encode({'type': 'speech.audio.done', 'usage': _USAGE})}\n\n".encode()
 
 
-def error_body(error: Error, status: int) -> Message:
+def error_body(error: Error, status: int) -> WireMessage:
     kind = (
         "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
     )

@@ -18,7 +18,7 @@ from legato.conversation.turns.signals import Announce, Say
 from legato.errors import InvalidRequest
 from legato.events import Audio, Timing, Word
 from legato.protocol.conversation import Position, Request
-from legato.protocol.parsing import Message, parse_message, read_string
+from legato.protocol.parsing import WireMessage, parse_message, read_string
 
 SAMPLE_RATE = 24000
 _BYTES_PER_SECOND = 2 * SAMPLE_RATE
@@ -71,14 +71,14 @@ class _Files:
             self._words = [word for word in self._words if word.start < timing.words[0].start]
             self._words += timing.words
 
-    def add(self, audio: Audio, text: str, now: float) -> list[Message]:
+    def add(self, audio: Audio, text: str, now: float) -> list[WireMessage]:
         self._pcm += pcm_to_bytes(audio.pcm)
         self._has_speech |= audio.kind == "speech"
         between_sentences = audio.kind == "pause" and self._sentence_ends(audio.start, text)
         full = len(self._pcm) >= _LONGEST_FILE * _BYTES_PER_SECOND
         return self.cut(now) if full or (between_sentences and self._has_speech and not self.merged) else []
 
-    def cut(self, now: float) -> list[Message]:
+    def cut(self, now: float) -> list[WireMessage]:
         """The audio so far as a file. A pause alone is not sent, but takes its time."""
         pcm, has_speech = bytes(self._pcm), self._has_speech
         self._pcm, self._has_speech = bytearray(), False
@@ -125,7 +125,7 @@ class InterviewProtocol:
         """What this client would report if it could."""
         return Position(self._files.id, self._files.playhead(now)) if self._files else None
 
-    def send(self, output: outputs.Output, now: float) -> list[Message]:
+    def send(self, output: outputs.SessionOutput, now: float) -> list[WireMessage]:
         match output, self._files:
             case Announce(state), _:
                 return self._announce(state)
@@ -156,15 +156,15 @@ class InterviewProtocol:
                 return [{"type": "error", "message": error.message, "code": error.code}]
         return []
 
-    def _announce(self, state: str) -> list[Message]:
+    def _announce(self, state: str) -> list[WireMessage]:
         if state == "suspended":
             return [self._control("pause_timeout", "The interview is paused. Connect again to go on.")]
         welcomed, self._welcomed = self._welcomed, True
         return [] if welcomed else [self._control("welcome", "Connected."), self._ready()]
 
-    def _ready(self) -> Message:
+    def _ready(self) -> WireMessage:
         return self._control("asr_ready", "The speech recogniser is ready.")
 
-    def _control(self, action: str, text: str) -> Message:
+    def _control(self, action: str, text: str) -> WireMessage:
         timestamp = round(self._unix_time() * 1000)
         return {"type": "control", "action": action, "message": text, "timestamp": timestamp}

@@ -8,10 +8,10 @@ import pydantic_core
 
 from legato.errors import Error
 from legato.events import Skipped, Timing
-from legato.protocol.parsing import Message, UtteranceId
+from legato.protocol.parsing import UtteranceId, WireMessage
 
 
-def encode(message: Message) -> str:
+def encode(message: WireMessage) -> str:
     """A message as the text of a frame. It is ASCII, so that no string from a client can fail to encode."""
     try:
         # Five times as fast as `json` on a message of visemes, but it refuses half a surrogate pair.
@@ -29,27 +29,27 @@ class Outcome:
     error: Error | None = None
 
 
-def started(id: UtteranceId, format: str, sample_rate: int, delay: float) -> Message:
+def started(id: UtteranceId, format: str, sample_rate: int, delay: float) -> WireMessage:
     return {"type": "started", "id": id, "format": format, "sample_rate": sample_rate, "delay": delay}
 
 
-def timing(id: UtteranceId, event: Timing) -> Message:
+def timing(id: UtteranceId, event: Timing) -> WireMessage:
     words = [{"text": w.text, "span": w.span, "start": w.start, "end": w.end} for w in event.words]
     visemes = [{"name": v.name, "start": v.start, "end": v.end} for v in event.visemes]
     return {"type": "timing", "id": id, "words": words, "visemes": visemes, "estimated": event.estimated}
 
 
-def skipped(id: UtteranceId, event: Skipped) -> Message:
+def skipped(id: UtteranceId, event: Skipped) -> WireMessage:
     return {"type": "skipped", "id": id, "text": event.text, "span": event.span, "reason": event.reason}
 
 
-def error(cause: Error, id: UtteranceId | None = None) -> Message:
+def error(cause: Error, id: UtteranceId | None = None) -> WireMessage:
     optional = {"id": id, "param": cause.param, "retry_after": cause.retry_after}
     known = {key: value for key, value in optional.items() if value is not None}
     return {"type": "error", "code": cause.code, "message": cause.message, **known}
 
 
-def ending(id: UtteranceId, outcome: Outcome) -> list[Message]:
+def ending(id: UtteranceId, outcome: Outcome) -> list[WireMessage]:
     """An utterance's last messages: its `error`, if it failed, and its one `done`."""
     done = {"type": "done", "id": id, "reason": outcome.reason, "duration": outcome.duration}
     return [error(outcome.error, id), done] if outcome.error else [done]

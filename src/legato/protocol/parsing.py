@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from legato.errors import InvalidRequest
 
-Message: TypeAlias = dict[str, Any]
+WireMessage: TypeAlias = dict[str, Any]
 #: A client's name for an utterance. It is sent back as it came.
 UtteranceId: TypeAlias = str | int
 
@@ -23,7 +23,7 @@ def _refuse_constant(name: str) -> NoReturn:
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
-def parse_object(data: str | bytes) -> Message:
+def parse_object(data: str | bytes) -> WireMessage:
     """The JSON object in a body or a frame."""
     try:
         value = _decode(data if isinstance(data, str) else data.decode("utf-8-sig"))
@@ -38,7 +38,7 @@ def parse_object(data: str | bytes) -> Message:
     return value
 
 
-def parse_message(frame: str) -> Message:
+def parse_message(frame: str) -> WireMessage:
     """The message in a text frame. Its `type` is a string."""
     message = parse_object(frame)
     if not isinstance(message.get("type"), str):
@@ -46,7 +46,7 @@ def parse_message(frame: str) -> Message:
     return message
 
 
-def read_id(message: Message) -> UtteranceId | None:
+def read_id(message: WireMessage) -> UtteranceId | None:
     value = message.get("id")
     if value is None or (type(value) is str and len(value) <= _LONGEST_ID):
         return value
@@ -57,7 +57,7 @@ def read_id(message: Message) -> UtteranceId | None:
     )
 
 
-def read_string(message: Message, field: str) -> str:
+def read_string(message: WireMessage, field: str) -> str:
     """A required string, as it came. Pass it through `well_formed` before it is spoken or stored."""
     value = message.get(field)
     if not isinstance(value, str):
@@ -65,7 +65,7 @@ def read_string(message: Message, field: str) -> str:
     return value
 
 
-def read_seconds(message: Message) -> float:
+def read_seconds(message: WireMessage) -> float:
     value = message.get("seconds")
     if type(value) is float and 0 <= value <= _FURTHEST:
         return value
@@ -82,5 +82,5 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def well_formed_fields(message: Message) -> Message:
+def well_formed_fields(message: WireMessage) -> WireMessage:
     return {key: well_formed(value) if isinstance(value, str) else value for key, value in message.items()}

@@ -21,8 +21,8 @@ from legato.errors import InvalidRequest
 from legato.protocol import messages
 from legato.protocol.messages import Outcome
 from legato.protocol.parsing import (
-    Message,
     UtteranceId,
+    WireMessage,
     parse_message,
     read_id,
     read_seconds,
@@ -65,7 +65,7 @@ class Cancel:
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class MovePlayhead:
     """The playhead of the utterance that was opened last."""
 
     seconds: float
@@ -73,10 +73,10 @@ class Played:
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    message: Message
+    message: WireMessage
 
 
-Action: TypeAlias = Open | Push | Flush | End | Cancel | Played | Send
+Action: TypeAlias = Open | Push | Flush | End | Cancel | MovePlayhead | Send
 
 
 class SpeakProtocol:
@@ -107,7 +107,7 @@ class SpeakProtocol:
             return [Send(messages.error(error, about))]
 
     def position_in(self, frame: bytes) -> float | None:
-        """The seconds, if `receive` would make a `Played` of this frame. Most frames are such."""
+        """The seconds, if `receive` would make a `MovePlayhead` of this frame. Most frames are such."""
         try:
             message = pydantic_core.from_json(frame, allow_inf_nan=False)
             if message["type"] == "played" and self._addressee(message) == self._current:
@@ -116,14 +116,14 @@ class SpeakProtocol:
             pass
         return None
 
-    def finish(self, outcome: Outcome) -> list[Message]:
+    def finish(self, outcome: Outcome) -> list[WireMessage]:
         """The open utterance has ended; these are its last messages."""
         if not self._open or self._current is None:
             return []
         self._open = False
         return messages.ending(self._current, outcome)
 
-    def _start(self, message: Message) -> list[Action]:
+    def _start(self, message: WireMessage) -> list[Action]:
         self._starts += 1
         id: UtteranceId = f"utterance-{self._starts}"
         try:
@@ -139,7 +139,7 @@ class SpeakProtocol:
         self._current, self._open, self._ended, self._half = id, True, False, ""
         return [Open(id, options)]
 
-    def _addressee(self, message: Message) -> UtteranceId:
+    def _addressee(self, message: WireMessage) -> UtteranceId:
         kind = message["type"]
         if kind not in _TYPES:
             raise InvalidRequest(
@@ -156,10 +156,10 @@ class SpeakProtocol:
             raise InvalidRequest(f'No utterance has the id {named!r}. Send "start" first.', param="id")
         return named
 
-    def _follow(self, message: Message) -> list[Action]:
+    def _follow(self, message: WireMessage) -> list[Action]:
         kind = message["type"]
         if kind == "played":
-            return [Played(read_seconds(message))]
+            return [MovePlayhead(read_seconds(message))]
         if kind == "cancel":
             return [Cancel()]
         if not self._open:

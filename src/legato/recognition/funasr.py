@@ -9,9 +9,9 @@ from legato.config import Settings
 from legato.config.conversation import find_key
 from legato.net import routes
 from legato.net.provider import Transient, message_of
-from legato.net.sockets import Socket, open_socket
+from legato.net.sockets import JsonSocket, open_socket
 from legato.recognition.base import SAMPLE_RATE
-from legato.recognition.streaming import Heard, StreamingRecognizer
+from legato.recognition.streaming import SegmentText, StreamingRecognizer
 from legato.recognition.wording import joined
 
 _URL = "ws://127.0.0.1:10095"
@@ -44,7 +44,7 @@ class FunAsrRecognizer(StreamingRecognizer):
         super().__init__(settings, find_key("recognizer", settings.recognizer.api_key, self._url))
         routes.parse_url(self.provider, self._url)
 
-    async def connect(self, language: str | None) -> Socket:
+    async def connect(self, language: str | None) -> JsonSocket:
         return await open_socket(
             self.provider, self._url, greet=lambda socket: socket.send(_START), subprotocols=["binary"]
         )
@@ -55,10 +55,10 @@ class FunAsrRecognizer(StreamingRecognizer):
     def end_message(self) -> dict[str, Any]:
         return _END
 
-    def reader(self) -> Callable[[dict[str, Any]], Heard]:
+    def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
         corrected = draft = ""
 
-        def read(message: dict[str, Any]) -> Heard:
+        def read(message: dict[str, Any]) -> SegmentText:
             nonlocal corrected, draft
             if message.get("error"):
                 raise self.provider.failure(message_of(message), Transient)
@@ -70,7 +70,7 @@ class FunAsrRecognizer(StreamingRecognizer):
                 draft += text
             last = is_correction and bool(message.get("is_final"))
             final = bool(message.get("is_end")) or (last and message.get("wav_name") == _END["wav_name"])
-            return Heard(
+            return SegmentText(
                 joined([corrected, draft]), final, _QUIET_SECONDS if message.get("is_final") else None
             )
 

@@ -44,7 +44,9 @@ class OpenAIRecognizer(Recognizer):
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
         self._http.warm()
-        reader = _Reader(self, primary_language(language or self._settings.language), on_reconnecting)
+        reader = _OpenAIClipReader(
+            self, primary_language(language or self._settings.language), on_reconnecting
+        )
         return ClipRecognition(reader, on_partial if self._settings.partials else None, REMOTE_PAUSE)
 
     async def aclose(self) -> None:
@@ -88,7 +90,7 @@ class OpenAIRecognizer(Recognizer):
 
 
 @dataclass(frozen=True, slots=True)
-class _Reader:
+class _OpenAIClipReader:
     recognizer: OpenAIRecognizer
     language: str | None
     on_reconnecting: Callable[[], None] | None

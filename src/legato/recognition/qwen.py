@@ -9,9 +9,9 @@ from legato.config import Settings
 from legato.config.conversation import find_key
 from legato.engines.remote.dashscope import socket_url
 from legato.net.provider import Transient, message_of
-from legato.net.sockets import Socket, open_socket
+from legato.net.sockets import JsonSocket, open_socket
 from legato.recognition.base import SAMPLE_RATE
-from legato.recognition.streaming import Heard, Rejected, StreamingRecognizer
+from legato.recognition.streaming import Rejected, SegmentText, StreamingRecognizer
 
 _URL = "wss://dashscope.aliyuncs.com"
 _MODEL = "qwen3-asr-flash-realtime"
@@ -29,7 +29,7 @@ class QwenRecognizer(StreamingRecognizer):
         url = socket_url(self.provider, base_url, "realtime")
         self._url = str(url.copy_set_param("model", self.settings.model or url.params.get("model", _MODEL)))
 
-    async def connect(self, language: str | None) -> Socket:
+    async def connect(self, language: str | None) -> JsonSocket:
         session = {
             "modalities": ["text"],
             "input_audio_format": "pcm",
@@ -38,7 +38,7 @@ class QwenRecognizer(StreamingRecognizer):
             "turn_detection": None,
         }
 
-        async def greet(socket: Socket) -> None:
+        async def greet(socket: JsonSocket) -> None:
             await self._expect(socket, "session.created")
             await socket.send(_event("session.update", session=session))
             await self._expect(socket, "session.updated")
@@ -51,21 +51,21 @@ class QwenRecognizer(StreamingRecognizer):
     def end_message(self) -> dict[str, Any]:
         return _event("input_audio_buffer.commit")
 
-    def reader(self) -> Callable[[dict[str, Any]], Heard]:
-        heard = Heard()
+    def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
+        heard = SegmentText()
 
-        def read(message: dict[str, Any]) -> Heard:
+        def read(message: dict[str, Any]) -> SegmentText:
             nonlocal heard
             kind = self._checked_type(message)
             if kind == _RESULT + "text":
-                heard = Heard(f"{message.get('text') or ''}{message.get('stash') or ''}")
+                heard = SegmentText(f"{message.get('text') or ''}{message.get('stash') or ''}")
             elif kind == _RESULT + "completed":
-                heard = Heard(str(message.get("transcript") or ""), final=True)
+                heard = SegmentText(str(message.get("transcript") or ""), final=True)
             return heard
 
         return read
 
-    async def _expect(self, socket: Socket, kind: str) -> None:
+    async def _expect(self, socket: JsonSocket, kind: str) -> None:
         while self._checked_type(await socket.receive_json()) != kind:
             pass
 

@@ -14,7 +14,7 @@ from legato.config import Settings
 from legato.events import Pcm
 from legato.net.pool import Pool
 from legato.net.provider import Dropped, Provider, Refused, Stale
-from legato.net.sockets import Socket
+from legato.net.sockets import JsonSocket
 from legato.recognition.activity import VoiceDetector
 from legato.recognition.base import REMOTE_PAUSE, Recognition, Recognizer, primary_language
 from legato.recognition.turn import TurnAudio
@@ -28,7 +28,7 @@ class Rejected(Refused):
 
 
 @dataclass(frozen=True, slots=True)
-class Heard:
+class SegmentText:
     """A segment's words so far."""
 
     text: str = ""
@@ -47,10 +47,10 @@ class StreamingRecognizer(Recognizer):
     def __init__(self, settings: Settings, key: str | None) -> None:
         self.settings = settings.recognizer
         self.provider = Provider("recognizer", key, connect_timeout=settings.timeouts.connect)
-        self.pool: Pool[str | None, Socket] = Pool(self.connect, max_idle=16)
+        self.pool: Pool[str | None, JsonSocket] = Pool(self.connect, max_idle=16)
 
     @abstractmethod
-    async def connect(self, language: str | None) -> Socket:
+    async def connect(self, language: str | None) -> JsonSocket:
         """A socket that is ready for audio."""
 
     @abstractmethod
@@ -60,7 +60,7 @@ class StreamingRecognizer(Recognizer):
     def end_message(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def reader(self) -> Callable[[dict[str, Any]], Heard]:
+    def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
         """Something that takes each message about one segment. It raises EngineFailed for an error."""
 
     async def start(self) -> None:
@@ -77,13 +77,13 @@ class StreamingRecognizer(Recognizer):
         language = primary_language(language or self.settings.language)
         self.pool.warm(language)
         on_partial = None if self.settings.partials is False else on_partial
-        return _Turn(self, language, on_partial, on_reconnecting or (lambda: None))
+        return _StreamingRecognition(self, language, on_partial, on_reconnecting or (lambda: None))
 
     async def aclose(self) -> None:
         await self.pool.aclose()
 
 
-class _Turn(Recognition):
+class _StreamingRecognition(Recognition):
     def __init__(
         self,
         recognizer: StreamingRecognizer,
@@ -136,7 +136,7 @@ class _Turn(Recognition):
 class _Segment:
     """The turn's audio between two byte offsets. `end` is None while it still grows."""
 
-    def __init__(self, turn: _Turn, start: int) -> None:
+    def __init__(self, turn: _StreamingRecognition, start: int) -> None:
         self._turn = turn
         self._recognizer = turn.recognizer
         self._start = start
@@ -189,7 +189,7 @@ class _Segment:
             if not self._recognizer.reuses_sockets:
                 await socket.aclose()
 
-    async def _send(self, socket: Socket) -> None:
+    async def _send(self, socket: JsonSocket) -> None:
         data, at, size = self._turn.audio.data, self._start, self._recognizer.frame_bytes
         while self.end is None or at < self.end:
             if self.end is None and len(data) - at < size:
@@ -201,8 +201,8 @@ class _Segment:
             at += len(frame)
         await socket.send(self._recognizer.end_message())
 
-    async def _receive(self, socket: Socket, sending: asyncio.Task[None]) -> None:
-        read, heard = self._recognizer.reader(), Heard()
+    async def _receive(self, socket: JsonSocket, sending: asyncio.Task[None]) -> None:
+        read, heard = self._recognizer.reader(), SegmentText()
         while not (heard.final and sending.done()):
             # A connection can die without a word, so half of the time is kept for another one.
             patience = heard.final_after or self._recognizer.settings.timeout / 2
@@ -218,7 +218,7 @@ class _Segment:
 
 
 async def _next_message(
-    socket: Socket, sending: asyncio.Task[None], patience: float
+    socket: JsonSocket, sending: asyncio.Task[None], patience: float
 ) -> dict[str, Any] | None:
     """None if nothing comes for `patience` seconds once all has been sent."""
     receiving = asyncio.create_task(socket.receive_json())

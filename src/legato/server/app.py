@@ -9,7 +9,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from legato.config import Settings
 from legato.engines.base import Engine
-from legato.server.access.guard import Guard
+from legato.server.access.guard import AccessMiddleware
 from legato.server.access.policy import LOCAL_ORIGIN
 from legato.server.refusals import handle_errors
 from legato.server.routes.conversations import conversation_routes
@@ -54,7 +54,7 @@ def build_app(runtime: Runtime) -> FastAPI:
     app.router.routes.extend(pages)
 
     public = [*HEALTH_PATHS, *(page.path for page in pages)]
-    app.add_middleware(Guard, access=runtime.access, limits=runtime.settings.limits, public=public)
+    app.add_middleware(AccessMiddleware, access=runtime.access, limits=runtime.settings.limits, public=public)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=runtime.settings.server.allowed_origins,

@@ -9,8 +9,8 @@ from typing import Any
 
 from legato.config import Settings
 from legato.config.conversation import TALK_EXTRA_MISSING
-from legato.conversation.service import Hub
-from legato.conversation.session import Services
+from legato.conversation.service import ConversationService
+from legato.conversation.session import SessionResources
 from legato.errors import EngineFailed, InvalidRequest
 from legato.inference.sessions import release_memory
 from legato.recognition.activity import VoiceDetector
@@ -27,7 +27,7 @@ def _why_off(settings: Settings) -> str | None:
     return None if all(importlib.util.find_spec(package) for package in _EXTRA) else TALK_EXTRA_MISSING
 
 
-class Talk:
+class ConversationRuntime:
     def __init__(
         self,
         settings: Settings,
@@ -37,7 +37,7 @@ class Talk:
         self._settings = settings
         self._service = service
         self._chat = chat
-        self._hub: Hub | None = None
+        self._hub: ConversationService | None = None
         self._resources = AsyncExitStack()
         self.ready = False
 
@@ -57,7 +57,7 @@ class Talk:
                 f"{error.message} For speech alone, set conversation.enabled to false."
             ) from error
         await asyncio.to_thread(release_memory)
-        hub = Hub(services)
+        hub = ConversationService(services)
         self._resources.push_async_callback(hub.aclose)
         if self._settings.conversation.warm_greetings:
             await hub.warm_greetings()
@@ -72,7 +72,7 @@ class Talk:
         self.ready = False
         await self._resources.aclose()
 
-    async def _open_services(self) -> Services:
+    async def _open_services(self) -> SessionResources:
         settings = self._settings
         # On threads, since these imports take a second or two, in which speech is being served already.
         await asyncio.to_thread(importlib.import_module, "legato.conversation.storage.store")
@@ -86,9 +86,9 @@ class Talk:
         self._resources.push_async_callback(recognizer.aclose)
         chat = await asyncio.to_thread(create_chat, settings, self._chat)
         self._resources.push_async_callback(chat.aclose)
-        return Services(settings, self._service, recognizer, chat, store)
+        return SessionResources(settings, self._service, recognizer, chat, store)
 
-    def open_hub(self) -> Hub:
+    def open_hub(self) -> ConversationService:
         if self._hub is None:
             raise InvalidRequest(_why_off(self._settings) or "Conversations have not started.")
         return self._hub

@@ -15,7 +15,7 @@ from legato.server.app import build_app
 from legato.server.logs import configure_logging
 from legato.server.routes.wyoming import serving_wyoming
 from legato.server.runtime import Runtime, shorten_collections
-from legato.server.transport.http_server import Listener, bind
+from legato.server.transport.http_server import HttpServer, bind
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def serve(settings: Settings) -> None:
             log.warning("api_keys is set but empty, so no key is needed")
         _allow_open_files()
         runtime = Runtime(settings)
-        listener = Listener(build_app(runtime), settings.limits, lifespan=False)
+        listener = HttpServer(build_app(runtime), settings.limits, lifespan=False)
         # Until the models are warm there is nothing to drain, and a download cannot be cancelled.
         with (
             _signals(signal.SIG_DFL),
@@ -44,7 +44,7 @@ def serve(settings: Settings) -> None:
 
 
 async def _run(
-    runtime: Runtime, listener: Listener, web: socket.socket, wyoming: socket.socket | None
+    runtime: Runtime, listener: HttpServer, web: socket.socket, wyoming: socket.socket | None
 ) -> None:
     async with AsyncExitStack() as running:
         running.push_async_callback(runtime.aclose)
@@ -73,7 +73,7 @@ async def _run(
     log.info("stopped")
 
 
-async def _stop(listener: Listener, serving: asyncio.Task[None]) -> None:
+async def _stop(listener: HttpServer, serving: asyncio.Task[None]) -> None:
     listener.should_exit = True
     await serving
 

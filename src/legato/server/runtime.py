@@ -10,8 +10,8 @@ from typing import Any
 from legato.config import Settings
 from legato.engines.base import Engine
 from legato.errors import EngineFailed, Error, Overloaded
-from legato.server.access.policy import Access
-from legato.server.conversations import Talk
+from legato.server.access.policy import AccessPolicy
+from legato.server.conversations import ConversationRuntime
 from legato.server.logs import log_text
 from legato.server.refusals import ServerFault, ShuttingDown, UnusableVoice
 from legato.speech.options import Options
@@ -33,9 +33,9 @@ class Runtime:
         engines: Mapping[str, Engine] | None = None,
     ) -> None:
         self.settings = settings
-        self.access = Access(settings)
+        self.access = AccessPolicy(settings)
         self.service = SpeechService(settings, engines=engines, serving=True)
-        self.talk = Talk(settings, self.service, chat)
+        self.talk = ConversationRuntime(settings, self.service, chat)
         self.draining = False
         self._speech_start: asyncio.Task[None] | None = None
         self._talk_start: asyncio.Task[None] | None = None

@@ -31,7 +31,7 @@ _encode_key = json.JSONEncoder(default=float).encode
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Recording:
+class CachedPhrase:
     pcm: Pcm
     sample_rate: int
     marks: list[WordTime]
@@ -48,14 +48,14 @@ def cache_key(engine: str, fingerprint: str, phrase: Phrase, *, improvised: bool
     return hashlib.sha256(_encode_key(parts).encode()).hexdigest()
 
 
-class Cache:
+class PhraseCache:
     """The least recently used phrase goes first. A damaged or missing file is a miss, never an error."""
 
     def __init__(self, settings: CacheSettings, folder: Path) -> None:
         self.enabled = settings.enabled
         self._settings = settings
         self._folder = folder
-        self._memory: dict[str, Recording] = {}
+        self._memory: dict[str, CachedPhrase] = {}
         self._memory_bytes = 0
         self._uses_disk = bool(settings.phrases or settings.store_all)
         self._writes = Tasks()
@@ -63,7 +63,7 @@ class Cache:
     def __contains__(self, key: str) -> bool:
         return key in self._memory or (self._uses_disk and os.path.exists(self._path(key)))
 
-    async def get(self, keys: list[str]) -> Recording | None:
+    async def get(self, keys: list[str]) -> CachedPhrase | None:
         """The recording under the first of these keys that has one."""
         key = next((key for key in keys if key in self), None)
         recording = key and (self._memory.get(key) or await asyncio.to_thread(self._read, key))
@@ -73,7 +73,7 @@ class Cache:
         self._remember(key, recording)
         return recording
 
-    def put(self, key: str, recording: Recording, *, lasting: bool = False) -> None:
+    def put(self, key: str, recording: CachedPhrase, *, lasting: bool = False) -> None:
         self._remember(key, recording)
         if (lasting or self._settings.store_all) and not os.path.exists(self._path(key)):
             self._writes.start(asyncio.to_thread(self._write, key, recording))
@@ -82,7 +82,7 @@ class Cache:
         """Wait for the files that are being written."""
         await self._writes.join()
 
-    def _remember(self, key: str, recording: Recording) -> None:
+    def _remember(self, key: str, recording: CachedPhrase) -> None:
         if older := self._memory.pop(key, None):
             self._memory_bytes -= older.size
         self._memory[key] = recording
@@ -93,7 +93,7 @@ class Cache:
     def _path(self, key: str) -> Path:
         return self._folder / (key + _SUFFIX)
 
-    def _read(self, key: str) -> Recording | None:
+    def _read(self, key: str) -> CachedPhrase | None:
         path = self._path(key)
         try:
             recording = _unpack(path.read_bytes())
@@ -105,7 +105,7 @@ class Cache:
             os.utime(path)
         return recording
 
-    def _write(self, key: str, recording: Recording) -> None:
+    def _write(self, key: str, recording: CachedPhrase) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".part", delete=False) as part:
@@ -132,14 +132,14 @@ class Cache:
                 Path(path).unlink(missing_ok=True)
 
 
-def _pack(recording: Recording) -> bytes:
+def _pack(recording: CachedPhrase) -> bytes:
     """The magic line, a CRC-32 of the rest, a line of JSON, then 16-bit little-endian samples."""
     header = {"sample_rate": recording.sample_rate, "marks": [astuple(mark) for mark in recording.marks]}
     body = json.dumps(header, default=float).encode() + b"\n" + recording.pcm.astype("<i2").tobytes()
     return _MAGIC + zlib.crc32(body).to_bytes(4) + body
 
 
-def _unpack(data: bytes) -> Recording:
+def _unpack(data: bytes) -> CachedPhrase:
     body = data[len(_MAGIC) + 4 :]
     if not data.startswith(_MAGIC + zlib.crc32(body).to_bytes(4)):
         raise ValueError("damaged")
@@ -149,4 +149,4 @@ def _unpack(data: bytes) -> Recording:
         WordTime((int(span[0]), int(span[1])), start, end, tuple(map(tuple, phonemes)))
         for span, start, end, phonemes in header["marks"]
     ]
-    return Recording(np.frombuffer(samples, "<i2").astype(np.int16), header["sample_rate"], marks)
+    return CachedPhrase(np.frombuffer(samples, "<i2").astype(np.int16), header["sample_rate"], marks)

@@ -15,15 +15,15 @@ from legato.scheduling.admission import Admission
 from legato.scheduling.cpus import usable_cpus
 from legato.scheduling.loop_load import CROWD, Census, LoopLoad
 from legato.scheduling.scheduler import Scheduler
-from legato.speech.cache import Cache
+from legato.speech.cache import PhraseCache
 from legato.speech.options import Options
 from legato.speech.passages.passage import Passage
-from legato.speech.stream.monitor import Writer
+from legato.speech.stream.monitor import StreamMonitor
 from legato.speech.stream.utterance import Utterance
 from legato.speech.synthesis.attempt import Attempt
-from legato.speech.synthesis.resources import Resources
-from legato.speech.voices.health import Health
-from legato.speech.voices.registry import Voice, Voices
+from legato.speech.synthesis.resources import SharedResources
+from legato.speech.voices.health import VoiceHealth
+from legato.speech.voices.registry import Voice, VoiceRegistry
 from legato.text.reader import TextReader
 
 logger = logging.getLogger("legato.speech")
@@ -42,13 +42,13 @@ class SpeechService:
         self.scheduler = Scheduler(math.ceil(cpus))
         self.admission = Admission(cpus * settings.synthesis.max_load)
         self._serving = serving
-        self._resources = Resources(
+        self._resources = SharedResources(
             settings,
             self.scheduler,
             self.admission,
-            Voices(settings, engines or {}, serving=serving, on_unload=self.admission.forget),
-            Health(self._probe if settings.fallback else None),
-            Cache(settings.cache, settings.data_dir / "phrases"),
+            VoiceRegistry(settings, engines or {}, serving=serving, on_unload=self.admission.forget),
+            VoiceHealth(self._probe if settings.fallback else None),
+            PhraseCache(settings.cache, settings.data_dir / "phrases"),
         )
         #: The open streams, and the seconds that each had sent at the last census.
         self._open: dict[Utterance, float] = {}
@@ -178,7 +178,7 @@ class SpeechService:
         reader = TextReader()
         passage = Passage([*reader.feed(text), *reader.finish()])
         passage.source = text
-        attempt = Attempt(self._resources, Writer(Options(), lambda: None), voice, passage)
+        attempt = Attempt(self._resources, StreamMonitor(Options(), lambda: None), voice, passage)
         try:
             async with (
                 asyncio.timeout(self.settings.timeouts.fallback) as limit,

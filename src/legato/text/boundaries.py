@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from legato.text.context import Context
+from legato.text.context import LanguageContext
 from legato.text.tape import CELL, LINE, PARAGRAPH, Tape, is_han, is_latin, is_wide
 from legato.text.units import Strength
 from legato.text.vocabulary import CLOSERS, COMMON, OPENERS, TERMINALS, table, words
@@ -65,7 +65,7 @@ def opens_sentence(prose: Tape, index: int) -> bool:
     return word.istitle() and word.lower() in OPENERS
 
 
-def read_stop(prose: Tape, index: int, context: Context, quoted: bool, after_number: bool) -> Stop:
+def read_stop(prose: Tape, index: int, context: LanguageContext, quoted: bool, after_number: bool) -> Stop:
     """Judge the run of sentence punctuation at `index`. `quoted` says that a straight quote is open."""
     marks = prose.run(_TERMINALS, index)
     end = index + len(marks)
@@ -112,7 +112,7 @@ def _ellipsis(prose: Tape, index: int, end: int, marks: str) -> Stop:
 
 
 def _ends_sentence(
-    prose: Tape, index: int, end: int, context: Context, closed: bool, after_number: bool
+    prose: Tape, index: int, end: int, context: LanguageContext, closed: bool, after_number: bool
 ) -> bool:
     following = prose.at(prose.after_space(end))
     if following == CELL:

@@ -32,7 +32,7 @@ _ACCENTED = re.compile("[ß-ɏ]")
 _NAME = re.compile(r"[A-Za-z0-9+.%/°·:,~-]{0,24}")
 
 
-class Context:
+class LanguageContext:
     """Follows the words as they are read. A few foreign words do not outweigh the sentence around them."""
 
     def __init__(self, language: str | None) -> None:

@@ -40,14 +40,14 @@ def split(
 
 
 def _sentences(pieces: Iterable[str], reader: TextReader) -> Iterator[Sentence]:
-    builder = _Builder()
+    builder = _SentenceBuilder()
     for piece in pieces:
         units = reader.feed(piece)
         yield from builder.add(piece, units)
     yield from builder.add("", reader.finish())
 
 
-class _Builder:
+class _SentenceBuilder:
     def __init__(self) -> None:
         #: The source from `_offset` on; all before `_done` is in sentences already.
         self._source = io.StringIO(newline="")

@@ -5,7 +5,7 @@ import pytest
 
 import legato
 from legato.engines.catalog import create_engine
-from legato.engines.kokoro.files import Files
+from legato.engines.kokoro.files import KokoroFiles
 from legato.inference import models
 from tests.support.kokoro import voices_dir
 from tests.support.supertonic import write_model
@@ -50,8 +50,8 @@ def test_an_unknown_voice_gives_the_nearest_names(tmp_path, voice, hint):
 def test_voices_come_from_the_hub_unless_a_folder_is_named(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(models, "fetch", lambda *name: asked.append(name) or voices_dir() / "af_sky.bin")
-    assert Files(settings_with(tmp_path).engines["kokoro"]).styles("af_sky").shape == (510, 256)
-    Files(settings_with(tmp_path, voices_dir=voices_dir()).engines["kokoro"]).styles("af_sky")
+    assert KokoroFiles(settings_with(tmp_path).engines["kokoro"]).styles("af_sky").shape == (510, 256)
+    KokoroFiles(settings_with(tmp_path, voices_dir=voices_dir()).engines["kokoro"]).styles("af_sky")
     assert asked == [("onnx-community/Kokoro-82M-v1.0-ONNX", "voices/af_sky.bin")]
 
 

@@ -10,8 +10,8 @@ import pytest
 import legato
 from legato.engines.catalog import create_engine
 from legato.engines.kokoro import phonemes
-from legato.engines.kokoro.files import Files
-from legato.engines.kokoro.model import Model
+from legato.engines.kokoro.files import KokoroFiles
+from legato.engines.kokoro.model import KokoroModel
 from legato.inference import sessions
 from tests.support.kokoro import voices_dir
 from tests.support.sound import snr
@@ -136,7 +136,7 @@ def test_the_times_go_on_through_the_pieces_of_a_long_phrase(say, monkeypatch):
 
 
 def test_the_stages_give_the_sound_of_the_whole_graph(settings):
-    files = Files(settings.engines["kokoro"])
+    files = KokoroFiles(settings.engines["kokoro"])
     source, digest = files.model()
     styles = files.styles("af_heart")
     ids = [phonemes.IDS[token.symbol] for token in phonemes.read_english("Yes, it is.")]
@@ -146,7 +146,7 @@ def test_the_stages_give_the_sound_of_the_whole_graph(settings):
         "speed": np.ones(1, "f"),
     }
     whole = sessions.onnx_session(source, arena=True).run(None, inputs)[0][0]
-    steps = Model(source, digest, settings.data_dir, "cpu").speak(ids, styles, 1)
+    steps = KokoroModel(source, digest, settings.data_dir, "cpu").speak(ids, styles, 1)
     with pytest.raises(StopIteration) as end:
         while True:
             next(steps)

@@ -13,10 +13,10 @@ from piper import PiperVoice, SynthesisConfig
 from legato import Phrase, Settings, UnknownVoice
 from legato.engines.piper import layout
 from legato.engines.piper.conversion import converted
-from legato.engines.piper.decoder import Decoder
-from legato.engines.piper.encoder import Encoder, latents
+from legato.engines.piper.decoder import LatentDecoder
+from legato.engines.piper.encoder import TextEncoder, latents
 from legato.engines.piper.library import read_config
-from legato.engines.piper.phonemes import Scribe
+from legato.engines.piper.phonemes import Phonemizer
 from tests.support.piper import HIGH, MEDIUM, new_engine, samples_of, snr, stock_files, variant
 
 NOISELESS = {"noise_scale": 0, "length_scale": 1, "noise_w": 0}
@@ -29,8 +29,8 @@ class Pair:
         files = stock_files(voice)
         folder = converted(files.model, Settings().data_dir)
         self.graphs = len(layout.encoder_files(folder))
-        self.encoder, self.decoder = Encoder(folder), Decoder(folder, threads=2)
-        self.scribe = Scribe(read_config(files.config), Settings().data_dir)
+        self.encoder, self.decoder = TextEncoder(folder), LatentDecoder(folder, threads=2)
+        self.scribe = Phonemizer(read_config(files.config), Settings().data_dir)
         model = onnx.load(files.model)
         noises = [node for node in model.graph.node if node.op_type == "RandomNormalLike"]
         for node, name in zip(noises, ("duration_noise", "latent_noise"), strict=True):

@@ -8,8 +8,8 @@ import pytest
 from legato import Phrase, Settings, Sound
 from legato.engines.live import Rest
 from legato.engines.piper.conversion import converted
-from legato.engines.piper.decoder import Decoder
-from legato.engines.piper.latents import Effort, Track
+from legato.engines.piper.decoder import LatentDecoder
+from legato.engines.piper.latents import LatentStream, StepPlan
 from tests.support.piper import (
     MEDIUM,
     RATE,
@@ -146,16 +146,16 @@ def test_a_hurried_long_sentence_is_said_in_full_without_a_stall(engine):
 @pytest.mark.parametrize("seed", range(2))
 def test_forks_and_returns_leave_no_seam(seed):
     """With a guess that turns out right, the sound must be that of latents that were all known."""
-    decoder = Decoder(converted(stock_files().model, Settings().data_dir))
+    decoder = LatentDecoder(converted(stock_files().model, Settings().data_dir))
     chance = np.random.default_rng(seed)
     latents = chance.standard_normal((150, decoder.channels), np.float32)
     _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=150)
-    track, pieces, forked = Track(decoder, {}), [], False
+    track, pieces, forked = LatentStream(decoder, {}), [], False
     while not track.finished:
         if not track.ended and (track.dry or chance.random() < 0.2):
             end = track.frames + int(chance.integers(5, 30))
             track.extend(latents[track.frames : end], latents[end:] if end < 150 else None)
-        pieces.append(track.next(Effort(int(chance.integers(1, 12)), 12)))
+        pieces.append(track.next(StepPlan(int(chance.integers(1, 12)), 12)))
         assert track.samples_given <= track.frames * decoder.samples_per_frame
         forked |= track.guessing
     assert forked
@@ -164,12 +164,12 @@ def test_forks_and_returns_leave_no_seam(seed):
 
 
 def test_leisurely_steps_run_flow_and_vocoder_in_turn_and_give_the_same_sound():
-    decoder = Decoder(converted(stock_files().model, Settings().data_dir))
+    decoder = LatentDecoder(converted(stock_files().model, Settings().data_dir))
     latents = np.random.default_rng(0).standard_normal((320, decoder.channels), np.float32)
     _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=320)
-    track, pieces = Track(decoder, {}), []
+    track, pieces = LatentStream(decoder, {}), []
     track.extend(latents, None)
     while not track.finished:
-        pieces.append(track.next(Effort(45, 45, ahead=True, leisurely=True)))
+        pieces.append(track.next(StepPlan(45, 45, ahead=True, leisurely=True)))
     assert [len(piece) > 0 for piece in pieces].count(False) == 2
     assert snr(whole, np.concatenate(pieces)) >= 80

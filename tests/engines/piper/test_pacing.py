@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from legato.engines.piper.pacing import Pacer, Situation
+from legato.engines.piper.pacing import FeedState, Pacer
 
 FRAMES_PER_SECOND = 86
 UNREAD = SimpleNamespace(seconds=0)
@@ -10,7 +10,7 @@ UNREAD = SimpleNamespace(seconds=0)
 
 def first_frames(*, seeded=False, **situation):
     pacer = Pacer(FRAMES_PER_SECOND, 50_000_000, 1.0, seeded=seeded)
-    return pacer.decide(UNREAD, Situation("Hello there.", awaited=True, **situation)).effort.frames
+    return pacer.decide(UNREAD, FeedState("Hello there.", awaited=True, **situation)).effort.frames
 
 
 @pytest.mark.parametrize("first_step", [0.015, 0.03, 0.05])

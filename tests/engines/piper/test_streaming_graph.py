@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from legato.engines.piper.convert.builder import Builder
+from legato.engines.piper.convert.builder import GraphBuilder
 from legato.engines.piper.convert.chain import read_chain
 from legato.engines.piper.convert.streaming import make_stateful
 from legato.inference import sessions
@@ -57,7 +57,7 @@ CHAINS = {
 
 @pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
 def test_any_length_in_any_steps_gives_the_one_piece_result(chain):
-    graph = Builder()
+    graph = GraphBuilder()
     model = graph.model({"y": chain(graph.input("x", [1, CHANNELS, None]))})
     probe = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     probe["x"] = np.zeros((1, CHANNELS, 9))

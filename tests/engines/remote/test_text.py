@@ -3,7 +3,7 @@
 import pytest
 
 import legato
-from legato.engines.remote.word_times import WordTimes
+from legato.engines.remote.word_times import WordAligner
 from legato.engines.remote.wording import ALIBABA_MARKUP, MINIMAX_MARKUP, without
 from tests.support.providers.catalog import STAND_INS, engine_for, hear
 from tests.support.providers.over_http import MiniMax
@@ -56,7 +56,7 @@ async def test_word_times_point_into_the_text_as_it_was_given(make):
 def test_a_word_that_the_provider_respelled_is_left_out():
     text = "It is 21 to one, it is."
     said = ["it", "is", "twenty", "one", "to", "one", ",", "it", "is"]
-    times = WordTimes(text).update(0, [(word, at * 100, at * 100 + 90) for at, word in enumerate(said)], 0)
+    times = WordAligner(text).update(0, [(word, at * 100, at * 100 + 90) for at, word in enumerate(said)], 0)
     assert [(text[slice(*word.span)], word.start) for word in times] == [
         ("It", 0.0),
         ("is", 0.1),
@@ -68,7 +68,7 @@ def test_a_word_that_the_provider_respelled_is_left_out():
 
 
 def test_times_are_given_only_when_they_change_and_never_run_backwards():
-    times = WordTimes("a b")
+    times = WordAligner("a b")
     assert len(times.update(0, [("a", 0, 300)], 0)) == 1
     assert times.update(0, [("a", 0, 300), (" ", 300, 310)], 0) == []
     assert times.update(0, [("a", 0, 300), ("b", 250, 280)], 0)[1] == legato.WordTime((2, 3), 0.3, 0.3)

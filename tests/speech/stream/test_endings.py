@@ -9,9 +9,9 @@ import pytest
 
 import legato
 from legato.speech.options import Options
-from legato.speech.passages.buffer import Script
+from legato.speech.passages.buffer import TextBuffer
 from legato.speech.stream.utterance import Utterance
-from legato.speech.synthesis.job import Take
+from legato.speech.synthesis.job import PassageJob
 from tests.support.speech import Heard, listen, speech_service, virtual
 from tests.support.tone import RemoteToneEngine, ToneEngine
 
@@ -28,7 +28,7 @@ async def test_a_closed_stream_is_freed_without_the_garbage_collector(engine, ev
         try:
             async with await service.open(Options(paced=True), SENTENCE * 3) as utterance:
                 await asyncio.sleep(0.2)
-                kinds = (Utterance, Take, Script)
+                kinds = (Utterance, PassageJob, TextBuffer)
                 # The youngest generation holds just what has been made since the collection.
                 parts = [weakref.ref(part) for part in gc.get_objects(0) if type(part) in kinds]
                 for _ in itertools.count() if events is None else range(events):

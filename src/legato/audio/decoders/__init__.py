@@ -4,7 +4,7 @@ import re
 
 import av
 
-from legato.audio.decoders.base import Decoder, Piece, unreadable
+from legato.audio.decoders.base import DecodedPcm, FormatDecoder, unreadable
 from legato.audio.decoders.compressed import AdtsDecoder, FlacDecoder, Mp3Decoder, OggDecoder
 from legato.audio.decoders.plain import MulawDecoder, PcmDecoder, WavDecoder
 from legato.audio.mp3 import HEADER_SIZE, read_header
@@ -34,19 +34,19 @@ class AudioDecoder:
         self._stated_rate = int(stated[1]) if stated else None
         self._pcm_rate = self._stated_rate or pcm_rate
         self._head = b""
-        self._decoder: Decoder | None = None
+        self._decoder: FormatDecoder | None = None
         self._heard = False
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         return self._decode(data, final=False)
 
-    def finish(self) -> list[Piece]:
+    def finish(self) -> list[DecodedPcm]:
         pieces = self._decode(b"", final=True)
         if self._decoder and not self._heard:
             raise unreadable("there is no sound in it")
         return pieces
 
-    def _decode(self, data: bytes, final: bool) -> list[Piece]:
+    def _decode(self, data: bytes, final: bool) -> list[DecodedPcm]:
         if self._decoder is None:
             self._head += data
             self._decoder = self._choose(self._head, final) if self._head else None
@@ -61,7 +61,7 @@ class AudioDecoder:
         self._heard = self._heard or bool(pieces)
         return pieces
 
-    def _choose(self, head: bytes, final: bool) -> Decoder | None:
+    def _choose(self, head: bytes, final: bool) -> FormatDecoder | None:
         if len(head) < _ENOUGH_TO_TELL and not final:
             return None
         if head.startswith((b"RIFF", b"RF64")):
@@ -83,7 +83,7 @@ class AudioDecoder:
                     return decoder()
         return self._choose_by_type()
 
-    def _choose_by_type(self) -> Decoder:
+    def _choose_by_type(self) -> FormatDecoder:
         if self._media_type in _MP3_TYPES:
             return Mp3Decoder()
         if self._media_type in ("audio/basic", "audio/pcmu"):

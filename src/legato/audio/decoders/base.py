@@ -10,7 +10,7 @@ from legato.errors import EngineFailed
 from legato.events import Pcm
 
 #: Mono samples and their rate.
-Piece: TypeAlias = tuple[Pcm, int]
+DecodedPcm: TypeAlias = tuple[Pcm, int]
 
 _MOST_BAD_PACKETS = 25
 
@@ -19,11 +19,11 @@ def unreadable(reason: str) -> EngineFailed:
     return EngineFailed(f"The provider's audio cannot be read: {reason}. It must send PCM, WAV, MP3 or Ogg.")
 
 
-class Decoder(ABC):
+class FormatDecoder(ABC):
     @abstractmethod
-    def feed(self, data: bytes) -> list[Piece]: ...
+    def feed(self, data: bytes) -> list[DecodedPcm]: ...
 
-    def finish(self) -> list[Piece]:
+    def finish(self) -> list[DecodedPcm]:
         return []
 
 
@@ -38,7 +38,7 @@ class PacketDecoder:
         self._bad_packets = 0
         self._shape: tuple[str, str, int] | None = None
 
-    def decode(self, packet: bytes) -> list[Piece]:
+    def decode(self, packet: bytes) -> list[DecodedPcm]:
         if not packet:
             return []  # libav would take it for the end of the stream
         try:
@@ -51,7 +51,7 @@ class PacketDecoder:
         self._bad_packets = 0
         return [self._mono(frame) for frame in frames]
 
-    def _mono(self, frame: av.AudioFrame) -> Piece:
+    def _mono(self, frame: av.AudioFrame) -> DecodedPcm:
         shape = (frame.format.name, frame.layout.name, frame.sample_rate)
         if shape != self._shape:
             self._shape = shape

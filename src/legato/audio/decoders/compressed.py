@@ -6,7 +6,7 @@ import numpy as np
 
 from legato.audio import ogg
 from legato.audio.crc import crc16
-from legato.audio.decoders.base import Decoder, PacketDecoder, Piece, unreadable
+from legato.audio.decoders.base import DecodedPcm, FormatDecoder, PacketDecoder, unreadable
 from legato.audio.mp3 import Mp3FrameReader, read_header
 
 _MP3_DECODER_DELAY = 529
@@ -17,7 +17,7 @@ _MOST_BYTES_WITHOUT_SOUND = 1 << 20
 _FLAC_SYNC = re.compile(rb"\xff[\xf8\xf9]")
 
 
-class Mp3Decoder(Decoder):
+class Mp3Decoder(FormatDecoder):
     def __init__(self) -> None:
         self._reader = Mp3FrameReader()
         self._decoder = PacketDecoder("mp3float")
@@ -26,17 +26,17 @@ class Mp3Decoder(Decoder):
         #: The positions of samples that the encoder added at either end.
         self._padding: tuple[range, ...] = ()
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         frames = self._reader.feed(data)
         self._bytes_without_sound = 0 if frames else self._bytes_without_sound + len(data)
         if self._bytes_without_sound > _MOST_BYTES_WITHOUT_SOUND:
             raise unreadable("there are no MP3 frames in it")
         return self._decode(frames)
 
-    def finish(self) -> list[Piece]:
+    def finish(self) -> list[DecodedPcm]:
         return self._decode(self._reader.finish())
 
-    def _decode(self, frames: list[bytes]) -> list[Piece]:
+    def _decode(self, frames: list[bytes]) -> list[DecodedPcm]:
         pieces = []
         for frame in frames:
             if (padding := _stated_padding(frame)) is not None:
@@ -66,11 +66,11 @@ def _stated_padding(frame: bytes) -> tuple[range, ...] | None:
     return range(before + _MP3_DECODER_DELAY), range(total - after + _MP3_DECODER_DELAY, total)
 
 
-class OggDecoder(Decoder):
+class OggDecoder(FormatDecoder):
     """Opus or Vorbis, also as several streams one after another."""
 
     def __init__(self) -> None:
-        self._reader = ogg.PageReader()
+        self._reader = ogg.OggPageReader()
         self._start()
 
     def _start(self) -> None:
@@ -79,7 +79,7 @@ class OggDecoder(Decoder):
         #: The granule position of the next sample.
         self._position = 0
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         pieces = []
         for page in self._reader.feed(data):
             if page.flags & ogg.FIRST:
@@ -111,16 +111,16 @@ class OggDecoder(Decoder):
             raise unreadable("it is Ogg, but neither Opus nor Vorbis")
 
 
-class AdtsDecoder(Decoder):
+class AdtsDecoder(FormatDecoder):
     def __init__(self) -> None:
         self._decoder = PacketDecoder("aac")
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         packets = self._decoder.context.parse(data) if data else []
         return [piece for packet in packets for piece in self._decoder.decode(bytes(packet))]
 
 
-class FlacDecoder(Decoder):
+class FlacDecoder(FormatDecoder):
     """A frame states no size: it ends at the first sync code before which its checksum is right.
 
     libav's parser waits for ten frames, and loses the first of a stream that has fewer.
@@ -133,10 +133,10 @@ class FlacDecoder(Decoder):
         self._in_metadata = True
         self._search_from = 1
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         buffer = self._buffer
         buffer += data
-        pieces: list[Piece] = []
+        pieces: list[DecodedPcm] = []
         if not self._pass_metadata():
             return pieces
         while found := _FLAC_SYNC.search(buffer, self._search_from):
@@ -150,7 +150,7 @@ class FlacDecoder(Decoder):
             raise unreadable("it is damaged")
         return pieces
 
-    def finish(self) -> list[Piece]:
+    def finish(self) -> list[DecodedPcm]:
         frame = self._frame_up_to(len(self._buffer))
         if self._buffer and not frame:
             raise unreadable("it is damaged or cut short")

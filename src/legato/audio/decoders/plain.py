@@ -3,7 +3,7 @@
 import re
 import struct
 
-from legato.audio.decoders.base import Decoder, PacketDecoder, Piece, unreadable
+from legato.audio.decoders.base import DecodedPcm, FormatDecoder, PacketDecoder, unreadable
 from legato.audio.pcm import PcmAssembler, mulaw_to_pcm
 
 #: By format tag and bits per sample.
@@ -24,24 +24,24 @@ _LARGEST_REAL_SIZE = 0x7F000000
 _ENDLESS = 1 << 62
 
 
-class PcmDecoder(Decoder):
+class PcmDecoder(FormatDecoder):
     def __init__(self, sample_rate: int) -> None:
         self._sample_rate = sample_rate
         self._assembler = PcmAssembler()
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         return [(self._assembler.feed(data), self._sample_rate)]
 
 
-class MulawDecoder(Decoder):
+class MulawDecoder(FormatDecoder):
     def __init__(self, sample_rate: int) -> None:
         self._sample_rate = sample_rate
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         return [(mulaw_to_pcm(data), self._sample_rate)]
 
 
-class WavDecoder(Decoder):
+class WavDecoder(FormatDecoder):
     """Also reads whole WAV files one after another, as servers that work sentence by sentence send them."""
 
     def __init__(self) -> None:
@@ -52,10 +52,10 @@ class WavDecoder(Decoder):
         self._to_skip = 0
         self._after_data = False
 
-    def feed(self, data: bytes) -> list[Piece]:
+    def feed(self, data: bytes) -> list[DecodedPcm]:
         buffer = self._buffer
         buffer += data
-        pieces: list[Piece] = []
+        pieces: list[DecodedPcm] = []
         while buffer:
             if self._decoder and self._data_left >= self._frame_size:
                 size = min(self._data_left, len(buffer)) // self._frame_size * self._frame_size

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from legato.events import Pcm
 
 
-class Encoder(ABC):
+class AudioEncoder(ABC):
     #: Seconds that a decoder of this stream puts before the first sample.
     delay: float = 0.0
     #: The most samples that may be waiting inside. That much more input pushes all earlier input out.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from legato.audio.crc import crc8, crc16
-from legato.audio.encoders.base import Encoder
+from legato.audio.encoders.base import AudioEncoder
 from legato.events import Pcm
 
 _FRAMES_PER_SECOND = 50
@@ -20,7 +20,7 @@ _HIGHEST_ORDER = 3
 _HIGHEST_RICE_PARAMETER = 14
 
 
-class FlacEncoder(Encoder):
+class FlacEncoder(AudioEncoder):
     def __init__(self, sample_rate: int) -> None:
         super().__init__(sample_rate)
         self._block_size = self.holdback = sample_rate // _FRAMES_PER_SECOND

@@ -1,6 +1,6 @@
 """MP3 and AAC: runs of frames that each describe themselves."""
 
-from legato.audio.encoders.base import Encoder
+from legato.audio.encoders.base import AudioEncoder
 from legato.audio.encoders.codecs import Codec
 from legato.events import Pcm
 
@@ -11,7 +11,7 @@ _ADTS_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12
 _ADTS_HEADER_SIZE = 7
 
 
-class Mp3Encoder(Encoder):
+class Mp3Encoder(AudioEncoder):
     def __init__(self, sample_rate: int) -> None:
         super().__init__(sample_rate)
         self._codec = Codec("libmp3lame", sample_rate)
@@ -26,7 +26,7 @@ class Mp3Encoder(Encoder):
         return b"".join(self._codec.flush())
 
 
-class AacEncoder(Encoder):
+class AacEncoder(AudioEncoder):
     def __init__(self, sample_rate: int) -> None:
         super().__init__(sample_rate)
         self._codec = Codec("aac", sample_rate)

@@ -6,7 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from legato.audio import ogg
-from legato.audio.encoders.base import Encoder
+from legato.audio.encoders.base import AudioEncoder
 from legato.audio.encoders.codecs import Codec
 from legato.events import Pcm
 
@@ -18,7 +18,7 @@ _PACKET_TICKS = _CLOCK * _PACKET_MS // 1000
 _MOST_PACKETS = 40
 
 
-class _OpusEncoder(Encoder):
+class _OpusEncoder(AudioEncoder):
     """Its `delay` is 0, since both containers tell the decoder to drop the codec's lead-in."""
 
     def __init__(self, sample_rate: int) -> None:

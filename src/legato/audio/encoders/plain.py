@@ -2,7 +2,7 @@
 
 import struct
 
-from legato.audio.encoders.base import Encoder
+from legato.audio.encoders.base import AudioEncoder
 from legato.audio.pcm import pcm_to_bytes, pcm_to_mulaw
 from legato.events import Pcm
 
@@ -18,7 +18,7 @@ def wav_header(sample_rate: int, data_size: int = _UNKNOWN_SIZE) -> bytes:
     )
 
 
-class PcmEncoder(Encoder):
+class PcmEncoder(AudioEncoder):
     def _encode(self, pcm: Pcm) -> bytes:
         return pcm_to_bytes(pcm)
 
@@ -28,6 +28,6 @@ class WavEncoder(PcmEncoder):
         return wav_header(self.sample_rate)
 
 
-class MulawEncoder(Encoder):
+class MulawEncoder(AudioEncoder):
     def _encode(self, pcm: Pcm) -> bytes:
         return pcm_to_mulaw(pcm)

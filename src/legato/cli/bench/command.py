@@ -7,14 +7,14 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from legato.cli.bench.listeners import Target, measure
+from legato.cli.bench.listeners import BenchTarget, measure
 from legato.cli.bench.replies import made_up_replies
 from legato.cli.reading import read_text
 from legato.errors import EngineFailed, InvalidRequest
 
 
 def run(
-    target: Target, listeners: int, duration: float, ramp: float, file: Path | None, as_json: bool
+    target: BenchTarget, listeners: int, duration: float, ramp: float, file: Path | None, as_json: bool
 ) -> None:
     if math.isnan(duration + ramp):
         raise InvalidRequest("--duration and --ramp are numbers of seconds.")

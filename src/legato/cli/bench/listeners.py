@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.playback import SimulatedPlayback
 from legato.cli.bench.report import Report
 from legato.engines.remote.incoming import body_audio
 from legato.errors import EngineFailed
@@ -19,22 +19,22 @@ _PAUSE_AFTER_ERROR = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class BenchTarget:
     url: str
     voice: str = "alloy"
     model: str = "tts-1"
     key: str | None = field(default=None, repr=False)
 
 
-class Client:
+class SpeechClient:
     """Asks for raw PCM, never retries, and reads each reply as fast as it comes."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: BenchTarget) -> None:
         self._target = target
         self._provider = Provider("the server", target.key, address_setting="--url")
         self._http = HttpClient(self._provider, _api_root(target.url))
 
-    async def listen(self, text: str, playback: Playback) -> None:
+    async def listen(self, text: str, playback: SimulatedPlayback) -> None:
         """Feed one reply to `playback`. Raises EngineFailed."""
         loop = asyncio.get_running_loop()
         body = {
@@ -62,7 +62,7 @@ class Client:
 
 
 async def measure(
-    target: Target, replies: Iterator[str], listeners: int, duration: float, ramp: float
+    target: BenchTarget, replies: Iterator[str], listeners: int, duration: float, ramp: float
 ) -> Report:
     """Listeners join evenly over `ramp` seconds, and until `duration` ask again when a reply has played.
 
@@ -77,9 +77,9 @@ async def measure(
             await asyncio.sleep(next_at - loop.time())
             next_at = await _one_reply(client, next(replies), report)
 
-    async with aclosing(Client(target)) as client:
+    async with aclosing(SpeechClient(target)) as client:
         try:
-            await client.listen("Warming up.", Playback(loop.time()))
+            await client.listen("Warming up.", SimulatedPlayback(loop.time()))
         except Refused as error:
             if error.status not in _REFUSALS:
                 raise
@@ -92,10 +92,10 @@ async def measure(
     return report
 
 
-async def _one_reply(client: Client, text: str, report: Report) -> float:
+async def _one_reply(client: SpeechClient, text: str, report: Report) -> float:
     """Gives the time at which its listener asks again."""
     loop = asyncio.get_running_loop()
-    playback = Playback(loop.time())
+    playback = SimulatedPlayback(loop.time())
     wait = 0.0
     try:
         await client.listen(text, playback)

@@ -12,7 +12,7 @@ _PAUSE_SECONDS = 0.25
 _TOLERANCE_SECONDS = 0.02
 
 
-class Playback:
+class SimulatedPlayback:
     """Play starts with the first audible sample. Silence neither stops the clock nor covers a stall."""
 
     def __init__(self, asked_at: float) -> None:

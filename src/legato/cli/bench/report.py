@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from legato.cli.bench.playback import Playback
+from legato.cli.bench.playback import SimulatedPlayback
 
 
 def percentile(values: Sequence[float], percent: float) -> float:
@@ -26,7 +26,7 @@ class Report:
     stalls: list[float] = field(default_factory=list)
     audio_seconds: float = 0.0
 
-    def add(self, playback: Playback) -> None:
+    def add(self, playback: SimulatedPlayback) -> None:
         if playback.first_audio is not None:
             self.first_audio.append(playback.first_audio)
             self.stalls += playback.stalls

@@ -10,7 +10,7 @@ import numpy as np
 from legato.audio.pcm import PcmAssembler, mulaw_to_pcm, to_samples
 from legato.audio.resampling import Resampler
 from legato.conversation.input.echo import EchoGuard
-from legato.conversation.turns.signals import FRAME_SAMPLES, SAMPLE_RATE, Frame
+from legato.conversation.turns.signals import FRAME_SAMPLES, SAMPLE_RATE, VadFrame
 from legato.conversation.turns.taker import STILL_SPEECH
 from legato.errors import InvalidRequest, TooLarge
 from legato.events import Audio, Pcm
@@ -25,11 +25,11 @@ _STALE_FRAMES, _QUIET = 48, 0.2
 _LOWEST_RATE, _HIGHEST_RATE = 8000, 96000
 
 
-class Detector(Protocol):
+class ActivityDetector(Protocol):
     def feed(self, pcm: Pcm) -> list[float]: ...
 
 
-class Player(Protocol):
+class PlayerPosition(Protocol):
     @property
     def playhead(self) -> float: ...
 
@@ -56,9 +56,9 @@ class InputFormat:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Heard:
+class MicrophoneFrames:
     #: Each frame's samples, what the turn taker is told of it, and whether it is surely an echo.
-    frames: list[tuple[Pcm, Frame, bool]]
+    frames: list[tuple[Pcm, VadFrame, bool]]
 
 
 class RateLimit:
@@ -80,7 +80,9 @@ class RateLimit:
 
 
 class Microphone:
-    def __init__(self, format: InputFormat, new_detector: Callable[[], Detector], fastest: float) -> None:
+    def __init__(
+        self, format: InputFormat, new_detector: Callable[[], ActivityDetector], fastest: float
+    ) -> None:
         self.echo = EchoGuard()
         self._format = format
         self._new_detector = new_detector
@@ -90,11 +92,11 @@ class Microphone:
         self._decode = PcmAssembler().feed if format.encoding == "pcm" else mulaw_to_pcm
         self._resampler = Resampler(format.rate, SAMPLE_RATE)
         self._waiting = np.zeros(0, np.int16)
-        self._player: Player | None = None
+        self._player: PlayerPosition | None = None
         self._playhead = self._heard_at = 0.0
         self._reply_resampler = Resampler(SAMPLE_RATE, SAMPLE_RATE)
 
-    def expect_echo_of(self, player: Player, sample_rate: int) -> None:
+    def expect_echo_of(self, player: PlayerPosition, sample_rate: int) -> None:
         """A new reply begins; its audio follows through `sent`."""
         self._player, self._playhead = player, 0.0
         self._reply_resampler = Resampler(sample_rate, SAMPLE_RATE)
@@ -104,7 +106,7 @@ class Microphone:
         if self._player:
             self.echo.sent(to_samples(self._reply_resampler.feed(audio.pcm)), self._player.playhead)
 
-    async def hear(self, data: bytes) -> AsyncIterator[Heard]:
+    async def hear(self, data: bytes) -> AsyncIterator[MicrophoneFrames]:
         """The frames that `data` completes, a second at a time. Raises `TooLarge` over the rate limit."""
         step = self._format.bytes_per_second
         seconds = len(data) / step
@@ -131,7 +133,7 @@ class Microphone:
         self._waiting = pcm[whole:]
         return pcm[:whole]
 
-    def _without_echo(self, pcm: Pcm, probabilities: list[float], batch: float) -> Heard:
+    def _without_echo(self, pcm: Pcm, probabilities: list[float], batch: float) -> MicrophoneFrames:
         earlier, self._playhead = self._playhead, self._player.playhead if self._player else 0.0
         step = (self._playhead - earlier) / len(probabilities)
         frames = []
@@ -140,5 +142,5 @@ class Microphone:
             playhead = earlier + step * (index + 1)
             echo = self.echo.is_echo(to_samples(frame), playhead, speech=probability >= STILL_SPEECH)
             wait = batch if index == len(probabilities) - 1 else 0.0
-            frames.append((frame, Frame(0.0 if echo else probability, wait), echo and self.echo.confirmed))
-        return Heard(frames)
+            frames.append((frame, VadFrame(0.0 if echo else probability, wait), echo and self.echo.confirmed))
+        return MicrophoneFrames(frames)

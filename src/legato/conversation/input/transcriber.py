@@ -25,17 +25,17 @@ PRE_ROLL = 0.3
 #: Frames before the trigger in which an echo may be hiding that consonant.
 _SOFT_START_FRAMES = 1
 
-News = Partial | Transcript | Notice | Failure
+TranscriberEvent = Partial | Transcript | Notice | Failure
 
 
-class Ear:
+class Transcriber:
     def __init__(
         self,
         recognizer: Recognizer,
         language: str | None,
         tasks: asyncio.TaskGroup,
-        post: Callable[[News], Awaitable[None]],
-        offer: Callable[[News], None],
+        post: Callable[[TranscriberEvent], Awaitable[None]],
+        offer: Callable[[TranscriberEvent], None],
     ) -> None:
         """`post` waits for room; `offer` is for news that may be lost."""
         self._recognizer = recognizer

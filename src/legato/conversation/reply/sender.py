@@ -14,16 +14,16 @@ from legato.conversation.outputs import (
     Cleared,
     Failure,
     Latency,
-    Playback,
+    PlaybackCommand,
     ReplyEvent,
     ReplySent,
     ReplyStarted,
     ReplyText,
     Tell,
 )
-from legato.conversation.records import Entry
-from legato.conversation.reply.writer import Script
-from legato.conversation.turns.signals import Input, Played, Playing, TurnTimes
+from legato.conversation.records import StoredMessage
+from legato.conversation.reply.writer import ReplyWriter
+from legato.conversation.turns.signals import Input, Playing, ReplyPlayed, TurnTimes
 from legato.conversation.turns.wording import has_words
 from legato.errors import Error
 from legato.events import Audio, Skipped, Span
@@ -42,7 +42,7 @@ _POLL = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class ReplyResources:
     """What the replies of one connection share."""
 
     tell: Tell
@@ -65,8 +65,10 @@ def _without(text: str, spans: list[Span]) -> str:
     return text.rstrip()
 
 
-class Playout:
-    def __init__(self, number: int, script: Script, stage: Stage, *, greeting: bool = False) -> None:
+class ReplySender:
+    def __init__(
+        self, number: int, script: ReplyWriter, stage: ReplyResources, *, greeting: bool = False
+    ) -> None:
         self.script = script
         self.utterance = script.utterance
         self.id = script.utterance.id
@@ -87,7 +89,7 @@ class Playout:
         self._started = self._audible = self._all_sent = self._failed = self._played = False
 
     async def play(self) -> None:
-        """Start to send. `Playing` and `Played` are posted as the listener gets on."""
+        """Start to send. `Playing` and `ReplyPlayed` are posted as the listener gets on."""
         utterance, stage = self.utterance, self._stage
         stage.microphone.expect_echo_of(utterance, utterance.sample_rate)
         self._started = True
@@ -105,10 +107,10 @@ class Playout:
     async def hold(self) -> None:
         self._free.clear()
         self.utterance.hold()
-        await self._stage.tell(Playback("hold", self.id))
+        await self._stage.tell(PlaybackCommand("hold", self.id))
 
     async def resume(self) -> None:
-        await self._stage.tell(Playback("resume", self.id))
+        await self._stage.tell(PlaybackCommand("resume", self.id))
         self.utterance.resume()
         self._free.set()
 
@@ -135,11 +137,11 @@ class Playout:
         heard = self.utterance.heard() if self._audible else 0
         return text[:heard], text[heard:]
 
-    def entry(self) -> Entry | None:
+    def entry(self) -> StoredMessage | None:
         """What the history keeps of this reply, if it ends now."""
         end, whole = self._kept()
         content = _without(self.script.text[:end], self._skipped)
-        return Entry("assistant", content, interrupted=not whole) if content else None
+        return StoredMessage("assistant", content, interrupted=not whole) if content else None
 
     def _kept(self) -> tuple[int, bool]:
         """How far into the text the history goes, and whether that is the whole reply."""
@@ -178,7 +180,7 @@ class Playout:
         await self.utterance.aclose()
         await self._until_reserve(_AT_THE_END)
         self._played = True
-        await self._stage.post(Played(self._number))
+        await self._stage.post(ReplyPlayed(self._number))
 
     async def _send_audio(self, record: StreamLog) -> None:
         stage = self._stage

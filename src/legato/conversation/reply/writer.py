@@ -6,8 +6,8 @@ import itertools
 import logging
 from collections.abc import AsyncGenerator, Iterable
 
-from legato.chat.base import Message
-from legato.conversation.records import Entry, storable
+from legato.chat.base import ChatMessage
+from legato.conversation.records import StoredMessage, storable
 from legato.conversation.turns.wording import is_chinese
 from legato.errors import EngineFailed, Error
 from legato.speech.stream.utterance import Utterance
@@ -15,16 +15,16 @@ from legato.speech.stream.utterance import Utterance
 log = logging.getLogger(__name__)
 
 
-def prompt(system: str | None, entries: Iterable[Entry]) -> list[Message]:
+def prompt(system: str | None, entries: Iterable[StoredMessage]) -> list[ChatMessage]:
     """The messages for the chat model. Many chat templates insist that the roles take turns."""
-    messages = [Message("system", system)] if system else []
+    messages = [ChatMessage("system", system)] if system else []
     for role, run in itertools.groupby(entries, lambda entry: entry.role):
         parts = [entry.content for entry in run]
-        messages.append(Message(role, ("" if is_chinese(parts[-1][:1]) else " ").join(parts)))
+        messages.append(ChatMessage(role, ("" if is_chinese(parts[-1][:1]) else " ").join(parts)))
     return messages
 
 
-class Script:
+class ReplyWriter:
     """The utterance makes audio as the text comes, and nothing is heard until a playout pulls it."""
 
     def __init__(self, utterance: Utterance, text: str | None = None) -> None:

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, Engine, delete, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from legato.config.conversation import Persona
-from legato.conversation.records import Entry, Record, Status, UnknownConversation
+from legato.conversation.records import Status, StoredConversation, StoredMessage, UnknownConversation
 from legato.conversation.storage.database import POOL_SIZE, cause, database_url, open_database
 from legato.conversation.storage.schema import conversations, messages
 from legato.errors import EngineFailed
@@ -35,7 +35,7 @@ _ID = re.compile(r"[0-9a-f]{32}")
 class Claim:
     """One connection's right to write to a conversation, until another takes it over."""
 
-    record: Record
+    record: StoredConversation
     holder: str
     #: How many messages there were after this connection's last write.
     message_count: int
@@ -64,8 +64,10 @@ class Store:
         await asyncio.to_thread(self._threads.shutdown)
         await asyncio.to_thread(self._engine.dispose)
 
-    async def create(self, owner: str, persona_name: str, persona: Persona) -> Record:
-        record = Record(secrets.token_hex(16), persona_name, persona, "new", False, 0, self._clock())
+    async def create(self, owner: str, persona_name: str, persona: Persona) -> StoredConversation:
+        record = StoredConversation(
+            secrets.token_hex(16), persona_name, persona, "new", False, 0, self._clock()
+        )
         statement = insert(conversations).values(
             id=record.id,
             owner=owner,
@@ -83,18 +85,20 @@ class Store:
         await self._run(lambda connection: connection.execute(statement).close())
         return record
 
-    async def find(self, id: str, owner: str) -> Record:
+    async def find(self, id: str, owner: str) -> StoredConversation:
         """Raises `UnknownConversation`, as do `claim` and `delete`."""
         return await self._run(lambda connection: self._find(connection, id, owner))
 
-    async def entries(self, id: str, last: int | None = None) -> list[Entry]:
+    async def entries(self, id: str, last: int | None = None) -> list[StoredMessage]:
         query = (
             select(messages.c.role, messages.c.content, messages.c.interrupted)
             .where(messages.c.conversation_id == id)
             .order_by(messages.c.position.desc())
             .limit(last)
         )
-        return await self._run(lambda connection: [Entry(*row) for row in connection.execute(query)][::-1])
+        return await self._run(
+            lambda connection: [StoredMessage(*row) for row in connection.execute(query)][::-1]
+        )
 
     async def claim(self, id: str, owner: str) -> Claim:
         """Take the conversation from whoever has it."""
@@ -112,7 +116,7 @@ class Store:
 
         return await self._run(take)
 
-    async def append(self, claim: Claim, entry: Entry) -> bool:
+    async def append(self, claim: Claim, entry: StoredMessage) -> bool:
         """Commit a turn. False, and nothing is written, if the claim has been lost."""
         id, count = claim.record.id, conversations.c.message_count
         allowed = conversations.c.holder == claim.holder
@@ -179,13 +183,13 @@ class Store:
                 lambda connection: connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
             )
 
-    def _find(self, connection: Connection, id: str, owner: str) -> Record:
+    def _find(self, connection: Connection, id: str, owner: str) -> StoredConversation:
         query = select(conversations).where(conversations.c.id == id, conversations.c.owner == owner)
         row = connection.execute(query).first() if _ID.fullmatch(id) else None
         if row is None:
             raise UnknownConversation
         orphaned = row.status == "active" and self._clock() - _aware(row.updated_at) > LEASE
-        return Record(
+        return StoredConversation(
             id=row.id,
             persona_name=row.persona,
             persona=Persona(

@@ -43,7 +43,7 @@ class Connected:
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class VadFrame:
     """One frame of the microphone: the probability that the user, and no echo, speaks in it."""
 
     probability: float
@@ -80,7 +80,7 @@ class Playing:
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class ReplyPlayed:
     """All of the reply has been sent and played."""
 
     reply: int
@@ -97,7 +97,7 @@ class Leave:
 
 
 Command: TypeAlias = Literal["submit", "interrupt", "drain", "tick"]
-Input: TypeAlias = Connected | Frame | Partial | Transcript | Playing | Played | Say | Leave | Command
+Input: TypeAlias = Connected | VadFrame | Partial | Transcript | Playing | ReplyPlayed | Say | Leave | Command
 
 
 # Actions
@@ -126,7 +126,7 @@ class Caption:
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class StartReply:
     """Start to answer `text`, unheard."""
 
     reply: int
@@ -173,4 +173,6 @@ Step: TypeAlias = Literal[
     "refuse_long_turn",
     "warn_idle",
 ]
-Action: TypeAlias = Announce | Listen | Transcribe | Caption | Draft | Answer | Keep | Greet | CarryOn | Step
+Action: TypeAlias = (
+    Announce | Listen | Transcribe | Caption | StartReply | Answer | Keep | Greet | CarryOn | Step
+)

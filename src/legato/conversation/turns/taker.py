@@ -35,22 +35,22 @@ from legato.conversation.turns.signals import (
     Caption,
     CarryOn,
     Connected,
-    Draft,
     Ending,
-    Frame,
     Greet,
     Input,
     Keep,
     Leave,
     Listen,
     Partial,
-    Played,
     Playing,
+    ReplyPlayed,
     Say,
+    StartReply,
     State,
     Transcribe,
     Transcript,
     TurnTimes,
+    VadFrame,
 )
 
 #: Silero's own thresholds: speech starts above the first, and lasts until below the second.
@@ -76,27 +76,27 @@ _LONGEST_WAITING_TEXT = 100_000
 _EPSILON = 1e-6
 
 
-class _User(Enum):
+class _UserState(Enum):
     TALKING = auto()
     RECOGNISING = auto()
     PAUSED = auto()
 
 
-class _Bot(Enum):
+class _AgentState(Enum):
     DRAFT = auto()
     THINKING = auto()
     SPEAKING = auto()
 
 
 @dataclass(slots=True)
-class _Turn:
+class _UserTurn:
     number: int
     spoke_at: float
     #: It began during a reply; during one that could be heard; soon enough after one to be its echo.
     over_reply: bool = False
     over_sound: bool = False
     near_reply: bool = False
-    phase: _User = _User.TALKING
+    phase: _UserState = _UserState.TALKING
     attempt: int = 0
     #: Seconds of audio: recorded, of them speech, and since the last speech.
     length: float = 0.0
@@ -116,12 +116,12 @@ class _Turn:
 @dataclass(slots=True)
 class _Reply:
     number: int
-    phase: _Bot
+    phase: _AgentState
     playing: bool = False
     held: bool = False
 
 
-def _has_lasted(turn: _Turn, frame: Frame) -> bool:
+def _has_lasted(turn: _UserTurn, frame: VadFrame) -> bool:
     """Whether the speech in `frame` is too far into the turn to be a cough or a murmur."""
     # Two coughs with a gap between them last as long, but are mostly silence.
     if turn.length < LASTING_WORDS or turn.voiced < LASTING_WORDS / 2:
@@ -140,7 +140,7 @@ class TurnTaker:
         self._settings = settings
         self._longest_turn = longest_turn
         self._numbers = itertools.count(1)
-        self._turn: _Turn | None = None
+        self._turn: _UserTurn | None = None
         self._reply: _Reply | None = None
         self._announced: State | None = None
         self._actions: list[Action] = []
@@ -177,7 +177,7 @@ class TurnTaker:
         if self.ending:
             return "suspended"
         if reply := self._open_reply:
-            return "speaking" if reply.phase is _Bot.SPEAKING else "thinking"
+            return "speaking" if reply.phase is _AgentState.SPEAKING else "thinking"
         return "listening"
 
     @property
@@ -206,8 +206,8 @@ class TurnTaker:
             case Connected(greet):
                 self._touch()
                 if greet:
-                    self._do(Greet(self._new_reply(_Bot.THINKING)))
-            case Frame():
+                    self._do(Greet(self._new_reply(_AgentState.THINKING)))
+            case VadFrame():
                 self._hear(event)
             case Partial(number) if self._turn and self._turn.number == number:
                 self._overhear(self._turn, event)
@@ -215,8 +215,8 @@ class TurnTaker:
                 self._read(event)
             case Playing(number) if self._open_reply and self._open_reply.number == number:
                 self._touch()
-                self._open_reply.phase = _Bot.SPEAKING
-            case Played(number) if self._open_reply and self._open_reply.number == number:
+                self._open_reply.phase = _AgentState.SPEAKING
+            case ReplyPlayed(number) if self._open_reply and self._open_reply.number == number:
                 self._resume()
                 self._close_reply("finish")
             case Say(text) if self._open_reply and not self._barge_in:
@@ -236,10 +236,10 @@ class TurnTaker:
 
     # The user
 
-    def _hear(self, frame: Frame) -> None:
+    def _hear(self, frame: VadFrame) -> None:
         self._audio_due = self._now + min(frame.batch, 1.0) + NETWORK_GRACE
         turn = self._turn
-        talking = turn is not None and turn.phase is _User.TALKING
+        talking = turn is not None and turn.phase is _UserState.TALKING
         voiced = frame.probability >= (STILL_SPEECH if talking else SPEECH) and not self.deaf
         self._speech_frames = self._speech_frames + 1 if voiced else 0
         self._soft_frames = self._soft_frames + 1 if frame.probability >= _SOFT_START else 0
@@ -259,7 +259,7 @@ class TurnTaker:
     def _begin_turn(self) -> None:
         reply = self._open_reply
         sounding = self.state == "speaking"
-        self._turn = _Turn(
+        self._turn = _UserTurn(
             next(self._numbers),
             spoke_at=self._now,
             length=min(self._soft_frames, _SOFT_FRAMES) * FRAME_SECONDS,
@@ -272,32 +272,32 @@ class TurnTaker:
             self._do("hold")
         self._do(Listen(self._turn.number))
 
-    def _go_on(self, turn: _Turn, frame: Frame) -> None:
-        if turn.phase is _User.RECOGNISING:
+    def _go_on(self, turn: _UserTurn, frame: VadFrame) -> None:
+        if turn.phase is _UserState.RECOGNISING:
             self._do("cancel_transcribe")
         self._discard_draft()
         turn.had_gap |= turn.silence >= WORD_GAP
-        turn.phase, turn.spoke_at, turn.ended_at, turn.silence = _User.TALKING, self._now, None, 0.0
+        turn.phase, turn.spoke_at, turn.ended_at, turn.silence = _UserState.TALKING, self._now, None, 0.0
         turn.voiced += FRAME_SECONDS
         if self._held and _has_lasted(turn, frame):
             self._cut_reply(turn)
 
-    def _overhear(self, turn: _Turn, heard: Partial) -> None:
+    def _overhear(self, turn: _UserTurn, heard: Partial) -> None:
         # An objection need not wait until it has outlasted a murmur.
-        objects = self._held and turn.phase is _User.TALKING and wording.is_objection(heard.text)
+        objects = self._held and turn.phase is _UserState.TALKING and wording.is_objection(heard.text)
         if objects and not wording.is_echo(heard.text, heard.said, heard.unsaid, overlapped=turn.over_sound):
             self._cut_reply(turn)
-        if turn.phase is not _User.PAUSED:
+        if turn.phase is not _UserState.PAUSED:
             self._caption(turn, heard.text)
 
-    def _cut_reply(self, turn: _Turn) -> None:
+    def _cut_reply(self, turn: _UserTurn) -> None:
         """Drop the reply before the turn's words are known. If there are none, it is carried on."""
         turn.cut_reply = True
         self._close_reply("drop")
 
-    def _submit(self, turn: _Turn) -> None:
+    def _submit(self, turn: _UserTurn) -> None:
         turn.submitted, turn.ended_at = True, self._now
-        if turn.phase is _User.TALKING or (turn.phase is _User.PAUSED and turn.failed):
+        if turn.phase is _UserState.TALKING or (turn.phase is _UserState.PAUSED and turn.failed):
             self._recognise(turn)
 
     def _wait_with(self, text: str) -> None:
@@ -308,17 +308,19 @@ class TurnTaker:
             return
         self._do("stop_listening")
         words = text if earlier in ("", text) else f"{earlier} {text}"
-        self._turn = _Turn(next(self._numbers), self._now, phase=_User.PAUSED, words=words, submitted=True)
+        self._turn = _UserTurn(
+            next(self._numbers), self._now, phase=_UserState.PAUSED, words=words, submitted=True
+        )
 
-    def _recognise(self, turn: _Turn) -> None:
-        turn.phase, turn.attempt = _User.RECOGNISING, next(self._numbers)
+    def _recognise(self, turn: _UserTurn) -> None:
+        turn.phase, turn.attempt = _UserState.RECOGNISING, next(self._numbers)
         self._do(Transcribe(turn.attempt))
 
     def _read(self, transcript: Transcript) -> None:
         turn = self._turn
-        if turn is None or turn.phase is not _User.RECOGNISING or turn.attempt != transcript.attempt:
+        if turn is None or turn.phase is not _UserState.RECOGNISING or turn.attempt != transcript.attempt:
             return
-        turn.phase, turn.failed = _User.PAUSED, transcript.text is None
+        turn.phase, turn.failed = _UserState.PAUSED, transcript.text is None
         text = (transcript.text or "").strip()
         if not wording.has_words(text) or (not turn.words and self._dismiss(turn, text, transcript)):
             return
@@ -329,9 +331,9 @@ class TurnTaker:
         self._caption(turn, text)
         may_end = not (self._settings.submit_only or turn.unfinished or self._open_reply)
         if self._settings.speculate and may_end:
-            self._do(Draft(self._new_reply(_Bot.DRAFT), text))
+            self._do(StartReply(self._new_reply(_AgentState.DRAFT), text))
 
-    def _dismiss(self, turn: _Turn, text: str, heard: Transcript) -> bool:
+    def _dismiss(self, turn: _UserTurn, text: str, heard: Transcript) -> bool:
         """Whether these words, the turn's first, are no reason to answer."""
         if turn.near_reply and wording.is_echo(text, heard.said, heard.unsaid, overlapped=turn.over_sound):
             self._do("learn_echo")
@@ -341,18 +343,18 @@ class TurnTaker:
         seconds = turn.length - turn.silence
         return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid, seconds)
 
-    def _caption(self, turn: _Turn, text: str) -> None:
+    def _caption(self, turn: _UserTurn, text: str) -> None:
         # While a reply is only held, what the microphone hears may well be that reply.
         if text and (turn.words or not self._open_reply):
             turn.captioned = True
             self._do(Caption(text))
 
-    def _silence_wanted(self, turn: _Turn) -> float | None:
+    def _silence_wanted(self, turn: _UserTurn) -> float | None:
         """The silence at which the turn next moves on; None if silence will not move it."""
         settings = self._settings
-        if turn.phase is _User.TALKING:
+        if turn.phase is _UserState.TALKING:
             return SHORT_SILENCE
-        if turn.phase is _User.RECOGNISING:
+        if turn.phase is _UserState.RECOGNISING:
             return settings.end_of_turn if turn.ended_at is None else None
         if settings.submit_only and (turn.words or (turn.failed and not self._held)):
             return None
@@ -369,16 +371,16 @@ class TurnTaker:
             wanted = self._silence_wanted(turn)
             enough = wanted is not None and silence >= wanted - _EPSILON
             waits_for_reply = turn.words and self._open_reply
-            if turn.phase is _User.PAUSED and (enough or turn.submitted) and not waits_for_reply:
+            if turn.phase is _UserState.PAUSED and (enough or turn.submitted) and not waits_for_reply:
                 self._end_turn(turn)
             elif not enough:
                 return
-            elif turn.phase is _User.TALKING:
+            elif turn.phase is _UserState.TALKING:
                 self._recognise(turn)
             else:
                 turn.ended_at = self._now
 
-    def _end_turn(self, turn: _Turn) -> None:
+    def _end_turn(self, turn: _UserTurn) -> None:
         self._turn, self._speech_frames = None, 0
         if turn.words:
             waited_longer = turn.unfinished and not turn.submitted
@@ -389,7 +391,7 @@ class TurnTaker:
                 self._do(Caption(""))
             self._resume()
             if turn.cut_reply and not turn.failed:
-                self._do(CarryOn(self._new_reply(_Bot.THINKING)))
+                self._do(CarryOn(self._new_reply(_AgentState.THINKING)))
         self._do("stop_listening")
 
     # The reply
@@ -397,28 +399,28 @@ class TurnTaker:
     @property
     def _open_reply(self) -> _Reply | None:
         """The reply that the client knows of."""
-        return self._reply if self._reply and self._reply.phase is not _Bot.DRAFT else None
+        return self._reply if self._reply and self._reply.phase is not _AgentState.DRAFT else None
 
     @property
     def _held(self) -> bool:
         return self._reply is not None and self._reply.held
 
-    def _new_reply(self, phase: _Bot) -> int:
+    def _new_reply(self, phase: _AgentState) -> int:
         self._reply = _Reply(next(self._numbers), phase)
         return self._reply.number
 
     def _answer(self, text: str, times: TurnTimes) -> None:
         if self._reply is None:
-            self._do(Draft(self._new_reply(_Bot.THINKING), text))
+            self._do(StartReply(self._new_reply(_AgentState.THINKING), text))
         else:
-            self._reply.phase = _Bot.THINKING
+            self._reply.phase = _AgentState.THINKING
         self._touch()
         # Announced anew even if the last reply was dropped while it was still being thought about.
         self._announced = None
         self._do(Answer(text, times))
 
     def _discard_draft(self) -> None:
-        if self._reply and self._reply.phase is _Bot.DRAFT:
+        if self._reply and self._reply.phase is _AgentState.DRAFT:
             self._reply = None
             self._do("discard_draft")
 
@@ -448,7 +450,7 @@ class TurnTaker:
         self._active_at, self._warned = self._now, False
 
     def _follow_idleness(self) -> None:
-        if self._turn and self._turn.phase is _User.TALKING:
+        if self._turn and self._turn.phase is _UserState.TALKING:
             self._touch()
         idle = self._now - self._active_at + _EPSILON
         if self._draining and self._turn is None and self._reply is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from legato.engines.kokoro.phonemes import MARKS, Token, read_english, tokens_of
+from legato.engines.kokoro.phonemes import MARKS, PhonemeToken, read_english, tokens_of
 from legato.engines.local import has_module, missing_extra
 
 _RUN = regex.compile(
@@ -19,7 +19,7 @@ _RUN = regex.compile(
     r"|(?P<mark>\p{P})"
 )
 _PLAIN_MARKS = {"。": ".", "、": ",", "…": "…"}
-_SPACE = Token(" ")
+_SPACE = PhonemeToken(" ")
 
 
 def is_available() -> bool:
@@ -48,14 +48,14 @@ class ChineseReader:
         self._words.tmp_dir = str(data_dir)
         self._words.initialize()
 
-    def read(self, text: str, language: str) -> list[Token]:
+    def read(self, text: str, language: str) -> list[PhonemeToken]:
         if language == "en" and not regex.search(r"\p{Han}", text):
             return read_english(text)
-        tokens: list[Token] = []
+        tokens: list[PhonemeToken] = []
         for run in _RUN.finditer(text):
             if run["mark"]:
                 mark = _PLAIN_MARKS.get(run[0]) or unicodedata.normalize("NFKC", run[0])
-                tokens += [Token(mark)] if mark in MARKS else []
+                tokens += [PhonemeToken(mark)] if mark in MARKS else []
             elif run["english"]:
                 tokens += [_SPACE, *read_english(run[0], offset=run.start())]
             elif run["number"]:
@@ -64,7 +64,7 @@ class ChineseReader:
                 tokens += self._han(run[0], run.start())
         return tokens
 
-    def _han(self, characters: str, offset: int) -> list[Token]:
+    def _han(self, characters: str, offset: int) -> list[PhonemeToken]:
         from pypinyin import Style, lazy_pinyin
 
         tokens = []
@@ -77,7 +77,7 @@ class ChineseReader:
                     tokens += tokens_of(self._symbols_of(syllable), (place, place + 1))
         return tokens
 
-    def _number(self, digits: str) -> list[Token]:
+    def _number(self, digits: str) -> list[PhonemeToken]:
         from cn2an import an2cn
 
         return self._han(an2cn(digits, "low" if len(digits) <= 12 else "direct"), 0)

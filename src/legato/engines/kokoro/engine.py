@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from legato.audio.pcm import soft_limit
-from legato.engines.base import Engine, Output, Phrase, VoiceInfo
+from legato.engines.base import Engine, EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.kokoro import chinese
-from legato.engines.kokoro.files import Files
-from legato.engines.kokoro.model import SAMPLE_RATE, Model
-from legato.engines.kokoro.phonemes import IDS, Token, pieces, read_english
-from legato.engines.kokoro.timing import Timeline
+from legato.engines.kokoro.files import KokoroFiles
+from legato.engines.kokoro.model import SAMPLE_RATE, KokoroModel
+from legato.engines.kokoro.phonemes import IDS, PhonemeToken, pieces, read_english
+from legato.engines.kokoro.timing import WordTimer
 from legato.engines.local import thread_count
 from legato.events import Samples
 
@@ -25,16 +25,16 @@ _SPEECH_LEVEL = 0.125
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Voice:
-    model: Model
+class _KokoroVoice:
+    model: KokoroModel
     styles: Samples
     british: bool
     chinese: chinese.ChineseReader | None
     fingerprint: str
     gain: float = 1.0
 
-    def speak(self, phrase: Phrase) -> Iterator[Output]:
-        timeline = Timeline()
+    def speak(self, phrase: Phrase) -> Iterator[EngineOutput]:
+        timeline = WordTimer()
         for tokens in pieces(self._read(phrase)):
             ids = [IDS[token.symbol] for token in tokens]
             speech = yield from self.model.speak(ids, self.styles, phrase.speed)
@@ -42,7 +42,7 @@ class _Voice:
             yield words
             yield soft_limit(samples * np.float32(self.gain))
 
-    def _read(self, phrase: Phrase) -> list[Token]:
+    def _read(self, phrase: Phrase) -> list[PhonemeToken]:
         if self.chinese:
             return self.chinese.read(phrase.text, phrase.language.partition("-")[0])
         return read_english(phrase.text, british=self.british)
@@ -57,11 +57,11 @@ class KokoroEngine(Engine):
 
     def __init__(self, setup: EngineSetup) -> None:
         self._setup = setup
-        self._files = Files(setup.settings)
+        self._files = KokoroFiles(setup.settings)
         self._loading = threading.Lock()
-        self._model: Model | None = None
+        self._model: KokoroModel | None = None
         self._chinese: chinese.ChineseReader | None = None
-        self._loaded: dict[str, _Voice] = {}
+        self._loaded: dict[str, _KokoroVoice] = {}
 
     def load(self, voice: str) -> None:
         self._voice(voice)
@@ -87,7 +87,7 @@ class KokoroEngine(Engine):
         loaded = self._loaded.get(voice)
         return loaded.fingerprint if loaded else None
 
-    def synthesize(self, phrase: Phrase) -> Iterator[Output]:
+    def synthesize(self, phrase: Phrase) -> Iterator[EngineOutput]:
         yield from self._voice(phrase.voice).speak(phrase)
 
     async def aclose(self) -> None:
@@ -97,14 +97,14 @@ class KokoroEngine(Engine):
     def _languages(self, voice: str) -> tuple[str, ...]:
         return ("zh", "en") if self.language_of(voice) == "zh" else ("en",)
 
-    def _voice(self, name: str) -> _Voice:
+    def _voice(self, name: str) -> _KokoroVoice:
         if voice := self._loaded.get(name):
             return voice
         with self._loading:
             voice = self._loaded[name] = self._loaded.get(name) or self._load(name)
             return voice
 
-    def _load(self, name: str) -> _Voice:
+    def _load(self, name: str) -> _KokoroVoice:
         """What is cheap to check comes before the large download."""
         self._files.check(name)
         setup, language = self._setup, self.language_of(name)
@@ -115,9 +115,9 @@ class KokoroEngine(Engine):
         model = self._model
         if model is None:
             source, digest = self._files.model()
-            model = self._model = Model(source, digest, setup.data_dir, setup.settings.device)
+            model = self._model = KokoroModel(source, digest, setup.data_dir, setup.settings.device)
         fingerprint = f"{model.digest} {hashlib.sha256(styles.tobytes()).hexdigest()}"
-        voice = _Voice(model, styles, name.startswith(("bf_", "bm_")), reader, fingerprint)
+        voice = _KokoroVoice(model, styles, name.startswith(("bf_", "bm_")), reader, fingerprint)
         *_, sound = voice.speak(Phrase(_WARM_UP[language], name, language))
         return replace(voice, gain=_gain_for(np.asarray(sound)))
 

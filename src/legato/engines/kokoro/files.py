@@ -33,7 +33,7 @@ _HUB_VOICES = tuple(
 _OTHER_LANGUAGE = re.compile(r"[efhijp][fm]_")
 
 
-class Files:
+class KokoroFiles:
     def __init__(self, settings: EngineSettings) -> None:
         self._model_dir = settings.model_dir
         self._voices_dir = settings.voices_dir

@@ -19,13 +19,13 @@ _CONVERSION = 2
 _PADDING_ID = 0
 
 
-class Speech(NamedTuple):
+class PhraseSound(NamedTuple):
     samples: Samples
     #: When each token starts, and the last one ends.
     boundaries: NDArray[np.float64]
 
 
-class Model:
+class KokoroModel:
     """Shared by all voices and streams."""
 
     def __init__(self, source: Path, digest: str, data_dir: Path, device: str) -> None:
@@ -47,7 +47,9 @@ class Model:
         self._outputs = [[value.name for value in stage.get_outputs()] for stage in self._stages]
         self._last_use = {name: number for number, names in enumerate(self._inputs) for name in names}
 
-    def speak(self, ids: Sequence[int], styles: Samples, speed: float) -> Generator[Samples, None, Speech]:
+    def speak(
+        self, ids: Sequence[int], styles: Samples, speed: float
+    ) -> Generator[Samples, None, PhraseSound]:
         """Yields no sound after each stage, and returns all of it. A voice has a style for each length."""
         values: dict[str, NDArray[Any]] = {
             "input_ids": np.array([[_PADDING_ID, *ids, _PADDING_ID]], np.int64),
@@ -63,7 +65,9 @@ class Model:
             feed = {name: values[name] for name in self._inputs[number]}
             values.update(zip(outputs, stage.run(outputs, feed), strict=True))
             values = {name: value for name, value in values.items() if self._last_use.get(name) != number}
-        return Speech(values[WAVEFORM].ravel(), np.cumsum(frames[0, :-1], dtype=np.float64) * FRAME_SECONDS)
+        return PhraseSound(
+            values[WAVEFORM].ravel(), np.cumsum(frames[0, :-1], dtype=np.float64) * FRAME_SECONDS
+        )
 
 
 def _frames(durations: NDArray[np.float32], speed: float) -> NDArray[np.float32]:

@@ -42,7 +42,7 @@ _LONGEST_PIECE = 220
 _SHORTEST_PIECE = 25
 
 
-class Token(NamedTuple):
+class PhonemeToken(NamedTuple):
     symbol: str
     #: The word in the text. None for spaces and punctuation.
     word: Span | None = None
@@ -52,12 +52,12 @@ class Token(NamedTuple):
         return _IPA.get(self.symbol, self.symbol)
 
 
-def tokens_of(symbols: str, word: Span | None) -> list[Token]:
+def tokens_of(symbols: str, word: Span | None) -> list[PhonemeToken]:
     """Symbols that Kokoro does not have are left out."""
-    return [Token(symbol, None if symbol in _SILENT else word) for symbol in symbols if symbol in IDS]
+    return [PhonemeToken(symbol, None if symbol in _SILENT else word) for symbol in symbols if symbol in IDS]
 
 
-def read_english(text: str, *, british: bool = False, offset: int = 0) -> list[Token]:
+def read_english(text: str, *, british: bool = False, offset: int = 0) -> list[PhonemeToken]:
     """`offset` is where this text starts in the one that the spans refer to."""
     accent = "en" if british else "en-us"
     table = _RESPELLINGS[accent]
@@ -69,7 +69,7 @@ def read_english(text: str, *, british: bool = False, offset: int = 0) -> list[T
     return tokens
 
 
-def pieces(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+def pieces(tokens: Sequence[PhonemeToken]) -> Iterator[Sequence[PhonemeToken]]:
     """The tokens in pieces for the model, cut as near the middle as they allow. None is without a word."""
     first = next((place for place, token in enumerate(tokens) if token.word), len(tokens))
     end = len(tokens)

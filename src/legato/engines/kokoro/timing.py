@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from legato.engines.base import WordTime
-from legato.engines.kokoro.model import FRAME_SECONDS, SAMPLE_RATE, Speech
-from legato.engines.kokoro.phonemes import MARKS, Token
+from legato.engines.kokoro.model import FRAME_SECONDS, SAMPLE_RATE, PhraseSound
+from legato.engines.kokoro.phonemes import MARKS, PhonemeToken
 from legato.events import Samples
 
 #: The sound runs ahead of the durations. Measured at the onsets of phrases and at both ends of fricatives.
@@ -18,14 +18,14 @@ _QUIET = 0.01
 _MARGIN_SECONDS = 0.1
 
 
-class Timeline:
+class WordTimer:
     """Lays the pieces of a phrase end to end."""
 
     def __init__(self) -> None:
         self._seconds = 0.0
         self._last: WordTime | None = None
 
-    def add(self, tokens: Sequence[Token], speech: Speech) -> tuple[list[WordTime], Samples]:
+    def add(self, tokens: Sequence[PhonemeToken], speech: PhraseSound) -> tuple[list[WordTime], Samples]:
         """The piece's words, and its sound without most of the silence at its ends."""
         level = np.abs(speech.samples)
         loud = np.flatnonzero(level >= _QUIET * level.max())
@@ -37,7 +37,7 @@ class Timeline:
         self._seconds += (end - first) / SAMPLE_RATE
         return self._words(tokens, times), speech.samples[first:end]
 
-    def _words(self, tokens: Sequence[Token], times: list[float]) -> list[WordTime]:
+    def _words(self, tokens: Sequence[PhonemeToken], times: list[float]) -> list[WordTime]:
         # A word too long for one piece is given again, whole.
         words = [self._last] if self._last and self._last.span == tokens[0].word else []
         for token, start, end in zip(tokens, times, times[1:], strict=False):
@@ -49,7 +49,7 @@ class Timeline:
         return words
 
 
-def _fit_to_sound(edges: NDArray[np.int_], tokens: Sequence[Token], loud: NDArray[np.intp]) -> None:
+def _fit_to_sound(edges: NDArray[np.int_], tokens: Sequence[PhonemeToken], loud: NDArray[np.intp]) -> None:
     """Moves the edges of words to where they are heard. `loud` lists the samples that are not silence."""
     for place, token in enumerate(tokens):
         if not token.word:

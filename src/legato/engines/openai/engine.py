@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from legato.engines.base import Output, Phrase, VoiceInfo
+from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.openai.realtime import RealtimeRoute
 from legato.engines.openai.speech import SpeechRoute
@@ -58,7 +58,7 @@ class OpenAIEngine(RemoteEngine):
         else:
             self.http.warm()
 
-    def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         if self._realtime:
             return self._realtime.request(replace(phrase, voice=self._voice_for(phrase.voice)))
         return self._speech.request(self.http, phrase)

@@ -10,7 +10,7 @@ from legato.engines.remote.responses import response_audio
 from legato.net import routes
 from legato.net.pool import Pool
 from legato.net.provider import Provider
-from legato.net.sockets import Socket, open_socket
+from legato.net.sockets import JsonSocket, open_socket
 
 # The text goes in a message of its own and never in here, where it could give orders.
 _READ_ALOUD = (
@@ -29,7 +29,7 @@ class RealtimeRoute:
         self._provider = provider
         self._base_url = base_url
         self._model = model
-        self._sockets: Pool[_Session, Socket] = Pool(self._connect)
+        self._sockets: Pool[_Session, JsonSocket] = Pool(self._connect)
 
     def warm(self, phrase: Phrase) -> None:
         self._sockets.warm((phrase.voice, phrase.speed))
@@ -53,7 +53,7 @@ class RealtimeRoute:
     async def aclose(self) -> None:
         await self._sockets.aclose()
 
-    async def _connect(self, session: _Session) -> Socket:
+    async def _connect(self, session: _Session) -> JsonSocket:
         output = {"format": {"type": "audio/pcm", "rate": 24000}, "speed": session[1]}
         settings = {
             "type": "realtime",
@@ -62,7 +62,7 @@ class RealtimeRoute:
             "audio": {"input": {"turn_detection": None}, "output": output},
         }
 
-        async def greet(socket: Socket) -> None:
+        async def greet(socket: JsonSocket) -> None:
             await socket.send({"type": "session.update", "session": settings})
 
         url = routes.parse_url(self._provider, self._base_url)

@@ -8,9 +8,9 @@ from typing import Any
 
 from legato.engines.base import Phrase, Sound
 from legato.engines.openai.voices import voice_field
-from legato.engines.remote.incoming import Incoming, body_audio
+from legato.engines.remote.incoming import ProviderAudio, body_audio
 from legato.engines.remote.responses import reported
-from legato.net.http import HttpClient, Reply
+from legato.net.http import HttpClient, HttpReply
 from legato.net.provider import Dropped, Provider, Refused
 
 #: In order of how soon the first sample can be played.
@@ -57,14 +57,14 @@ class SpeechRoute:
             body["instructions"] = phrase.instructions
         return body
 
-    def _sounds(self, reply: Reply) -> AsyncGenerator[Sound, None]:
+    def _sounds(self, reply: HttpReply) -> AsyncGenerator[Sound, None]:
         if reply.content_type.startswith("text/event-stream"):
             return self._sounds_in_events(reply)
         return body_audio(self._provider, reply, self._pcm_rate)
 
-    async def _sounds_in_events(self, reply: Reply) -> AsyncGenerator[Sound, None]:
+    async def _sounds_in_events(self, reply: HttpReply) -> AsyncGenerator[Sound, None]:
         """Some servers send events although they were not asked to."""
-        audio = Incoming(self._pcm_rate, None)
+        audio = ProviderAudio(self._pcm_rate, None)
         async with aclosing(reply.events()) as events:
             async for data in events:
                 event = self._provider.parse(data) if data != b"[DONE]" else {"type": "speech.audio.done"}

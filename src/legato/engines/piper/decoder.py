@@ -22,7 +22,7 @@ class _StageState:
     finished: bool = False
 
 
-class _Stage:
+class _DecoderStage:
     def __init__(self, graph: Graph, shape: layout.StageLayout) -> None:
         self._graph = graph
         self._silence = {
@@ -43,7 +43,7 @@ class _Stage:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Progress:
+class DecoderState:
     """How far a sentence has been decoded. It never changes, so it can be continued in more than one way."""
 
     flow: _StageState
@@ -57,12 +57,12 @@ class Progress:
         return self.vocoder.finished
 
 
-class Decoder:
+class LatentDecoder:
     def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
         shapes = layout.Layout.read(folder)
         flow = Graph(folder / layout.FLOW, device, threads, folder / layout.URGENT_FLOW)
-        self._flow = _Stage(flow, shapes.flow)
-        self._vocoder = _Stage(Graph(folder / layout.VOCODER, device, threads), shapes.vocoder)
+        self._flow = _DecoderStage(flow, shapes.flow)
+        self._vocoder = _DecoderStage(Graph(folder / layout.VOCODER, device, threads), shapes.vocoder)
         self._no_features = np.zeros((0, shapes.vocoder.channels), np.float32)
         self.channels = shapes.flow.channels
         self.samples_per_frame = shapes.vocoder.rate
@@ -70,19 +70,19 @@ class Decoder:
         #: The latents that a frame's sound depends on, after its own.
         self.lookahead = self._flow.lookahead + self._vocoder.lookahead
 
-    def start(self, speaker: Tensors) -> Progress:
-        return Progress(self._flow.start(speaker), self._vocoder.start(speaker), self._no_features)
+    def start(self, speaker: Tensors) -> DecoderState:
+        return DecoderState(self._flow.start(speaker), self._vocoder.start(speaker), self._no_features)
 
     def decode(
         self,
-        progress: Progress,
+        progress: DecoderState,
         latents: Floats,
         *,
         ended: bool,
         until: int,
         urgent: bool = False,
         ahead: bool = False,
-    ) -> tuple[Progress, Samples]:
+    ) -> tuple[DecoderState, Samples]:
         """The sound that follows `progress`, at least to frame `until` or to the end.
 
         `latents` start at the sentence's first frame. Unless they have `ended`, they must reach `lookahead`
@@ -98,23 +98,25 @@ class Decoder:
         flow, features = progress.flow, progress.features
         last = flow.finished and wanted >= len(features)
         vocoder, sound = self._vocoder.run(progress.vocoder, features[:wanted], last, urgent)
-        return Progress(flow, vocoder, features[wanted:], progress.samples + len(sound)), sound[:, 0]
+        return DecoderState(flow, vocoder, features[wanted:], progress.samples + len(sound)), sound[:, 0]
 
-    def needs_flow(self, progress: Progress, until: int) -> bool:
+    def needs_flow(self, progress: DecoderState, until: int) -> bool:
         return len(progress.features) < self._wanted(progress, until) and not progress.flow.finished
 
-    def stock_up(self, progress: Progress, latents: Floats, *, ended: bool) -> Progress:
+    def stock_up(self, progress: DecoderState, latents: Floats, *, ended: bool) -> DecoderState:
         """A long step of the flow alone. The latents must reach as far as for `decode`."""
         left = len(latents) - progress.flow.fed
         # Even shares, since a short last step would cost nearly as much as a long one.
         share = math.ceil(left / max(1, round(left / _FLOW_STOCK)))
         return self._run_flow(progress, latents, ended, progress.flow.fed + share, urgent=False)
 
-    def _wanted(self, progress: Progress, until: int) -> int:
+    def _wanted(self, progress: DecoderState, until: int) -> int:
         """The frames that the vocoder must take to give sound up to this one."""
         return until + self._vocoder.lookahead - progress.vocoder.fed
 
-    def _run_flow(self, progress: Progress, latents: Floats, ended: bool, end: int, urgent: bool) -> Progress:
+    def _run_flow(
+        self, progress: DecoderState, latents: Floats, ended: bool, end: int, urgent: bool
+    ) -> DecoderState:
         frames, last = latents[progress.flow.fed : end], ended and end >= len(latents)
         flow, made = self._flow.run(progress.flow, frames, last, urgent)
         return replace(progress, flow=flow, features=np.concatenate([progress.features, made]))

@@ -4,7 +4,7 @@ import numpy as np
 import regex
 
 from legato.engines.piper.encoder import Encoded, Floats, Ints
-from legato.engines.piper.phonemes import Script, ScriptWord
+from legato.engines.piper.phonemes import PhonemeIds, PhonemeWord
 from legato.events import Span
 
 #: Characters before the first uncommitted word that are encoded with it.
@@ -35,10 +35,10 @@ def _word_end(text: str, start: int) -> int:
     return found.end() if found else len(text)
 
 
-class Draft:
+class EncodedText:
     """A word is taken to the end of its sound. What follows depends on the next word, and goes with it."""
 
-    def __init__(self, text: str, committed: int, script: Script, encoded: Encoded, frames: Ints) -> None:
+    def __init__(self, text: str, committed: int, script: PhonemeIds, encoded: Encoded, frames: Ints) -> None:
         self.encoded = encoded
         self.frames = frames
         #: Where the draft's text ends, and where its committed words do.
@@ -53,7 +53,7 @@ class Draft:
         self._offsets = np.concatenate([[0], np.cumsum(frames)])
 
     @property
-    def settled(self) -> list[ScriptWord]:
+    def settled(self) -> list[PhonemeWord]:
         """The last word may change with the next, unless a mark stands between them."""
         return self.words if self._ends_clause else self.words[:-1]
 

@@ -77,7 +77,7 @@ class EncodingJob:
         return Encoded(means, log_spreads, tensors["durations"].reshape(-1))
 
 
-class Encoder:
+class TextEncoder:
     def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
         self._graphs = [Graph(path, device, threads) for path in layout.encoder_files(folder)]
         made = {name for graph in self._graphs for name in graph.outputs}

@@ -9,13 +9,13 @@ from weakref import WeakValueDictionary
 
 from piper import PhonemeType, PiperConfig
 
-from legato.engines.base import Output, Phrase, VoiceInfo
+from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.live import Feed, LiveEngine, Rest
 from legato.engines.piper import layout
 from legato.engines.piper.conversion import converted
-from legato.engines.piper.library import Library, language_of, read_config, speaker_id, split_speaker
-from legato.engines.piper.phonemes import Scribe
+from legato.engines.piper.library import VoiceLibrary, language_of, read_config, speaker_id, split_speaker
+from legato.engines.piper.phonemes import Phonemizer
 from legato.engines.piper.voice import StreamingVoice
 from legato.engines.piper.whole import WholeVoice
 from legato.errors import EngineFailed
@@ -33,7 +33,7 @@ class PiperEngine(LiveEngine):
 
     def __init__(self, setup: EngineSetup) -> None:
         self._setup = setup
-        self._library = Library(setup.settings.model_dir)
+        self._library = VoiceLibrary(setup.settings.model_dir)
         self._loaded: dict[str, tuple[_Model, int]] = {}
         # The speakers of a voice share its model, which lasts as long as one of them is loaded.
         self._models: WeakValueDictionary[str, _Model] = WeakValueDictionary()
@@ -91,12 +91,12 @@ class PiperEngine(LiveEngine):
             language == "en" and config.phoneme_type == PhonemeType.ESPEAK
         )
 
-    def synthesize(self, phrase: Phrase) -> Iterator[Output]:
+    def synthesize(self, phrase: Phrase) -> Iterator[EngineOutput]:
         self.load(phrase.voice)
         model, speaker = self._loaded[phrase.voice]
         yield from model.synthesize(phrase, speaker)
 
-    def speak(self, feed: Feed) -> AsyncGenerator[Output | Rest, None]:
+    def speak(self, feed: Feed) -> AsyncGenerator[EngineOutput | Rest, None]:
         model, speaker = self._loaded[feed.phrase.voice]
         return model.speak(feed, speaker)
 
@@ -105,7 +105,7 @@ class PiperEngine(LiveEngine):
         files = self._library.find(name)
         config = read_config(files.config)
         speaker_id(config, name, speaker_name)
-        scribe = Scribe(config, self._setup.data_dir)
+        scribe = Phonemizer(config, self._setup.data_dir)
         folder = converted(files.model, self._setup.data_dir)
         self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}"
         try:
@@ -115,7 +115,7 @@ class PiperEngine(LiveEngine):
             shutil.rmtree(folder, ignore_errors=True)
         return self._open_converted(files.model, converted(files.model, self._setup.data_dir), config, scribe)
 
-    def _open_converted(self, model: Path, folder: Path, config: PiperConfig, scribe: Scribe) -> _Model:
+    def _open_converted(self, model: Path, folder: Path, config: PiperConfig, scribe: Phonemizer) -> _Model:
         device = self._setup.settings.device
         refusal = folder / layout.REFUSAL
         if not refusal.exists():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from legato.audio.fades import ramp
-from legato.engines.piper.decoder import Decoder, Progress
+from legato.engines.piper.decoder import DecoderState, LatentDecoder
 from legato.engines.piper.encoder import Floats
 from legato.engines.piper.graph import Tensors
 from legato.events import Samples
@@ -20,7 +20,7 @@ _BLEND_SAMPLES = 128
 
 
 @dataclass(frozen=True, slots=True)
-class Effort:
+class StepPlan:
     """The size and the manner of one step."""
 
     frames: int
@@ -34,14 +34,14 @@ class Effort:
     leisurely: bool = False
 
 
-class Track:
-    def __init__(self, decoder: Decoder, speaker: Tensors) -> None:
+class LatentStream:
+    def __init__(self, decoder: LatentDecoder, speaker: Tensors) -> None:
         self._decoder = decoder
         self._hop = decoder.samples_per_frame
         self._latents: Floats = np.zeros((0, decoder.channels), np.float32)
         self._with_guess = self._latents
         self._true = decoder.start(speaker)
-        self._fork: Progress | None = None
+        self._fork: DecoderState | None = None
         #: What the latest fork made beyond the samples given.
         self._spare = _NO_SOUND
         self.ended = False
@@ -77,7 +77,7 @@ class Track:
             filler = np.repeat(guess[-1:], self._decoder.lookahead + 1, axis=0)
             self._with_guess = np.concatenate([self._latents, guess, filler])
 
-    def next(self, effort: Effort) -> Samples:
+    def next(self, effort: StepPlan) -> Samples:
         """The next sound. There may be none yet, if the step went on catching up or on working ahead."""
         goal = min(self.samples_given // self._hop + effort.frames, self.frames)
         reach = self.frames if self.ended else self.frames - self._decoder.lookahead
@@ -96,8 +96,8 @@ class Track:
         return self._give(sound, fork.samples, goal * self._hop)
 
     def _decode(
-        self, progress: Progress, latents: Floats, goal: int, effort: Effort
-    ) -> tuple[Progress, Samples]:
+        self, progress: DecoderState, latents: Floats, goal: int, effort: StepPlan
+    ) -> tuple[DecoderState, Samples]:
         until = min(goal, progress.samples // self._hop + effort.limit)
         ahead = effort.ahead and latents is self._latents
         return self._decoder.decode(

@@ -64,7 +64,7 @@ def read_config(path: Path) -> PiperConfig:
     return config
 
 
-class Library:
+class VoiceLibrary:
     def __init__(self, model_dir: Path | None) -> None:
         self._model_dir = model_dir.expanduser() if model_dir else None
 

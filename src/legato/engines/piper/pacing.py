@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import regex
 
 from legato.engines.piper.encoded_text import ends_clause
-from legato.engines.piper.latents import Effort
-from legato.engines.piper.sentence import Reading, Step
+from legato.engines.piper.latents import StepPlan
+from legato.engines.piper.sentence import SentenceSynthesis, Step
 
 #: With more reserve than this, an unfinished sentence waits, so that its next words are said knowing more.
 LOW_RESERVE = 0.3
@@ -35,7 +35,7 @@ _WORD = regex.compile(r"\p{Han}|[^\s\p{Han}]*[\p{L}\p{N}][^\s\p{Han}]*")
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
+class FeedState:
     """What a `Feed` says at one moment."""
 
     text: str
@@ -71,7 +71,7 @@ class Pacer:
         self._text_length = 0
         self._text_time = -math.inf
 
-    def decide(self, reading: Reading, at: Situation) -> Step | Wait:
+    def decide(self, reading: SentenceSynthesis, at: FeedState) -> Step | Wait:
         if len(at.text) != self._text_length:
             self._text_length, self._text_time = len(at.text), at.now
         if at.closed:
@@ -90,7 +90,7 @@ class Pacer:
             return Wait(reserve - LAST_RESERVE + 0.02)
         return self._step(reading, at, last_resort=True)
 
-    def _start(self, reading: Reading, at: Situation) -> Step | Wait:
+    def _start(self, reading: SentenceSynthesis, at: FeedState) -> Step | Wait:
         fresh = at.text[reading.committed : reading.committed + HORIZON]
         words = len(_WORD.findall(fresh))
         if not words:
@@ -109,7 +109,7 @@ class Pacer:
         least = 24 if self._heavy else 10
         return min(max(7 * (token_gap or 0) * _CHARACTERS_PER_SECOND * self._speed, least), 48)
 
-    def _first_frames(self, at: Situation) -> int:
+    def _first_frames(self, at: FeedState) -> int:
         """Enough sound to last until the second step has made more."""
         if at.crowded:
             return _FIRST_STEP_IN_A_CROWD
@@ -118,7 +118,7 @@ class Pacer:
         covering = round(_SECOND_STEP_RATIO * at.first_step_seconds * self._frames_per_second)
         return min(max(covering, _FIRST_STEP), _FIRST_STEP_WHEN_BUSY)
 
-    def _step(self, reading: Reading, at: Situation, *, last_resort: bool = False) -> Step:
+    def _step(self, reading: SentenceSynthesis, at: FeedState, *, last_resort: bool = False) -> Step:
         # Rounding may differ with a step's size and threads, so for a seed neither depends on timing.
         repeatable = self._seeded and not at.hurried
         reserve = (reading.seconds or None) if repeatable else at.reserve
@@ -131,7 +131,7 @@ class Pacer:
         urgent = reserve < (LOW_RESERVE if self._heavy else 0.02) and not repeatable
         leisurely = reserve >= _LEISURE_RESERVE
         limit = int(self._limit * _LEISURE_STRETCH) if leisurely else self._limit
-        effort = Effort(min(frames, limit), limit, urgent, reserve >= LAST_RESERVE, leisurely)
+        effort = StepPlan(min(frames, limit), limit, urgent, reserve >= LAST_RESERVE, leisurely)
         # The encoder's time must fit into the reserve: 0.2 to 0.5 ms for each character.
         head_start = at.awaited and not repeatable
         horizon = min(int(_FIRST_HORIZON + 500 * max(reserve, 0)), HORIZON) if head_start else HORIZON

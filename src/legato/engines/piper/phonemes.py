@@ -25,7 +25,7 @@ _EXTRAS = {PhonemeType.PINYIN: "zh", PhonemeType.JAPANESE: "ja", PhonemeType.THA
 
 
 @dataclass(frozen=True, slots=True)
-class ScriptWord:
+class PhonemeWord:
     span: Span
     #: Each phoneme, with the index of its first id. Spaces and marks are among them.
     phonemes: tuple[tuple[str, int], ...]
@@ -45,14 +45,14 @@ class ScriptWord:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Script:
+class PhonemeIds:
     ids: Ints
-    words: tuple[ScriptWord, ...]
+    words: tuple[PhonemeWord, ...]
     #: The ids after the last word stand in for the rest of the sentence, and must not be spoken.
     goes_on: bool
 
 
-def word_time(word: ScriptWord, starts: Sequence[float]) -> WordTime:
+def word_time(word: PhonemeWord, starts: Sequence[float]) -> WordTime:
     """`starts` holds the time of each id, and then that of the end."""
     sounds: list[tuple[str, float, float]] = []
     stressed_from = None
@@ -70,7 +70,7 @@ def word_time(word: ScriptWord, starts: Sequence[float]) -> WordTime:
     return WordTime(word.span, sounds[0][1], sounds[-1][2], tuple(sounds))
 
 
-class Scribe:
+class Phonemizer:
     """Writes scripts for one voice, with the phonemes and ids that piper-tts would give it."""
 
     def __init__(self, config: PiperConfig, data_dir: Path) -> None:
@@ -104,7 +104,7 @@ class Scribe:
 
     def write(
         self, text: str, window: Span | None = None, boundary: int = 0, *, goes_on: bool = False
-    ) -> Script:
+    ) -> PhonemeIds:
         """The script for this part of the text. No word of it reaches across `boundary`.
 
         If the sentence `goes_on`, a few neutral words may stand in for the rest of it. Without them the
@@ -119,12 +119,12 @@ class Scribe:
                 if phoneme in self._ids:
                     placed.append((phoneme, len(ids)))
                     ids += self._ids[phoneme]
-            words.append(ScriptWord((offset + span[0], offset + span[1]), tuple(placed), start, len(ids)))
+            words.append(PhonemeWord((offset + span[0], offset + span[1]), tuple(placed), start, len(ids)))
         goes_on = goes_on and bool(self._stand_in)
         if goes_on:
             space = self._ids.get(" ", [])
             ids += self._stand_in if ids[len(ids) - len(space) :] == space else space + self._stand_in
-        return Script(np.array(ids + self._tail, np.int64), tuple(words), goes_on)
+        return PhonemeIds(np.array(ids + self._tail, np.int64), tuple(words), goes_on)
 
     def _phonemize(self, text: str, boundary: int) -> list[espeak.WordPhonemes]:
         config = self._config

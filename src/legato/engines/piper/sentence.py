@@ -6,14 +6,14 @@ import numpy as np
 from piper import PiperConfig
 
 from legato.audio.pcm import soft_limit
-from legato.engines.base import Output, Sound, WordTime
+from legato.engines.base import EngineOutput, Sound, WordTime
 from legato.engines.live import Rest
-from legato.engines.piper.decoder import Decoder
-from legato.engines.piper.encoded_text import Draft, window
-from legato.engines.piper.encoder import Encoder, EncodingJob, Floats, latents
+from legato.engines.piper.decoder import LatentDecoder
+from legato.engines.piper.encoded_text import EncodedText, window
+from legato.engines.piper.encoder import EncodingJob, Floats, TextEncoder, latents
 from legato.engines.piper.graph import Tensors
-from legato.engines.piper.latents import Effort, Track
-from legato.engines.piper.phonemes import Scribe, Script, word_time
+from legato.engines.piper.latents import LatentStream, StepPlan
+from legato.engines.piper.phonemes import PhonemeIds, Phonemizer, word_time
 from legato.events import Samples
 
 #: New text that makes it worth leaving a fork that still has sound: about the decoder's look-ahead.
@@ -28,38 +28,40 @@ _UNSEEDED = np.random.default_rng()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Parts:
+class VoiceGraphs:
     """A converted voice, ready to run."""
 
     config: PiperConfig
-    scribe: Scribe
-    encoder: Encoder
-    decoder: Decoder
+    scribe: Phonemizer
+    encoder: TextEncoder
+    decoder: LatentDecoder
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
     text: str
     closed: bool
-    effort: Effort
+    effort: StepPlan
     #: How many characters past the committed words the encoder may be shown.
     horizon: int
     #: No more text will come in time. Say the last word; or if that is said, come to rest.
     last_resort: bool = False
 
 
-class Reading:
+class SentenceSynthesis:
     """Not for two threads at once. All that it does happens inside `advance`."""
 
-    def __init__(self, parts: Parts, speaker: Tensors, gain: float, speed: float, seed: int | None) -> None:
+    def __init__(
+        self, parts: VoiceGraphs, speaker: Tensors, gain: float, speed: float, seed: int | None
+    ) -> None:
         self._parts = parts
         self._speaker = speaker
         self._gain = np.float32(gain)
         self._speed = speed
         self._seed = seed
-        self._track: Track | None = None
-        self._draft: Draft | None = None
-        self._encoding: tuple[str, Script, EncodingJob] | None = None
+        self._track: LatentStream | None = None
+        self._draft: EncodedText | None = None
+        self._encoding: tuple[str, PhonemeIds, EncodingJob] | None = None
         self._samples_before_track = 0
         self._randoms: list[np.random.Generator] = []
         #: Where in the text the committed words end.
@@ -83,10 +85,10 @@ class Reading:
             return False
         return draft.end == len(text) and not draft.settled
 
-    def advance(self, step: Step) -> list[Output | Rest]:
+    def advance(self, step: Step) -> list[EngineOutput | Rest]:
         """Do a bounded amount of work. It may not be enough for any output yet."""
         opening = self._track is None
-        outputs: list[Output | Rest] = []
+        outputs: list[EngineOutput | Rest] = []
         if self._needs_words(step):
             if (draft := self._current_draft(step)) is None:
                 return []
@@ -107,7 +109,7 @@ class Reading:
             outputs += [] if self.finished else [Rest()]
         return outputs
 
-    def _without_sound(self, step: Step) -> list[Output | Rest]:
+    def _without_sound(self, step: Step) -> list[EngineOutput | Rest]:
         self.finished = step.closed and self.committed == len(step.text)
         if self.finished and not self._samples_before_track:
             # A text with nothing to pronounce is not a failure.
@@ -124,7 +126,7 @@ class Reading:
             return step.closed or len(step.text) - draft.end >= _FRESH_CHARACTERS
         return track.shortfall(step.effort.frames) > 0 or (step.closed and draft.end == len(step.text))
 
-    def _current_draft(self, step: Step) -> Draft | None:
+    def _current_draft(self, step: Step) -> EncodedText | None:
         """Encode the text again if more of it can be seen. None if that needs another step."""
         if self._encoding is None:
             draft = self._draft
@@ -142,10 +144,10 @@ class Reading:
         if (encoded := job.advance(urgent=step.effort.urgent)) is None:
             return None
         frames = encoded.frames(self._parts.config.length_scale, self._speed)
-        self._encoding, self._draft = None, Draft(text, self.committed, script, encoded, frames)
+        self._encoding, self._draft = None, EncodedText(text, self.committed, script, encoded, frames)
         return self._draft
 
-    def _commit(self, draft: Draft, step: Step) -> list[WordTime]:
+    def _commit(self, draft: EncodedText, step: Step) -> list[WordTime]:
         """Move words from the draft to the track: as few as the step needs, unless no more text can come."""
         may_end = draft.end == len(step.text) and not draft.goes_on
         final = may_end and step.closed
@@ -156,7 +158,7 @@ class Reading:
                 draft.take(len(words), to_end=False)
                 self.committed = draft.committed
                 return []
-            self._track = Track(self._parts.decoder, self._speaker)
+            self._track = LatentStream(self._parts.decoder, self._speaker)
             self._track.extend(self._latents(draft, draft.take_lead_in()), draft.guess())
         track = self._track
         if not (final and step.effort.ahead):
@@ -171,7 +173,7 @@ class Reading:
         self.committed = draft.committed
         return [word_time(word, starts) for word in words]
 
-    def _open(self, track: Track, effort: Effort) -> Samples:
+    def _open(self, track: LatentStream, effort: StepPlan) -> Samples:
         """Silence does not count as first sound, so go on to the part that can be heard."""
         sound = track.next(effort)
         wanted = effort.frames * self._parts.decoder.samples_per_frame // 2
@@ -182,7 +184,7 @@ class Reading:
             sound = np.concatenate([sound, track.next(effort)])
         return sound
 
-    def _latents(self, draft: Draft, ids: slice) -> Floats:
+    def _latents(self, draft: EncodedText, ids: slice) -> Floats:
         encoded, frames = draft.encoded, draft.frames[ids]
         noise = self._noise(_LATENTS, frames.sum(), encoded.means.shape[1], self._parts.config.noise_scale)
         return latents(encoded.means[ids], encoded.log_spreads[ids], frames, noise)

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 from piper import PiperConfig
 
-from legato.engines.base import Output, Phrase, Sound
+from legato.engines.base import EngineOutput, Phrase, Sound
 from legato.engines.live import Feed, Rest
-from legato.engines.piper.decoder import Decoder
-from legato.engines.piper.encoder import Encoder, speaker_vectors
+from legato.engines.piper.decoder import LatentDecoder
+from legato.engines.piper.encoder import TextEncoder, speaker_vectors
 from legato.engines.piper.graph import Tensors, idle_cores
 from legato.engines.piper.library import language_of
-from legato.engines.piper.pacing import Pacer, Situation, Wait
-from legato.engines.piper.phonemes import Scribe
-from legato.engines.piper.sentence import Parts, Reading
+from legato.engines.piper.pacing import FeedState, Pacer, Wait
+from legato.engines.piper.phonemes import Phonemizer
+from legato.engines.piper.sentence import SentenceSynthesis, VoiceGraphs
 from legato.scheduling.cpus import usable_cpus
 
 #: The level of speech, without its pauses: -19 dBFS. Only the loudest peaks then reach the limiter.
@@ -32,12 +32,12 @@ _SAMPLE_NUMBERS = "12, 345, 67."
 
 
 class StreamingVoice:
-    def __init__(self, folder: Path, config: PiperConfig, scribe: Scribe, device: str) -> None:
+    def __init__(self, folder: Path, config: PiperConfig, scribe: Phonemizer, device: str) -> None:
         self.config = config
         self._folder = folder
         threads = 2 if usable_cpus() >= 2 else 1
-        self._parts = Parts(
-            config, scribe, Encoder(folder, device, threads), Decoder(folder, device, threads)
+        self._parts = VoiceGraphs(
+            config, scribe, TextEncoder(folder, device, threads), LatentDecoder(folder, device, threads)
         )
         self._speakers: dict[int, tuple[Tensors, float]] = {}
         #: How many are under way, over all listeners.
@@ -59,10 +59,10 @@ class StreamingVoice:
         # The sample had a seed, so it did not use the sessions that first steps do.
         next(self.synthesize(Phrase(sample.text, ""), speaker))
 
-    def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[Output]:
+    def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
         return self._read(phrase, *self._speakers[speaker])
 
-    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[Output | Rest, None]:
+    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
         reading, pacer = self._begin(feed.phrase, *self._speakers[speaker])
         self._sentences += 1
         try:
@@ -84,9 +84,9 @@ class StreamingVoice:
         finally:
             self._sentences -= 1
 
-    def _situation(self, feed: Feed) -> Situation:
+    def _situation(self, feed: Feed) -> FeedState:
         reserve, now = feed.reserve(), asyncio.get_running_loop().time()
-        return Situation(
+        return FeedState(
             feed.phrase.text,
             closed=feed.closed,
             hurried=feed.hurried,
@@ -99,17 +99,17 @@ class StreamingVoice:
             first_step_seconds=self._first_step_seconds,
         )
 
-    def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[Output]:
+    def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[EngineOutput]:
         reading, pacer = self._begin(phrase, vectors, gain)
         while not reading.finished:
-            step = pacer.decide(reading, Situation(phrase.text, reserve=reading.seconds or None))
+            step = pacer.decide(reading, FeedState(phrase.text, reserve=reading.seconds or None))
             assert not isinstance(step, Wait)
             yield from (output for output in reading.advance(step) if not isinstance(output, Rest))
 
-    def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[Reading, Pacer]:
+    def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[SentenceSynthesis, Pacer]:
         decoder = self._parts.decoder
         frames_per_second = self.config.sample_rate / decoder.samples_per_frame
         # A voice whose noise is turned off is meant to repeat itself, as a seed is.
         seeded = phrase.seed is not None or not (self.config.noise_scale or self.config.noise_w_scale)
         pacer = Pacer(frames_per_second, decoder.flops_per_frame, phrase.speed, seeded=seeded)
-        return Reading(self._parts, vectors, gain, phrase.speed, phrase.seed), pacer
+        return SentenceSynthesis(self._parts, vectors, gain, phrase.speed, phrase.seed), pacer

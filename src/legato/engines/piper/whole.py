@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from piper import PiperConfig
 
-from legato.engines.base import Output, Phrase, Sound
+from legato.engines.base import EngineOutput, Phrase, Sound
 from legato.engines.live import Feed, Rest
-from legato.engines.piper.phonemes import Scribe
+from legato.engines.piper.phonemes import Phonemizer
 from legato.errors import EngineFailed
 from legato.inference import models, sessions
 
@@ -16,7 +16,7 @@ _PEAK = 0.9
 
 
 class WholeVoice:
-    def __init__(self, model: Path, config: PiperConfig, scribe: Scribe, device: str) -> None:
+    def __init__(self, model: Path, config: PiperConfig, scribe: Phonemizer, device: str) -> None:
         self.config = config
         self._model = model
         self._scribe = scribe
@@ -25,7 +25,7 @@ class WholeVoice:
     def warm(self, speaker: int) -> None:
         list(self.synthesize(Phrase("1.", ""), speaker))
 
-    def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[Output]:
+    def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
         script = self._scribe.write(phrase.text)
         if not any(word.has_sound for word in script.words):
             yield Sound(np.zeros(1, np.float32), self.config.sample_rate)
@@ -49,7 +49,7 @@ class WholeVoice:
         # The whole sentence is here, so its peak can set its level. Near silence stays quiet.
         yield Sound(samples * np.float32(_PEAK / np.abs(samples).max(initial=0.05)), config.sample_rate)
 
-    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[Output | Rest, None]:
+    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
         while not feed.closed:
             await feed.changed()
         phrase = feed.phrase

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
-from legato.engines.base import Engine, Output, Phrase, Sound, VoiceInfo
+from legato.engines.base import Engine, EngineOutput, Phrase, Sound, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.remote.account import Vendor, find_account
 from legato.errors import EngineFailed
@@ -37,7 +37,7 @@ class RemoteEngine(Engine):
         )
 
     @abstractmethod
-    def request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         """One try at the phrase. Raises the provider's errors, also when the reply is cut short."""
 
     @abstractmethod
@@ -48,7 +48,7 @@ class RemoteEngine(Engine):
         slowest, fastest = self.speeds
         self.warm(replace(phrase, speed=min(max(phrase.speed, slowest), fastest)))
 
-    async def synthesize(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    async def synthesize(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         async with aclosing(self.provider.stream(lambda: self._checked_request(phrase))) as outputs:
             async for output in outputs:
                 yield output
@@ -82,7 +82,7 @@ class RemoteEngine(Engine):
     def lacks_key(self) -> bool:
         return self.account.official and not self.account.key
 
-    async def _checked_request(self, phrase: Phrase) -> AsyncGenerator[Output, None]:
+    async def _checked_request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         heard = False
         try:
             async with aclosing(self.request(phrase)) as outputs:

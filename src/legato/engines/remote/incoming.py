@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, Iterable
 from legato.audio.decoders import AudioDecoder
 from legato.engines.base import Sound
 from legato.events import Pcm
-from legato.net.http import Reply
+from legato.net.http import HttpReply
 from legato.net.provider import Provider, reason_in
 
 
-class Incoming:
+class ProviderAudio:
     """One reply's audio bytes as sounds, through one decoder."""
 
     def __init__(self, pcm_rate: int, content_type: str | None = "audio/pcm") -> None:
@@ -28,11 +28,11 @@ class Incoming:
         return sounds
 
 
-async def body_audio(provider: Provider, reply: Reply, pcm_rate: int) -> AsyncGenerator[Sound, None]:
+async def body_audio(provider: Provider, reply: HttpReply, pcm_rate: int) -> AsyncGenerator[Sound, None]:
     """The sound of an HTTP body, in whichever format it came."""
     if "json" in reply.content_type or reply.content_type.startswith("text/html"):
         raise provider.failure(f"the reply is not audio: {reason_in(await reply.read())}")
-    audio = Incoming(pcm_rate, reply.content_type or None)
+    audio = ProviderAudio(pcm_rate, reply.content_type or None)
     while data := await reply.receive():
         for sound in audio.feed(data):
             yield sound

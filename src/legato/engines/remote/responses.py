@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 from legato.engines.base import Sound
-from legato.engines.remote.incoming import Incoming
+from legato.engines.remote.incoming import ProviderAudio
 from legato.net.provider import Provider, RateLimited, Refused, Transient, message_of
-from legato.net.sockets import Socket
+from legato.net.sockets import JsonSocket
 
 _RATE = 24000
 _LIMITED = re.compile(r"throttl|rate.?limit|too.?many|limit.?exceeded", re.IGNORECASE)
@@ -25,7 +25,7 @@ def reported(provider: Provider, error: Any) -> Refused:
     return provider.failure(f"{reason} ({code})" if code else reason, kind)
 
 
-async def next_event(provider: Provider, socket: Socket) -> dict[str, Any]:
+async def next_event(provider: Provider, socket: JsonSocket) -> dict[str, Any]:
     event = await socket.receive_json()
     if event.get("type") == "error":
         raise reported(provider, event.get("error"))
@@ -33,10 +33,10 @@ async def next_event(provider: Provider, socket: Socket) -> dict[str, Any]:
 
 
 async def response_audio(
-    provider: Provider, socket: Socket, on_transcript: Callable[[str], None] | None = None
+    provider: Provider, socket: JsonSocket, on_transcript: Callable[[str], None] | None = None
 ) -> AsyncGenerator[Sound, None]:
     """The sound of the one response that is under way on this socket, up to its last event."""
-    audio = Incoming(_RATE)
+    audio = ProviderAudio(_RATE)
     while (event := await next_event(provider, socket)).get("type") != "response.done":
         if event.get("type") in ("response.output_audio.delta", "response.audio.delta"):
             for sound in audio.feed(base64.b64decode(event["delta"])):

@@ -15,19 +15,19 @@ TimedWord = tuple[str, float, float]
 
 
 @dataclass(slots=True)
-class _Segment:
+class _TimedSegment:
     words: list[TimedWord]
     #: Seconds to add to its times.
     shift: float
 
 
-class WordTimes:
+class WordAligner:
     """The times of one phrase, which the provider sends in segments, each perhaps again as it grows."""
 
     def __init__(self, text: str) -> None:
         self._offsets = [at for at, character in enumerate(text) if character.isalnum()]
         self._letters = _letters_of(text)
-        self._segments: dict[Hashable, _Segment] = {}
+        self._segments: dict[Hashable, _TimedSegment] = {}
 
     def update(self, segment: Hashable, words: Iterable[TimedWord], starts_at: float) -> list[WordTime]:
         """All times so far, or none if nothing changed.
@@ -40,7 +40,7 @@ class WordTimes:
         if not spoken or (known and known.words == spoken):
             return []
         shift = known.shift if known else self._shift(spoken[0][1] / 1000, starts_at)
-        self._segments[segment] = _Segment(spoken, shift)
+        self._segments[segment] = _TimedSegment(spoken, shift)
         return self._located()
 
     def _shift(self, first_start: float, starts_at: float) -> float:

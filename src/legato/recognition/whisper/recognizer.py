@@ -24,7 +24,7 @@ from legato.scheduling.cpus import usable_cpus
 DEFAULT_MODEL = "base"
 
 
-class _Lane:
+class _ModelWorker:
     """A copy of the model with its own threads. Decoding cannot be interrupted, so captions get a lane."""
 
     def __init__(self, folder: Path, device: str, niceness: int, jobs: int, threads: int) -> None:
@@ -47,8 +47,8 @@ class _Lane:
 
 
 @dataclass(frozen=True, slots=True)
-class _Reader:
-    lanes: list[_Lane]
+class _WhisperClipReader:
+    lanes: list[_ModelWorker]
     language: str | None
 
     async def final(self, clip: Clip, before: str) -> str:
@@ -57,7 +57,7 @@ class _Reader:
     async def caption(self, clip: Clip, before: str) -> str | None:
         return await self._lane(-1).read(clip, self.language, before, retry=False)
 
-    def _lane(self, index: int) -> _Lane:
+    def _lane(self, index: int) -> _ModelWorker:
         if not self.lanes:
             raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
         return self.lanes[index]
@@ -71,7 +71,7 @@ class WhisperRecognizer(Recognizer):
         self._name = settings.recognizer.model or DEFAULT_MODEL
         self._data_dir = settings.data_dir
         self._captions = settings.recognizer.partials is not False
-        self._lanes: list[_Lane] = []
+        self._lanes: list[_ModelWorker] = []
         if self._settings.base_url:
             raise InvalidRequest(
                 "recognizer.base_url is set, but the recogniser is the local Whisper. "
@@ -92,16 +92,18 @@ class WhisperRecognizer(Recognizer):
         # A language that the model lacks is left to detection, which is better than hearing nothing.
         if not (language and self._lanes and self._lanes[0].model.knows(language)):
             language = self._settings.language
-        return ClipRecognition(_Reader(self._lanes, language), on_partial if self._captions else None)
+        return ClipRecognition(
+            _WhisperClipReader(self._lanes, language), on_partial if self._captions else None
+        )
 
     async def aclose(self) -> None:
         while self._lanes:
             await self._lanes.pop().aclose()
 
-    def _load(self, folder: Path) -> list[_Lane]:
+    def _load(self, folder: Path) -> list[_ModelWorker]:
         VoiceDetector.load()
         device, (jobs, threads) = self._settings.device, job_shape(usable_cpus())
-        lanes = [_Lane(folder, device, BEHIND_SPEECH, jobs, threads)]
+        lanes = [_ModelWorker(folder, device, BEHIND_SPEECH, jobs, threads)]
         if not lanes[0].model.knows(self._settings.language or "en"):
             raise InvalidRequest(
                 f"Bad setting recognizer.language: {self._name} has no {self._settings.language!r}. "
@@ -109,6 +111,6 @@ class WhisperRecognizer(Recognizer):
             )
         lanes[0].model.warm()
         if self._captions:
-            lanes.append(_Lane(folder, device, WHEN_IDLE, jobs=threads, threads=1))
+            lanes.append(_ModelWorker(folder, device, WHEN_IDLE, jobs=threads, threads=1))
             lanes[1].model.silence = lanes[0].model.silence
         return lanes

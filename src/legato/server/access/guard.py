@@ -10,17 +10,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from legato.config.server import LimitSettings
 from legato.errors import Error, InvalidRequest, TooLarge
-from legato.server.access.policy import CALLER, Access
+from legato.server.access.policy import CALLER, AccessPolicy
 from legato.server.refusals import Forbidden, refuse
 
 _KEY_ONLY_PATHS = ("/v1/tokens", "/metrics")
 _TOKEN_SUBPROTOCOL = "token."
 
 
-class Guard:
+class AccessMiddleware:
     """Checks the host, origin, key and body size. A path needs a key unless it is listed as public."""
 
-    def __init__(self, app: ASGIApp, access: Access, limits: LimitSettings, public: Collection[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, access: AccessPolicy, limits: LimitSettings, public: Collection[str]
+    ) -> None:
         self._app = app
         self._access = access
         self._limits = limits

@@ -69,7 +69,7 @@ def check_exposure(settings: Settings) -> None:
         )
 
 
-class Access:
+class AccessPolicy:
     def __init__(self, settings: Settings) -> None:
         self._server = settings.server
         self._hosts = {host.lower() for host in settings.server.allowed_hosts}

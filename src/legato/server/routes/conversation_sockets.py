@@ -9,31 +9,37 @@ from starlette.requests import HTTPConnection
 from legato.aio import until_first
 from legato.config import Settings
 from legato.conversation.input.microphone import InputFormat, Microphone
-from legato.conversation.outputs import Failure, Notice, Output
-from legato.conversation.service import Connection, Hub
-from legato.conversation.session import Client, LiveConversation
+from legato.conversation.outputs import Failure, Notice, SessionOutput
+from legato.conversation.service import Attachment, ConversationService
+from legato.conversation.session import Session, SessionClient
 from legato.conversation.turns.signals import Ending, Say
 from legato.errors import Error
 from legato.protocol.conversation import LiveProtocol, Position, Request, close_code, read_query
 from legato.protocol.interview import SAMPLE_RATE, InterviewProtocol
 from legato.recognition.activity import VoiceDetector
-from legato.server.access.policy import Access
-from legato.server.transport.sockets import Socket
+from legato.server.access.policy import AccessPolicy
+from legato.server.transport.sockets import GuardedSocket
 from legato.speech.options import Options
 
 _REPORT_SECONDS = 0.05
 _GOING_AWAY = 1001
 
 
-class _Call(ABC):
+class _ConversationSocket(ABC):
     _protocol: LiveProtocol | InterviewProtocol
 
-    def __init__(self, socket: Socket, settings: Settings) -> None:
+    def __init__(self, socket: GuardedSocket, settings: Settings) -> None:
         self._socket = socket
         self._settings = settings
         self._time = asyncio.get_running_loop().time
 
-    async def run(self, open_hub: Callable[[], Hub], id: str, access: Access, caller: HTTPConnection) -> None:
+    async def run(
+        self,
+        open_hub: Callable[[], ConversationService],
+        id: str,
+        access: AccessPolicy,
+        caller: HTTPConnection,
+    ) -> None:
         owner = access.owner(caller)
         try:
             hub = open_hub()
@@ -52,22 +58,22 @@ class _Call(ABC):
             await self._socket.close(close_code(error), error.code)
 
     @abstractmethod
-    def _client(self) -> Client: ...
+    def _client(self) -> SessionClient: ...
 
     def _microphone(self, format: InputFormat) -> Microphone:
         return Microphone(format, VoiceDetector, self._settings.limits.microphone_rate)
 
-    async def _converse(self, connection: Connection) -> None:
+    async def _converse(self, connection: Attachment) -> None:
         await until_first(self._read(connection.live), asyncio.wait([connection.task]))
 
     async def _close(self, ending: Ending) -> None:
         await self._socket.close(close_code(ending), ending.value)
 
-    async def _tell(self, output: Output) -> None:
+    async def _tell(self, output: SessionOutput) -> None:
         for frame in self._protocol.send(output, self._time()):
             await (self._socket.send_audio(frame) if isinstance(frame, bytes) else self._socket.send(frame))
 
-    async def _read(self, live: LiveConversation) -> None:
+    async def _read(self, live: Session) -> None:
         """Until the client leaves. Raises for a broken limit; any other fault is only answered."""
         while (frame := await self._socket.receive()) is not None:
             try:
@@ -77,7 +83,7 @@ class _Call(ABC):
             else:
                 await self._pass_on(request, live)
 
-    async def _pass_on(self, request: Request | None, live: LiveConversation) -> None:
+    async def _pass_on(self, request: Request | None, live: Session) -> None:
         match request:
             case bytes():
                 await live.hear(request)
@@ -92,41 +98,47 @@ class _Call(ABC):
                 await live.command(request)
 
 
-class LiveCall(_Call):
-    def __init__(self, socket: Socket, settings: Settings, query: Mapping[str, str]) -> None:
+class LiveSocket(_ConversationSocket):
+    def __init__(self, socket: GuardedSocket, settings: Settings, query: Mapping[str, str]) -> None:
         super().__init__(socket, settings)
         self._query = query
         self._protocol = LiveProtocol(query.get("format", "pcm"))
 
-    def _client(self) -> Client:
+    def _client(self) -> SessionClient:
         options, format = read_query(self._query)
-        return Client(self._tell, self._microphone(format), options, self._settings.conversation)
+        return SessionClient(self._tell, self._microphone(format), options, self._settings.conversation)
 
 
-class InterviewCall(_Call):
+class InterviewSocket(_ConversationSocket):
     _protocol: InterviewProtocol
 
-    def __init__(self, socket: Socket, settings: Settings) -> None:
+    def __init__(self, socket: GuardedSocket, settings: Settings) -> None:
         super().__init__(socket, settings)
         self._protocol = InterviewProtocol(merged=settings.conversation.interview.merged_audio)
 
-    async def run(self, open_hub: Callable[[], Hub], id: str, access: Access, caller: HTTPConnection) -> None:
+    async def run(
+        self,
+        open_hub: Callable[[], ConversationService],
+        id: str,
+        access: AccessPolicy,
+        caller: HTTPConnection,
+    ) -> None:
         await super().run(open_hub, id, access, caller)
         # After `end_interview` it is the client that closes the socket.
         while await self._socket.receive() is not None:
             pass
 
-    def _client(self) -> Client:
+    def _client(self) -> SessionClient:
         rules = self._settings.conversation
         rules = rules.model_copy(update={"submit_only": rules.submit_only or rules.interview.submit_only})
         # Unpaced, since a file cannot be sent until all of it has been made.
         options = Options(sample_rate=SAMPLE_RATE, paced=False)
-        return Client(self._tell, self._microphone(InputFormat()), options, rules, barge_in=False)
+        return SessionClient(self._tell, self._microphone(InputFormat()), options, rules, barge_in=False)
 
-    async def _converse(self, connection: Connection) -> None:
+    async def _converse(self, connection: Attachment) -> None:
         await until_first(super()._converse(connection), self._report(connection.live))
 
-    async def _report(self, live: LiveConversation) -> None:
+    async def _report(self, live: Session) -> None:
         while True:
             await self._pass_on(self._protocol.position(self._time()), live)
             await asyncio.sleep(_REPORT_SECONDS)

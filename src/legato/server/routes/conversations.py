@@ -10,22 +10,24 @@ from starlette.websockets import WebSocket
 from legato.config import Settings
 from legato.conversation.personas import all_personas
 from legato.conversation.records import UnknownConversation
-from legato.conversation.service import Hub
+from legato.conversation.service import ConversationService
 from legato.protocol.conversation import describe, read_new_conversation
 from legato.protocol.messages import encode
-from legato.protocol.parsing import Message
-from legato.server.access.policy import Access
+from legato.protocol.parsing import WireMessage
+from legato.server.access.policy import AccessPolicy
 from legato.server.refusals import error_response
-from legato.server.routes.conversation_sockets import InterviewCall, LiveCall
+from legato.server.routes.conversation_sockets import InterviewSocket, LiveSocket
 from legato.server.transport.sockets import guarded_socket
 
 
-def _json(body: Message) -> Response:
+def _json(body: WireMessage) -> Response:
     # What users said is for no cache on the way.
     return Response(encode(body), headers={"Cache-Control": "no-store"}, media_type="application/json")
 
 
-def conversation_routes(settings: Settings, access: Access, open_hub: Callable[[], Hub]) -> APIRouter:
+def conversation_routes(
+    settings: Settings, access: AccessPolicy, open_hub: Callable[[], ConversationService]
+) -> APIRouter:
     """`open_hub` raises legato.Error if there can be no conversations."""
     router = APIRouter()
     personas = {"personas": [{"id": name} for name in all_personas(settings)]}
@@ -54,11 +56,11 @@ def conversation_routes(settings: Settings, access: Access, open_hub: Callable[[
     @router.websocket("/v1/conversations/{id}/live")
     async def live(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
-            await LiveCall(socket, settings, websocket.query_params).run(open_hub, id, access, websocket)
+            await LiveSocket(socket, settings, websocket.query_params).run(open_hub, id, access, websocket)
 
     @router.websocket("/ws/voice-interview/{id}")
     async def interview(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
-            await InterviewCall(socket, settings).run(open_hub, id, access, websocket)
+            await InterviewSocket(socket, settings).run(open_hub, id, access, websocket)
 
     return router

@@ -10,11 +10,11 @@ from legato import metrics
 from legato.aio import Tasks
 from legato.errors import Error, TooLarge
 from legato.protocol.messages import Outcome
-from legato.protocol.speak import Action, Cancel, End, Flush, Open, Played, Push, Send, SpeakProtocol
+from legato.protocol.speak import Action, Cancel, End, Flush, MovePlayhead, Open, Push, Send, SpeakProtocol
 from legato.server.logs import log_text
 from legato.server.runtime import Runtime
 from legato.server.transport.relay import relay
-from legato.server.transport.sockets import Socket, guarded_socket
+from legato.server.transport.sockets import GuardedSocket, guarded_socket
 from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger(__name__)
@@ -22,13 +22,13 @@ log = logging.getLogger(__name__)
 
 async def speak(runtime: Runtime, websocket: WebSocket) -> None:
     async with guarded_socket(websocket, runtime.settings.limits) as socket:
-        await _Connection(runtime, socket, runtime.access.owner(websocket)).run()
+        await _SpeakConnection(runtime, socket, runtime.access.owner(websocket)).run()
 
 
-class _Connection:
+class _SpeakConnection:
     """Frames are handled strictly in turn, so what a client sends ahead waits in its own TCP window."""
 
-    def __init__(self, runtime: Runtime, socket: Socket, owner: str) -> None:
+    def __init__(self, runtime: Runtime, socket: GuardedSocket, owner: str) -> None:
         self._runtime = runtime
         self._socket = socket
         self._owner = owner
@@ -66,7 +66,7 @@ class _Connection:
             await self._open(action)
         elif utterance := self._utterance:
             match action:
-                case Played(seconds):
+                case MovePlayhead(seconds):
                     self._report(utterance, seconds)
                 case Push(text):
                     self._push(utterance, text)

@@ -18,7 +18,7 @@ from legato import metrics
 from legato.aio import until_first
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.events import Audio
-from legato.protocol.parsing import Message, parse_object, read_string, well_formed, well_formed_fields
+from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed, well_formed_fields
 from legato.server.logs import log_text
 from legato.server.refusals import ShuttingDown, count_refusal
 from legato.server.runtime import Runtime
@@ -37,7 +37,7 @@ async def serving_wyoming(runtime: Runtime, listening: socket.socket) -> AsyncIt
     connections: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_Connection(runtime, reader, writer).run())
+        task = asyncio.create_task(_WyomingConnection(runtime, reader, writer).run())
         connections.add(task)
         task.add_done_callback(connections.discard)
 
@@ -51,7 +51,7 @@ async def serving_wyoming(runtime: Runtime, listening: socket.socket) -> AsyncIt
         await asyncio.gather(*connections, return_exceptions=True)
 
 
-class _Connection:
+class _WyomingConnection:
     """An `error` event ends the connection, since clients wait for `audio-stop` or for the end."""
 
     def __init__(self, runtime: Runtime, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -76,7 +76,7 @@ class _Connection:
                 self._writer.transport.abort()
             self._writer.close()
 
-    async def _handle(self, kind: object, data: Message) -> None:
+    async def _handle(self, kind: object, data: WireMessage) -> None:
         if kind == "describe":
             await self._write(await self._describe())
         elif kind == "ping":
@@ -90,7 +90,7 @@ class _Connection:
         elif kind in ("synthesize-chunk", "synthesize-stop"):
             raise InvalidRequest(f'"{kind}" came outside a stream. Send "synthesize-start" first.')
 
-    async def _synthesize(self, data: Message, text: str | None) -> None:
+    async def _synthesize(self, data: WireMessage, text: str | None) -> None:
         utterance = await self._runtime.open(_OWNER, _options(data), text)
         try:
             if text is None:
@@ -141,7 +141,7 @@ class _Connection:
         program.supports_synthesize_streaming = True
         return Info(tts=[program])
 
-    async def _read(self) -> tuple[object, Message]:
+    async def _read(self) -> tuple[object, WireMessage]:
         """The library's own reader takes any length on trust, and reports a bad header as the end."""
         async with asyncio.timeout(self._limits.idle_seconds):
             try:
@@ -155,7 +155,7 @@ class _Connection:
             raise InvalidRequest('"data" must be a JSON object.')
         return header.get("type"), well_formed_fields(inline | (parse_object(extra) if extra else {}))
 
-    async def _read_part(self, header: Message, field: str) -> bytes:
+    async def _read_part(self, header: WireMessage, field: str) -> bytes:
         length = header.get(field) or 0
         if not isinstance(length, int) or length < 0:
             raise InvalidRequest(f'"{field}" must be a count of bytes.')
@@ -187,7 +187,7 @@ class _Connection:
                 pass
 
 
-def _options(data: Message) -> Options:
+def _options(data: WireMessage) -> Options:
     voice = data.get("voice") or {}
     if not isinstance(voice, dict):
         raise InvalidRequest('"voice" must be an object with a "name" or a "language".', param="voice")

@@ -148,7 +148,7 @@ class _WebSocket(WebSocketsSansIOProtocol):
             super().handle_ping()
 
 
-class Listener(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     """Serves an app on sockets from `bind`. Signals are left to the caller."""
 
     def __init__(self, app: ASGIApp, limits: LimitSettings, *, lifespan: bool) -> None:

@@ -8,7 +8,7 @@ from legato.protocol import messages
 from legato.protocol.messages import Outcome
 from legato.protocol.parsing import UtteranceId
 from legato.server.refusals import ServerFault
-from legato.server.transport.sockets import Socket
+from legato.server.transport.sockets import GuardedSocket
 from legato.speech.stream.log import StreamLog
 from legato.speech.stream.utterance import Utterance
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _SLIVER_SECONDS = 0.005
 
 
-async def relay(socket: Socket, utterance: Utterance, id: UtteranceId, format: str) -> Outcome:
+async def relay(socket: GuardedSocket, utterance: Utterance, id: UtteranceId, format: str) -> Outcome:
     """Send `started` and the events. A failure is returned, not raised, so that a `done` can follow."""
     with StreamLog(utterance, "socket") as record:
         await socket.send(messages.started(id, format, utterance.sample_rate, utterance.delay))

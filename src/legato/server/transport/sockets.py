@@ -13,7 +13,7 @@ from legato import metrics
 from legato.config.server import LimitSettings
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.protocol import messages
-from legato.protocol.parsing import Message, UtteranceId
+from legato.protocol.parsing import UtteranceId, WireMessage
 from legato.server.refusals import count_refusal
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def drop_stuck_reader(scope: Scope) -> None:
         abort()
 
 
-class Socket:
+class GuardedSocket:
     """Made by `guarded_socket`. Sending never raises: once the client has gone, it does nothing."""
 
     def __init__(self, websocket: WebSocket, limits: LimitSettings, interrupt: Callable[[], None]) -> None:
@@ -111,7 +111,7 @@ class Socket:
             )
         return frame
 
-    async def send(self, message: Message) -> None:
+    async def send(self, message: WireMessage) -> None:
         if message["type"] == "error" and "code" in message:
             count_refusal(message["code"], message["message"])
         await self._send({"type": "websocket.send", "text": messages.encode(message)})
@@ -188,7 +188,7 @@ class Socket:
 
 
 @asynccontextmanager
-async def guarded_socket(websocket: WebSocket, limits: LimitSettings) -> AsyncIterator[Socket]:
+async def guarded_socket(websocket: WebSocket, limits: LimitSettings) -> AsyncIterator[GuardedSocket]:
     """Accept the socket, and close it afterwards.
 
     If the client goes idle, stops reading, or is found to be gone by a send, the body of the `with` is
@@ -206,7 +206,7 @@ async def guarded_socket(websocket: WebSocket, limits: LimitSettings) -> AsyncIt
         with suppress(RuntimeError):  # The body has ended, or is being cancelled already.
             cutoff.reschedule(0)
 
-    socket = Socket(websocket, limits, interrupt)
+    socket = GuardedSocket(websocket, limits, interrupt)
     try:
         async with cutoff:
             try:

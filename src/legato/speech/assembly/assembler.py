@@ -9,7 +9,7 @@ from legato.audio.pcm import to_pcm
 from legato.config.speech import PauseSettings
 from legato.events import Pcm, Skipped, Timing, Word
 from legato.speech.assembly.pauses import LONG_SENTENCE_SECONDS, Pauses, breath
-from legato.speech.assembly.timing import Timeline
+from legato.speech.assembly.timing import PassageTiming
 from legato.speech.assembly.trimming import Trimmer
 from legato.speech.passages.passage import Passage
 from legato.text.units import Strength
@@ -21,7 +21,7 @@ LONGEST_PIECE = 0.4
 Kind: TypeAlias = Literal["speech", "pause"]
 
 
-class Piece:
+class AssembledAudio:
     __slots__ = ("kind", "rate", "samples", "seconds")
 
     def __init__(self, samples: Pcm, rate: int, kind: Kind) -> None:
@@ -31,12 +31,12 @@ class Piece:
         self.seconds = len(samples) / rate
 
 
-class Track:
+class Assembler:
     """Positions are counts of samples at the engine's rate, so timing cannot drift from the sound."""
 
     def __init__(self, settings: PauseSettings, speed: float, breath_gain: float) -> None:
         #: What is ready to leave, in order.
-        self.ready: deque[Piece | Timing | Skipped] = deque()
+        self.ready: deque[AssembledAudio | Timing | Skipped] = deque()
         #: Seconds of silence since the last speech; None in the midst of speech and before any.
         self.silence: float | None = None
         self._window = settings.window
@@ -46,7 +46,7 @@ class Track:
         self._earlier_rates_seconds = 0.0
         self._previous: Passage | None = None
         self._previous_trail = self._sound_end = 0.0
-        self._current: tuple[Passage, Timeline] | None = None
+        self._current: tuple[Passage, PassageTiming] | None = None
         self._trimmer: Trimmer | None = None
         # In the passage's own samples: those received, and where the trimmer started.
         self._received = self._trimmer_from = 0
@@ -57,7 +57,7 @@ class Track:
     def position(self) -> float:
         return self._earlier_rates_seconds + (self._count / self._rate if self._rate else 0.0)
 
-    def begin(self, passage: Passage, timeline: Timeline) -> None:
+    def begin(self, passage: Passage, timeline: PassageTiming) -> None:
         self._current = passage, timeline
         self._received = 0
         if self._false_start and self._false_start.span == passage.words[0].span:
@@ -136,7 +136,11 @@ class Track:
             self._anchored, self.silence = True, None
             if self._after_sentence and not self._trimmer_from:
                 self._pauses.observe(self._previous_trail + lead, passage.words[0].language)
-        if self.ready and isinstance(last := self.ready[-1], Piece) and self._continues(last, samples):
+        if (
+            self.ready
+            and isinstance(last := self.ready[-1], AssembledAudio)
+            and self._continues(last, samples)
+        ):
             self.ready.pop()
             self._count -= len(last.samples)
             samples = np.concatenate((last.samples, samples))
@@ -144,7 +148,7 @@ class Track:
             self.ready += timeline.news()
         self._add(samples, "speech")
 
-    def _continues(self, piece: Piece, samples: Pcm) -> bool:
+    def _continues(self, piece: AssembledAudio, samples: Pcm) -> bool:
         return piece.kind == "speech" and piece.rate == self._rate and len(samples) > 0
 
     def _add(self, samples: Pcm, kind: Kind) -> None:
@@ -152,5 +156,5 @@ class Track:
             pieces = -(-count // round(LONGEST_PIECE * self._rate))
             size = -(-count // pieces)
             for at in range(0, count, size):
-                self.ready.append(Piece(samples[at : at + size], self._rate, kind))
+                self.ready.append(AssembledAudio(samples[at : at + size], self._rate, kind))
             self._count += count

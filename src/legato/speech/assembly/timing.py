@@ -26,7 +26,7 @@ class _Slot(NamedTuple):
     phonemes: tuple[tuple[str, float, float], ...] = ()
 
 
-class Timeline:
+class PassageTiming:
     """Works in the engine's time, from its first sample, and gives events in the stream's time."""
 
     def __init__(self, passage: Passage, pace: float, *, timed_ahead: bool) -> None:

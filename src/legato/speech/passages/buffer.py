@@ -20,7 +20,7 @@ class _Command(enum.Enum):
     ABANDON = enum.auto()
 
 
-class Script:
+class TextBuffer:
     """Takes text and commands in order, and hands out passages."""
 
     def __init__(self, reader: TextReader) -> None:

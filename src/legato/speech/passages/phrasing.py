@@ -14,11 +14,11 @@ SHALLOW_RESERVE = 1.0
 DEEP_RESERVE = 2.0
 SHORT_SENTENCE = 1.2
 
-Sentence = tuple[list[Unit], bool]
+BufferedSentence = tuple[list[Unit], bool]
 
 
 @dataclass(frozen=True, slots=True)
-class Appetite:
+class PhraseLimits:
     """What an engine takes."""
 
     max_characters: int
@@ -29,7 +29,7 @@ class Appetite:
 
 
 def next_cut(
-    sentence: Callable[[int], Sentence], appetite: Appetite, reserve: float, *, hurried: bool
+    sentence: Callable[[int], BufferedSentence], appetite: PhraseLimits, reserve: float, *, hurried: bool
 ) -> int | None:
     """How many units to send now, or None to wait for text.
 
@@ -57,7 +57,7 @@ def next_cut(
     return len(units) if appetite.by_clause else _joined(sentence, units, appetite, reserve, hurried)
 
 
-def fitting_units(units: Sequence[Unit], appetite: Appetite) -> int:
+def fitting_units(units: Sequence[Unit], appetite: PhraseLimits) -> int:
     """How many units the engine can take: up to a word that it cannot say, or its last clause that fits."""
     length = last_clause = 0
     for index, unit in enumerate(units):
@@ -82,7 +82,11 @@ def _first_clause(units: Sequence[Unit], whole: bool) -> int | None:
 
 
 def _joined(
-    sentence: Callable[[int], Sentence], units: list[Unit], appetite: Appetite, reserve: float, hurried: bool
+    sentence: Callable[[int], BufferedSentence],
+    units: list[Unit],
+    appetite: PhraseLimits,
+    reserve: float,
+    hurried: bool,
 ) -> int | None:
     while reserve >= DEEP_RESERVE and speaking_time_of(units) < SHORT_SENTENCE:
         following, whole = sentence(len(units))

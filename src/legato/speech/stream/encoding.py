@@ -10,13 +10,13 @@ from legato.audio.fades import ramp
 from legato.audio.resampling import Resampler
 from legato.config.speech import Window
 from legato.events import Audio, Pcm
-from legato.speech.assembly.assembler import Kind, Piece
+from legato.speech.assembly.assembler import AssembledAudio, Kind
 from legato.speech.assembly.trimming import FADE_SECONDS
 
 _RESAMPLER_HOLDBACK = 0.005
 
 
-class Output:
+class StreamEncoder:
     """Turns pieces at the engines' rates into `Audio` events in the stream's rate and format."""
 
     def __init__(self, format: str, sample_rate: int) -> None:
@@ -32,7 +32,7 @@ class Output:
         # The resampler runs a little behind, so a change of kind waits here for its sample.
         self._changes: deque[tuple[int, Kind]] = deque()
         #: Resampled, but encoded only when it is read, so that a stop can still drop it.
-        self.unread: deque[Piece] = deque()
+        self.unread: deque[AssembledAudio] = deque()
 
     @property
     def delay(self) -> float:
@@ -43,7 +43,7 @@ class Output:
         """Seconds of silence that push all earlier sound out."""
         return self._encoder.holdback / self._rate + _RESAMPLER_HOLDBACK
 
-    def write(self, piece: Piece) -> None:
+    def write(self, piece: AssembledAudio) -> None:
         if self._resampler is None or piece.rate != self._source_rate:
             self._flush_resampler()
             self._resampler = Resampler(piece.rate, self._rate)
@@ -78,7 +78,7 @@ class Output:
             self._resampler = None
             self.unread.clear()
         falling = np.rint(ramp(window, round(FADE_SECONDS * rate))[::-1] * level).astype(np.int16)
-        (self.write if self._resampler else self.unread.append)(Piece(falling, rate, kind))
+        (self.write if self._resampler else self.unread.append)(AssembledAudio(falling, rate, kind))
         return self.finish()
 
     def _flush_resampler(self) -> None:
@@ -97,7 +97,7 @@ class Output:
             self._keep(samples)
 
     def _keep(self, samples: Pcm) -> None:
-        self.unread.append(Piece(samples, self._rate, self._kind))
+        self.unread.append(AssembledAudio(samples, self._rate, self._kind))
         self._made += len(samples)
 
     def _event(self, pcm: Pcm, data: bytes, kind: Kind) -> Audio:

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Callable
 
-from legato.aio import Signal
+from legato.aio import Wakeup
 from legato.speech.options import Options
 
 #: After this many stall waits, even "It is 3." is taken as finished.
 _LONG_STALL = 4
 
 
-class Writer:
+class StreamMonitor:
     """The `Audience` of an utterance's synthesis: its options, its reserve, and how fast its text comes."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Writer:
         #: When the first text came.
         self.arrived = self._loop.time()
         self.token_gap: float | None = None
-        self.text_changed = Signal()
+        self.text_changed = Wakeup()
         self._reserve = reserve
         self._stall_wait = stall_wait
         self._on_stall = on_stall if hurried else None

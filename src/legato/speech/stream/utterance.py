@@ -10,22 +10,22 @@ from numbers import Real
 from typing import Self
 
 from legato import metrics
-from legato.aio import Alarm, Signal
+from legato.aio import Alarm, Wakeup
 from legato.errors import EngineFailed, Error, InvalidRequest, TooLarge
 from legato.events import Audio, Event, Timing
-from legato.speech.assembly.assembler import Piece, Track
+from legato.speech.assembly.assembler import AssembledAudio, Assembler
 from legato.speech.assembly.pauses import breath_gain
 from legato.speech.options import Options
-from legato.speech.passages.buffer import Script
+from legato.speech.passages.buffer import TextBuffer
 from legato.speech.passages.phrasing import SHALLOW_RESERVE
-from legato.speech.stream.encoding import Output
+from legato.speech.stream.encoding import StreamEncoder
 from legato.speech.stream.heard import HeardWords
-from legato.speech.stream.monitor import Writer
+from legato.speech.stream.monitor import StreamMonitor
 from legato.speech.stream.playhead import Playhead
-from legato.speech.synthesis.planner import Lineup
-from legato.speech.synthesis.resources import Resources
-from legato.speech.synthesis.sequencer import Playout
-from legato.speech.synthesis.voice_choice import Cast
+from legato.speech.synthesis.planner import Planner
+from legato.speech.synthesis.resources import SharedResources
+from legato.speech.synthesis.sequencer import Sequencer
+from legato.speech.synthesis.voice_choice import VoiceChoice
 from legato.speech.voices.registry import Voice, describe
 from legato.text.reader import TextReader
 
@@ -48,7 +48,7 @@ class Utterance:
 
     def __init__(
         self,
-        resources: Resources,
+        resources: SharedResources,
         voice: Voice,
         options: Options,
         *,
@@ -72,11 +72,11 @@ class Utterance:
         self._window = settings.pauses.window
         self._text_limit = text_limit
         self._on_close = on_close
-        self._output = Output(options.format, options.sample_rate)
+        self._output = StreamEncoder(options.format, options.sample_rate)
         self._playhead = Playhead()
-        self._track = Track(settings.pauses, options.speed, breath_gain(settings.pauses, active_streams))
-        self._script = Script(_reader(resources, voice, options))
-        self._writer = Writer(
+        self._track = Assembler(settings.pauses, options.speed, breath_gain(settings.pauses, active_streams))
+        self._script = TextBuffer(_reader(resources, voice, options))
+        self._writer = StreamMonitor(
             options,
             self._made_ahead,
             settings.text.stall_wait,
@@ -84,10 +84,10 @@ class Utterance:
             hurried=hurried,
             awaited=awaited,
         )
-        self._cast = Cast(resources, voice)
-        self._changed, self._text_read = Signal(), Signal()
+        self._cast = VoiceChoice(resources, voice)
+        self._changed, self._text_read = Wakeup(), Wakeup()
         self._alarm = Alarm(self._changed.notify)
-        self._lineup = Lineup(
+        self._lineup = Planner(
             resources,
             self._writer,
             self._cast,
@@ -97,7 +97,7 @@ class Utterance:
             for_cache=for_cache,
             lasting=lasting,
         )
-        self._playout = Playout(self._lineup, self._track, options.speed)
+        self._playout = Sequencer(self._lineup, self._track, options.speed)
         self._events: deque[Event] = deque()
         self._heard = HeardWords()
         self._over = self._in_speech = self._owes_turn = self._warned_low = False
@@ -257,7 +257,7 @@ class Utterance:
             if (early := self._too_early()) > 0:
                 self._lineup.advance()
                 return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
-            if isinstance(item := ready.popleft(), Piece):
+            if isinstance(item := ready.popleft(), AssembledAudio):
                 output.write(item)
             else:
                 self._events.append(item)
@@ -268,7 +268,7 @@ class Utterance:
     def _too_early(self) -> float:
         """Seconds until a paced listener has room for the next piece."""
         ready = self._track.ready
-        if ready and self._options.paced and isinstance(piece := ready[0], Piece):
+        if ready and self._options.paced and isinstance(piece := ready[0], AssembledAudio):
             return self._playhead.ahead(self._now()) + piece.seconds - LEAD
         return 0
 
@@ -366,7 +366,7 @@ def check_position(seconds: object) -> float:
     return float(seconds)
 
 
-def _reader(resources: Resources, voice: Voice, options: Options) -> TextReader:
+def _reader(resources: SharedResources, voice: Voice, options: Options) -> TextReader:
     # English and Chinese are told apart by their script; other languages are not.
     own = voice.engine.language_of(voice.id.name)
     language = options.language or (None if own in ("en", "zh") else own)

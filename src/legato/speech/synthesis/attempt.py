@@ -10,15 +10,15 @@ from typing import Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from legato.aio import Patience, Signal
+from legato.aio import ReusableTimeout, Wakeup
 from legato.audio.pcm import to_pcm, to_samples
 from legato.audio.tempo import Tempo
-from legato.engines.base import Output, Phrase, Sound, WordTime
+from legato.engines.base import EngineOutput, Phrase, Sound, WordTime
 from legato.engines.live import LiveEngine, Rest
 from legato.errors import EngineFailed, Error
 from legato.speech.options import Options
 from legato.speech.passages.passage import Passage
-from legato.speech.synthesis.resources import Resources
+from legato.speech.synthesis.resources import SharedResources
 from legato.speech.voices.registry import Voice, describe, exit_as_error
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ _PCM = np.dtype(np.int16)
 Item: TypeAlias = Sound | list[WordTime] | Rest
 
 
-class Audience(Protocol):
+class StreamStatus(Protocol):
     """What synthesis knows about its listener and its writer."""
 
     options: Options
@@ -35,7 +35,7 @@ class Audience(Protocol):
     awaited: bool
     arrived: float
     token_gap: float | None
-    text_changed: Signal
+    text_changed: Wakeup
 
     def reserve(self) -> float | None:
         """Seconds of sound made and not yet played; None before any."""
@@ -53,7 +53,9 @@ def phrase_for(passage: Passage, voice: Voice, options: Options) -> Phrase:
 class Attempt:
     """Also the `Feed` of a live engine."""
 
-    def __init__(self, resources: Resources, audience: Audience, voice: Voice, passage: Passage) -> None:
+    def __init__(
+        self, resources: SharedResources, audience: StreamStatus, voice: Voice, passage: Passage
+    ) -> None:
         self._resources = resources
         self._audience = audience
         self._voice = voice
@@ -155,7 +157,7 @@ class Attempt:
             return sound
         return Sound(samples.copy(), self._rate)
 
-    def _outputs(self) -> AsyncGenerator[Output | Rest, None]:
+    def _outputs(self) -> AsyncGenerator[EngineOutput | Rest, None]:
         engine = self._voice.engine
         if isinstance(engine, LiveEngine):
             return engine.speak(self)
@@ -166,23 +168,23 @@ class Attempt:
             await self.changed()
         return self.phrase
 
-    async def _local_outputs(self) -> AsyncGenerator[Output, None]:
+    async def _local_outputs(self) -> AsyncGenerator[EngineOutput, None]:
         phrase = await self._whole_phrase()
-        steps = _Steps(lambda: cast(Iterable[Output], self._voice.engine.synthesize(phrase)))
+        steps = _Steps(lambda: cast(Iterable[EngineOutput], self._voice.engine.synthesize(phrase)))
         try:
             while (output := await self.run(steps.next)) is not None:
                 yield output
         finally:
             steps.close()
 
-    async def _remote_outputs(self) -> AsyncGenerator[Output, None]:
+    async def _remote_outputs(self) -> AsyncGenerator[EngineOutput, None]:
         timeouts, now = self._resources.settings.timeouts, asyncio.get_running_loop().time
         outputs = self._voice.engine.synthesize(await self._whole_phrase())
         assert isinstance(outputs, AsyncGenerator)
         # Only waiting for the provider counts, not waiting for the listener.
         for_audio, for_sentence = timeouts.no_audio, timeouts.sentence
         async with aclosing(outputs):
-            with closing(Patience()) as patience:
+            with closing(ReusableTimeout()) as patience:
                 while True:
                     began = now()
                     try:
@@ -213,15 +215,15 @@ class Attempt:
 class _Steps:
     """A blocking generator that can be closed from the event loop while a worker may be inside it."""
 
-    def __init__(self, make: Callable[[], Iterable[Output]]) -> None:
-        def outputs() -> Generator[Output, None, None]:
+    def __init__(self, make: Callable[[], Iterable[EngineOutput]]) -> None:
+        def outputs() -> Generator[EngineOutput, None, None]:
             yield from make()
 
         self._outputs = outputs()
         self._inside = threading.Lock()
         self._closing = False
 
-    def next(self) -> Output | None:
+    def next(self) -> EngineOutput | None:
         try:
             with self._inside:
                 return next(self._outputs, None)

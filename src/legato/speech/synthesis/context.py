@@ -6,17 +6,17 @@ from legato.aio import Tasks
 from legato.engines.live import LiveEngine
 from legato.speech.cache import cache_key
 from legato.speech.passages.passage import Passage
-from legato.speech.synthesis.attempt import Audience, phrase_for
-from legato.speech.synthesis.resources import Resources
-from legato.speech.synthesis.voice_choice import Cast
+from legato.speech.synthesis.attempt import StreamStatus, phrase_for
+from legato.speech.synthesis.resources import SharedResources
+from legato.speech.synthesis.voice_choice import VoiceChoice
 from legato.speech.voices.registry import Voice
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
-    resources: Resources
-    audience: Audience
-    cast: Cast
+class SynthesisContext:
+    resources: SharedResources
+    audience: StreamStatus
+    cast: VoiceChoice
     tasks: Tasks
     stream_id: str
     #: Keep what is made on disk.

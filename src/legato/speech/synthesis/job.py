@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from legato.aio import Signal
+from legato.aio import Wakeup
 from legato.engines.base import Sound, WordTime
 from legato.engines.live import Rest
 from legato.errors import Error
@@ -19,10 +19,10 @@ from legato.events import Pcm
 from legato.speech.assembly.assembler import LONGEST_PIECE
 from legato.speech.assembly.timing import merge_marks
 from legato.speech.assembly.trimming import audible_span
-from legato.speech.cache import Recording
+from legato.speech.cache import CachedPhrase
 from legato.speech.passages.passage import Passage
 from legato.speech.synthesis.attempt import Attempt, Item
-from legato.speech.synthesis.context import Stage
+from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.race import Race
 from legato.speech.voices.registry import Voice
 
@@ -39,8 +39,8 @@ _CAUTION = 0.8
 _LEARNING = 0.3
 
 
-class Take:
-    def __init__(self, stage: Stage, passage: Passage, voice: Voice) -> None:
+class PassageJob:
+    def __init__(self, stage: SynthesisContext, passage: Passage, voice: Voice) -> None:
         self.passage = passage
         #: The voice asked for, and the one that answered.
         self.asked = voice
@@ -60,9 +60,11 @@ class Take:
         self._unread_marks: list[WordTime] = []
         self._recorded: list[Pcm] | None = []
         self._rate = 0
-        self._room, self._emptied = Signal(), Signal()
+        self._room, self._emptied = Wakeup(), Wakeup()
 
-    async def run(self, progressed: Callable[["Take"], None], is_next: Callable[["Take"], bool]) -> None:
+    async def run(
+        self, progressed: Callable[["PassageJob"], None], is_next: Callable[["PassageJob"], bool]
+    ) -> None:
         """`progressed` is told of all news. `is_next`: whether every earlier take has found its voice."""
         if not await self._replay():
             race = Race(self._stage, self.passage)
@@ -114,7 +116,7 @@ class Take:
         self.sound_end = audible_span(recording.pcm)[1] / self._rate
         return True
 
-    async def _perform(self, race: Race, progressed: Callable[["Take"], None], voice: Voice) -> None:
+    async def _perform(self, race: Race, progressed: Callable[["PassageJob"], None], voice: Voice) -> None:
         stage, now = self._stage, asyncio.get_running_loop().time
         if not voice.remote:
             stage.cast.working(voice)
@@ -172,7 +174,7 @@ class Take:
         pace = (self.sound_end - start) * self._stage.audience.options.speed / self.passage.seconds
         voice.pace += _LEARNING * (min(max(pace, 0.4), 2.5) - voice.pace)
         if keys := self._stage.cache_keys(self.passage, voice):
-            recording = Recording(pcm, self._rate, self._marks)
+            recording = CachedPhrase(pcm, self._rate, self._marks)
             self._stage.resources.cache.put(keys[-1], recording, lasting=self._stage.lasting)
 
     def _break_off(self) -> None:

@@ -10,14 +10,14 @@ from operator import attrgetter
 from legato.aio import Tasks, cancel_once
 from legato.engines.live import ClauseEngine, LiveEngine
 from legato.errors import EngineFailed, Error
-from legato.speech.passages.buffer import Script
+from legato.speech.passages.buffer import TextBuffer
 from legato.speech.passages.passage import Passage, Unit, speaking_time_of
-from legato.speech.passages.phrasing import Appetite, fitting_units, next_cut
-from legato.speech.synthesis.attempt import Audience, phrase_for
-from legato.speech.synthesis.context import Stage
-from legato.speech.synthesis.job import Take
-from legato.speech.synthesis.resources import Resources
-from legato.speech.synthesis.voice_choice import Cast
+from legato.speech.passages.phrasing import PhraseLimits, fitting_units, next_cut
+from legato.speech.synthesis.attempt import StreamStatus, phrase_for
+from legato.speech.synthesis.context import SynthesisContext
+from legato.speech.synthesis.job import PassageJob
+from legato.speech.synthesis.resources import SharedResources
+from legato.speech.synthesis.voice_choice import VoiceChoice
 from legato.speech.voices.registry import Voice, describe
 from legato.text.units import SpokenWord
 
@@ -31,13 +31,13 @@ RETRIES = 2
 _BUFFERED = attrgetter("buffered")
 
 
-class Lineup:
+class Planner:
     def __init__(
         self,
-        resources: Resources,
-        audience: Audience,
-        cast: Cast,
-        script: Script,
+        resources: SharedResources,
+        audience: StreamStatus,
+        cast: VoiceChoice,
+        script: TextBuffer,
         changed: Callable[[], None],
         *,
         stream_id: str,
@@ -45,14 +45,14 @@ class Lineup:
         lasting: bool = False,
     ) -> None:
         """`changed` is called when there may be something new to play. `for_cache` keeps sentences whole."""
-        self.takes: deque[Take] = deque()
+        self.takes: deque[PassageJob] = deque()
         self._tasks = Tasks()
-        self._stage = Stage(resources, audience, cast, self._tasks, stream_id, lasting)
-        self._running: dict[Take, asyncio.Task[None]] = {}
+        self._stage = SynthesisContext(resources, audience, cast, self._tasks, stream_id, lasting)
+        self._running: dict[PassageJob, asyncio.Task[None]] = {}
         self._script = script
         self._changed = changed
         self._for_cache = for_cache
-        self._growing: Take | None = None
+        self._growing: PassageJob | None = None
         self._finding = False
         self._continuation: asyncio.Handle | None = None
         self._planned_seconds = 0.0
@@ -105,16 +105,16 @@ class Lineup:
         self.stop()
         await self._tasks.aclose()
 
-    def _start(self, passage: Passage, voice: Voice, *, retries: int = 0) -> Take:
-        take = Take(self._stage, passage, voice)
+    def _start(self, passage: Passage, voice: Voice, *, retries: int = 0) -> PassageJob:
+        take = PassageJob(self._stage, passage, voice)
         take.retries = retries
         task = self._running[take] = self._tasks.start(take.run(self._progressed, self._is_next))
         task.add_done_callback(lambda _: self._running.pop(take))
         task.add_done_callback(self._check)
         return take
 
-    def _failed(self, passage: Passage, voice: Voice, failure: Error) -> Take:
-        take = Take(self._stage, passage, voice)
+    def _failed(self, passage: Passage, voice: Voice, failure: Error) -> PassageJob:
+        take = PassageJob(self._stage, passage, voice)
         take.done, take.failure = True, failure
         return take
 
@@ -181,7 +181,7 @@ class Lineup:
 
     def _cut(self, voice: Voice, units: list[Unit], whole: bool) -> int | None:
         engine, audience = voice.engine, self._stage.audience
-        appetite = Appetite(
+        appetite = PhraseLimits(
             engine.max_characters, voice.can_say, not voice.remote, isinstance(engine, ClauseEngine)
         )
         reserve = self._ahead() if audience.hurried else self._planned_seconds
@@ -243,11 +243,11 @@ class Lineup:
         self._changed()
         return True
 
-    def _is_next(self, take: Take) -> bool:
+    def _is_next(self, take: PassageJob) -> bool:
         earlier = itertools.takewhile(lambda other: other is not take, self.takes)
         return all(other.voice or other.done for other in earlier)
 
-    def _progressed(self, take: Take) -> None:
+    def _progressed(self, take: PassageJob) -> None:
         if take in self.takes:
             if take.voice and take.voice is not take.asked:
                 loser, take.asked = take.asked, take.voice
@@ -259,7 +259,7 @@ class Lineup:
         if take.done or not self.takes or take is self.takes[0]:
             self._changed()
 
-    def _hand_over(self, take: Take, loser: Voice, winner: Voice) -> None:
+    def _hand_over(self, take: PassageJob, loser: Voice, winner: Voice) -> None:
         """The winner of a race keeps the rest, even what the loser has made already."""
         heirs = [self._stage.cast.replace(loser, winner), winner]
         for index in range(self.takes.index(take) + 1, len(self.takes)):
@@ -271,7 +271,7 @@ class Lineup:
                 if self._growing is later:
                     self._growing = self.takes[index]
 
-    def _take_up(self, take: Take, voice: Voice, failure: Error) -> None:
+    def _take_up(self, take: PassageJob, voice: Voice, failure: Error) -> None:
         """Go on with a passage that broke off, with a fallback if there is one."""
         take.failure, said = None, take.words_said or 0
         if said == len(take.passage.words):

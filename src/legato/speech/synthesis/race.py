@@ -7,7 +7,7 @@ from legato.aio import cancel_once
 from legato.engines.live import LiveEngine
 from legato.errors import EngineFailed, Error
 from legato.speech.passages.passage import Passage
-from legato.speech.synthesis.context import Stage
+from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.voices.registry import Voice, describe
 
 #: How often a late passage looks whether a rival may start yet.
@@ -19,7 +19,7 @@ Racer = asyncio.Task[Error | None]
 class Race:
     """Each voice performs on a task of its own, and calls `claim` when it has its first sound."""
 
-    def __init__(self, stage: Stage, passage: Passage) -> None:
+    def __init__(self, stage: SynthesisContext, passage: Passage) -> None:
         self._stage = stage
         self._passage = passage
         # In order of starting. A fallback has no voice while it loads.

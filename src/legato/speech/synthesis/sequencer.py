@@ -6,25 +6,25 @@ from legato.engines.base import Sound
 from legato.engines.live import LiveEngine, Rest
 from legato.errors import EngineFailed, Error
 from legato.events import Pcm, Skipped
-from legato.speech.assembly.assembler import Track
-from legato.speech.assembly.timing import Timeline
+from legato.speech.assembly.assembler import Assembler
+from legato.speech.assembly.timing import PassageTiming
 from legato.speech.passages.passage import Passage
-from legato.speech.synthesis.job import Take
-from legato.speech.synthesis.planner import Lineup, Unsayable
+from legato.speech.synthesis.job import PassageJob
+from legato.speech.synthesis.planner import Planner, Unsayable
 
 #: The most text that is tried in one piece after every sentence has failed: providers take little more.
 WHOLE_TEXT_CHARACTERS = 4000
 
 
-class Playout:
-    def __init__(self, lineup: Lineup, track: Track, speed: float) -> None:
+class Sequencer:
+    def __init__(self, lineup: Planner, track: Assembler, speed: float) -> None:
         self._lineup = lineup
         self._track = track
         self._speed = speed
-        self._timeline: Timeline | None = None
+        self._timeline: PassageTiming | None = None
         self._sound_end_known = False
         # Failures before any sound are held back, since the whole text may yet be said.
-        self._failed: list[Take] = []
+        self._failed: list[PassageJob] = []
         #: The passages that were joined for a last try, once that has begun.
         self._tried_whole: list[Passage] = []
         self._first_failure: Error | None = None
@@ -58,7 +58,7 @@ class Playout:
                 self._track.pause()
         return True
 
-    def _play(self, take: Take) -> None:
+    def _play(self, take: PassageJob) -> None:
         assert take.voice
         first = self.engine is None
         if self._timeline is None:
@@ -66,7 +66,9 @@ class Playout:
                 self.engine = take.voice.id.engine
                 self._report_failures(unless=bool(self._tried_whole))
             timed_ahead = isinstance(take.voice.engine, LiveEngine)
-            self._timeline = Timeline(take.passage, take.voice.pace / self._speed, timed_ahead=timed_ahead)
+            self._timeline = PassageTiming(
+                take.passage, take.voice.pace / self._speed, timed_ahead=timed_ahead
+            )
             self._track.begin(take.passage, self._timeline)
             self._sound_end_known = False
         if take.sound_end and not self._sound_end_known:
@@ -80,7 +82,7 @@ class Playout:
         elif isinstance(item, Rest):
             self._track.rest()
 
-    def _complete(self, take: Take) -> None:
+    def _complete(self, take: PassageJob) -> None:
         if self._timeline:
             self._timeline.mark(take.unread_marks())
             self._track.rest(last=True, word_limit=take.words_said)
@@ -118,7 +120,7 @@ class Playout:
         for take in () if unless else failed:
             self._skip(take)
 
-    def _skip(self, take: Take) -> None:
+    def _skip(self, take: PassageJob) -> None:
         assert take.failure
         first, last = take.passage.span
         # Only the passages that were joined know their source exactly.

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from legato.errors import EngineFailed, Error
-from legato.speech.synthesis.resources import Resources
+from legato.speech.synthesis.resources import SharedResources
 from legato.speech.voices.registry import Voice
 
 logger = logging.getLogger("legato.speech")
@@ -13,10 +13,10 @@ logger = logging.getLogger("legato.speech")
 RETRY_LOAD_SECONDS = 300.0
 
 
-class Cast:
+class VoiceChoice:
     """The chosen voice, its fallbacks, and the voices for languages that it cannot say."""
 
-    def __init__(self, resources: Resources, chosen: Voice) -> None:
+    def __init__(self, resources: SharedResources, chosen: Voice) -> None:
         self._resources = resources
         self._used: set[Voice] = set()
         self._working: Voice | None = None

@@ -16,7 +16,7 @@ STRIKES = 3
 PROBE_WAITS = (2, 4, 8, 15, *[30] * 20)
 
 
-class Health:
+class VoiceHealth:
     def __init__(self, probe: Callable[[Voice], Awaitable[None]] | None) -> None:
         """`probe` raises if the voice is still failing. Without one, no voice is ever set aside."""
         self._probe = probe

@@ -49,7 +49,7 @@ def _is_remote(engine: Engine) -> bool:
     return inspect.isasyncgenfunction(engine.synthesize)
 
 
-class Voices:
+class VoiceRegistry:
     """Loads each voice once, off the event loop, and unloads the longest unused when there are too many."""
 
     def __init__(

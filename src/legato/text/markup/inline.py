@@ -9,7 +9,7 @@ from legato.text.vocabulary import table, words
 
 
 @dataclass(frozen=True, slots=True)
-class Markup:
+class InlineMarkup:
     end: int
     #: What stands in its place.
     text: str = ""
@@ -57,15 +57,15 @@ _DIGITS = re.compile(r"[\d.]{0,20}")
 _ASIDE = 2000
 
 
-def tag(source: Tape, index: int, mid_sentence: bool) -> Markup | None:
+def tag(source: Tape, index: int, mid_sentence: bool) -> InlineMarkup | None:
     if source.has("<!--", index):
-        return _hidden(source, index + 4, "-->", doubtful=True) or Markup(index + 4, " ")
+        return _hidden(source, index + 4, "-->", doubtful=True) or InlineMarkup(index + 4, " ")
     if source.has("<|", index):
         bar = index + 2 + len(source.run(_NAME, index + 2))
-        return Markup(bar + 2, " ") if source.has("|>", bar) else None
+        return InlineMarkup(bar + 2, " ") if source.has("|>", bar) else None
     for written, raised in (("<sup>2</sup>", "²"), ("<sup>3</sup>", "³")):
         if source.has(written, index):
-            return Markup(index + len(written), raised)
+            return InlineMarkup(index + len(written), raised)
     closing = source.is_in("/!", index + 1)
     start = index + 1 + closing
     if not is_latin(source.at(start)):
@@ -79,12 +79,12 @@ def tag(source: Tape, index: int, mid_sentence: bool) -> Markup | None:
         return None
     if name.lower() in _HIDDEN:
         if closing or source.text[end - 2] == "/":
-            return Markup(end, " ")
+            return InlineMarkup(end, " ")
         return _hidden(source, end, f"</{name}>", doubtful=mid_sentence)
     if name.lower() in _TAGS and not (len(name) == 1 and name.isupper() and mid_sentence):
-        return Markup(end, _TAGS[name.lower()])
+        return InlineMarkup(end, _TAGS[name.lower()])
     # In `List<String>` or `replace <name> with`, the name is a word of the sentence.
-    return None if bare and not closing and (mid_sentence or not name.islower()) else Markup(end, " ")
+    return None if bare and not closing and (mid_sentence or not name.islower()) else InlineMarkup(end, " ")
 
 
 def _tag_end(source: Tape, index: int) -> int | None:
@@ -100,15 +100,15 @@ def _tag_end(source: Tape, index: int) -> int | None:
     return end + 1 if source.at(end) == ">" else None
 
 
-def _hidden(source: Tape, index: int, closer: str, doubtful: bool) -> Markup | None:
+def _hidden(source: Tape, index: int, closer: str, doubtful: bool) -> InlineMarkup | None:
     """A block that is not spoken. If it may be a mere mention of the tag, it must close soon."""
     if doubtful and source.text.find(closer, index, index + _ASIDE) < 0:
         source.at(index + _ASIDE)  # Wait until it is too late for the closing tag.
         return None
-    return Markup(index, " ", closer)
+    return InlineMarkup(index, " ", closer)
 
 
-def entity(source: Tape, index: int) -> Markup | None:
+def entity(source: Tape, index: int) -> InlineMarkup | None:
     name = source.run(_ENTITY, index + 1)
     end = index + 1 + len(name)
     if source.at(end) != ";":
@@ -118,10 +118,10 @@ def entity(source: Tape, index: int) -> Markup | None:
         text = chr(code) if code < 0x110000 else " "
     elif (text := html5.get(name + ";", "")) == "":
         return None
-    return Markup(end + 1, text if text.isprintable() else " ")
+    return InlineMarkup(end + 1, text if text.isprintable() else " ")
 
 
-def decoration(source: Tape, index: int) -> Markup | None:
+def decoration(source: Tape, index: int) -> InlineMarkup | None:
     """An emoji's name, as in `:tada:`, or the edge of `==highlighted==` text."""
     previous = source.before(index, 1)
     if source.text[index] == "=":
@@ -129,59 +129,59 @@ def decoration(source: Tape, index: int) -> Markup | None:
             return None
         following = source.at(index + 2)
         one_sided = previous.isalnum() != following.isalnum()
-        return Markup(index + 2) if one_sided and following not in ("=", "-", '"', "'") else None
+        return InlineMarkup(index + 2) if one_sided and following not in ("=", "-", '"', "'") else None
     if previous.strip() or not source.at(index + 1).islower():
         return None
     end = index + 1 + len(source.run(_EMOJI_NAME, index + 1))
-    return Markup(end + 1) if source.at(end) == ":" else None
+    return InlineMarkup(end + 1) if source.at(end) == ":" else None
 
 
-def terminal_escape(source: Tape, index: int) -> Markup:
+def terminal_escape(source: Tape, index: int) -> InlineMarkup:
     """A colour or cursor code, which a program's output brings through a pipe."""
     if source.at(index + 1) != "[":
-        return Markup(index + 1)
+        return InlineMarkup(index + 1)
     end = index + 2 + len(source.run(_PARAMETERS, index + 2))
-    return Markup(end + is_latin(source.at(end)))
+    return InlineMarkup(end + is_latin(source.at(end)))
 
 
-def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> Markup:
+def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> InlineMarkup:
     """A citation, a footnote mark or a task's box goes whole; of any other bracket, the words stay."""
     if source.at(index + 1) == "^" or source.has("citation:", index + 1):
         end = index + 1 + len(source.run(_LABEL, index + 1))
         if source.at(end) == "]":
-            return Markup(end + 1 + (line_is_empty and source.at(end + 1) == ":"))
+            return InlineMarkup(end + 1 + (line_is_empty and source.at(end + 1) == ":"))
     if line_is_empty and source.is_in(" xX", index + 1) and source.at(index + 2) == "]":
-        return Markup(index + 3)
+        return InlineMarkup(index + 3)
     cited = source.run(_CITED, index + 1)
     end = index + 1 + len(cited)
     previous = source.before(index, 1)
     if cited[:1].isdigit() and cited[0] != "0" and source.at(end) == "]" and not line_is_empty:
         if source.at(end + 1) == "(":
-            return closing_bracket(source, end) if len(cited) < 3 else Markup(index + 1)
+            return closing_bracket(source, end) if len(cited) < 3 else InlineMarkup(index + 1)
         if not previous.isspace() or len(cited) < 3:
-            return Markup(end + 1)
-    return Markup(index + 1, " " if previous.isalnum() else "")
+            return InlineMarkup(end + 1)
+    return InlineMarkup(index + 1, " " if previous.isalnum() else "")
 
 
-def source_note(source: Tape, index: int) -> Markup | None:
+def source_note(source: Tape, index: int) -> InlineMarkup | None:
     """A citation of the form 【4:0†source】, or 【1】 after a word."""
     if not source.is_digit(index + 1):
         return None
     label = source.run(_LABEL, index + 1)
     end = index + 1 + len(label)
     cites = "†" in label or (label.isdigit() and len(label) < 3 and source.before(index, 1).isalnum())
-    return Markup(end + 1) if cites and source.at(end) == "】" else None
+    return InlineMarkup(end + 1) if cites and source.at(end) == "】" else None
 
 
-def closing_bracket(source: Tape, index: int) -> Markup:
+def closing_bracket(source: Tape, index: int) -> InlineMarkup:
     """The end of a link's text, with its target."""
     end = index + 2
     if source.at(index + 1) == "[":
         label = source.run(_NAME, end)
         if source.at(end + len(label)) == "]":
-            return Markup(end + len(label) + 1)
+            return InlineMarkup(end + len(label) + 1)
     if source.at(index + 1) != "(":
-        return Markup(index + 1, " " if is_latin(source.at(index + 1)) else "")
+        return InlineMarkup(index + 1, " " if is_latin(source.at(index + 1)) else "")
     target = source.run(_TARGET, end)
     end += len(target)
     if source.at(end) == "(":
@@ -191,22 +191,22 @@ def closing_bracket(source: Tape, index: int) -> Markup:
     if source.at(end) == " " and source.is_in("\"'", end + 1):
         end += len(source.run(_TITLE, end))
     if source.at(end) == ")":
-        return Markup(end + 1)
-    return Markup(end if "://" in target else index + 1)
+        return InlineMarkup(end + 1)
+    return InlineMarkup(end if "://" in target else index + 1)
 
 
-def backslash(source: Tape, index: int) -> Markup:
+def backslash(source: Tape, index: int) -> InlineMarkup:
     """A Markdown escape, or a piece of LaTeX."""
     following = source.at(index + 1)
     if following and following in "$%&.!-+#":
-        return Markup(index + 2, following)
+        return InlineMarkup(index + 2, following)
     if following and following in "()[]{},;\\*_`|~<>":
-        return Markup(index + 2, " ")
+        return InlineMarkup(index + 2, " ")
     name = source.run(_COMMAND, index + 1)
     end = index + 1 + len(name)
     if name in ("begin", "end") and source.at(end) == "{":
-        return Markup(end + 1 + len(source.run(_NAME, end + 1)), " ")
-    return Markup(end, _LATEX[name] or " ") if name in _LATEX else Markup(index + 1, " ")
+        return InlineMarkup(end + 1 + len(source.run(_NAME, end + 1)), " ")
+    return InlineMarkup(end, _LATEX[name] or " ") if name in _LATEX else InlineMarkup(index + 1, " ")
 
 
 def opens_formula(source: Tape, index: int) -> bool:

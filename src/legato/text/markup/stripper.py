@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from legato.text.markup import inline
-from legato.text.markup.inline import Markup
+from legato.text.markup.inline import InlineMarkup
 from legato.text.markup.lines import NEWLINES, Block, Line, Wrapping, ends_line, item_label, markdown_block
 from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, NeedMore, Prose, Tape, is_han, is_latin, is_wide
 from legato.text.vocabulary import CLOSERS, TERMINALS
@@ -175,29 +175,31 @@ class MarkupStripper:
         if character in NEWLINES:
             return self._end_line()
         if character == "\x1b":
-            found: Markup | None = inline.terminal_escape(source, index)
+            found: InlineMarkup | None = inline.terminal_escape(source, index)
         elif _IS_UNPRINTABLE(character):
-            found = Markup(index + 1, _blank(character))
+            found = InlineMarkup(index + 1, _blank(character))
         else:
             found = self._code_symbol(character, index) if code else self._markdown(character, index)
         return self._copy(character) if found is None else self._replace(found)
 
-    def _code_symbol(self, character: str, index: int) -> Markup | None:
+    def _code_symbol(self, character: str, index: int) -> InlineMarkup | None:
         source = self._source
         previous = source.before(index, 1)
         if character == "`":
             return self._backticks(index)
         if character == ".":
             return (
-                Markup(index + 1, CODE_DOT) if previous.isalnum() and source.at(index + 1).isupper() else None
+                InlineMarkup(index + 1, CODE_DOT)
+                if previous.isalnum() and source.at(index + 1).isupper()
+                else None
             )
         if character in "<>*" and previous == " " and source.is_in(" =", index + 1):
-            return Markup(index + 1, "×") if character == "*" else None
+            return InlineMarkup(index + 1, "×") if character == "*" else None
         if (character == "$" and source.is_digit(index + 1)) or (character == "#" and previous in ("C", "F")):
             return None
-        return None if character == ">" and previous in ("-", "=") else Markup(index + 1, " ")
+        return None if character == ">" and previous in ("-", "=") else InlineMarkup(index + 1, " ")
 
-    def _markdown(self, character: str, index: int) -> Markup | None:
+    def _markdown(self, character: str, index: int) -> InlineMarkup | None:
         source, written = self._source, self._line.text
         match character:
             case "*" | "_" | "~":
@@ -224,39 +226,39 @@ class MarkupStripper:
             case "|":
                 last = ends_line(source, index + 1)
                 self._line.block = Block.ROW
-                return Markup(index + 1, "" if last else CELL)
+                return InlineMarkup(index + 1, "" if last else CELL)
             case "}" if source.at(index + 1) == "{":
-                return Markup(index + 2, "⁄")
+                return InlineMarkup(index + 2, "⁄")
             case "{" | "}":
-                return Markup(index + 1)
+                return InlineMarkup(index + 1)
             case "$":
                 return self._dollar(index)
             case "!" if (
                 not (written[-1:].isascii() and written[-1:].isalnum()) and source.at(index + 1) == "["
             ):
-                return Markup(index + 1)
+                return InlineMarkup(index + 1)
         return None
 
-    def _dollar(self, index: int) -> Markup | None:
+    def _dollar(self, index: int) -> InlineMarkup | None:
         """Tell the dollar signs around LaTeX from those of prices."""
         source = self._source
         if source.at(index + 1) == "$":
             self._in_formula = False
-            return Markup(index + 2, " ")
+            return InlineMarkup(index + 2, " ")
         if self._in_formula and not source.is_digit(index + 1):
             self._in_formula = False
-            return Markup(index + 1)
+            return InlineMarkup(index + 1)
         self._in_formula = inline.opens_formula(source, index)
-        return Markup(index + 1) if self._in_formula else None
+        return InlineMarkup(index + 1) if self._in_formula else None
 
-    def _tag(self, index: int) -> Markup | None:
+    def _tag(self, index: int) -> InlineMarkup | None:
         last = self._line.text.rstrip()[-1:]
         found = inline.tag(self._source, index, mid_sentence=last.isalnum() or last in (",", '"', "“", "("))
         if found and self._source.text[index + 1] == "/" and not found.text:
             self._close(found.end)
         return found
 
-    def _emphasis(self, mark: str, index: int) -> Markup | None:
+    def _emphasis(self, mark: str, index: int) -> InlineMarkup | None:
         source = self._source
         count = len(source.run(_RUNS[mark], index))
         end = index + count
@@ -264,17 +266,17 @@ class MarkupStripper:
         if mark == "~" and count == 1:
             return None
         if mark == "_" and previous.isalnum() and following.isalnum() and not is_han(following):
-            return Markup(end, "_")
+            return InlineMarkup(end, "_")
         if mark == "*" and count < 3 and self._multiplies(previous, end):
-            return Markup(end, "×" if count == 1 else "^")
+            return InlineMarkup(end, "×" if count == 1 else "^")
         if mark == "*" and count == 1 and previous == following == " " and self._line.text[-2:-1].isalnum():
-            return Markup(end, CELL)
+            return InlineMarkup(end, CELL)
         if self._in_emphasis and not previous.isspace():
             self._in_emphasis = False
             self._close(end)
         elif not following.isspace():
             self._in_emphasis = True
-        return Markup(end)
+        return InlineMarkup(end)
 
     def _multiplies(self, previous: str, end: int) -> bool:
         """Whether asterisks stand between two numbers or letters, as in `3 * 4` or `a*b`."""
@@ -286,16 +288,16 @@ class MarkupStripper:
         letter = is_latin(source.at(end)) and not source.at(end + 1).isalpha()
         return letter or source.is_in("0123456789(", end)
 
-    def _backticks(self, index: int) -> Markup:
+    def _backticks(self, index: int) -> InlineMarkup:
         end = index + len(self._source.run(_RUNS["`"], index))
         if self._fence:
             if end - index >= 3:
                 self._fence = ""
-            return Markup(end, " ")
+            return InlineMarkup(end, " ")
         if self._in_code:
             self._close(end)
         self._in_code = not self._in_code
-        return Markup(end)
+        return InlineMarkup(end)
 
     def _close(self, index: int) -> None:
         """Count markup that closes here as part of what it closes, as in `**Done.**`."""
@@ -312,7 +314,7 @@ class MarkupStripper:
         self.end = start + len(text)
         source.position += len(text)
 
-    def _replace(self, markup: Markup) -> None:
+    def _replace(self, markup: InlineMarkup) -> None:
         source = self._source
         if markup.text == " ":
             self._write_space()

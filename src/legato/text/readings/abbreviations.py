@@ -3,7 +3,7 @@
 import re
 
 from legato.text.boundaries import next_start, opens_sentence, word_at, word_before
-from legato.text.context import Context
+from legato.text.context import LanguageContext
 from legato.text.readings import foreign
 from legato.text.readings.base import Reading
 from legato.text.readings.numerals import cardinal, ordinal, roman
@@ -82,7 +82,7 @@ _RULERS = words("""Henry Edward George William Richard Charles James Elizabeth M
 SPECIAL = frozenset([*_UNDOTTED, *_CALENDAR, "St"])
 
 
-def read_abbreviation(prose: Tape, index: int, word: str, context: Context) -> Reading | None:
+def read_abbreviation(prose: Tape, index: int, word: str, context: LanguageContext) -> Reading | None:
     """Read `word`, which starts at `index`, if it begins an abbreviation."""
     end = index + len(word)
     if prose.at(end) != ".":
@@ -98,7 +98,7 @@ def read_abbreviation(prose: Tape, index: int, word: str, context: Context) -> R
     return _dotted(prose, index, word, context)
 
 
-def _dotted(prose: Tape, index: int, word: str, context: Context) -> Reading | None:
+def _dotted(prose: Tape, index: int, word: str, context: LanguageContext) -> Reading | None:
     end = index + len(word) + 1
     if word == "No" and context.language == "zh" and prose.is_digit(prose.after_space(end)):
         return Reading(end, "第")
@@ -144,7 +144,7 @@ def _has_subject(prose: Tape, start: int) -> bool:
     return following.islower() and following not in ("of", "and")
 
 
-def _is_answer(prose: Tape, index: int, word: str, context: Context) -> bool:
+def _is_answer(prose: Tape, index: int, word: str, context: LanguageContext) -> bool:
     """Whether `no.` before a number is the word: "The answer is no. 20 is too many", "No. 3.5 is right"."""
     if word == "no":
         return word_before(prose, index) in ("is", "was", "said", "or", "say")
@@ -177,7 +177,7 @@ def _is_street(prose: Tape, index: int, start: int, stops: bool) -> bool:
     return bool(_STREET_BEFORE.search(behind)) and (stops or not prose.at(start).isupper())
 
 
-def _initial(prose: Tape, index: int, start: int, stops: bool, context: Context) -> Reading | None:
+def _initial(prose: Tape, index: int, start: int, stops: bool, context: LanguageContext) -> Reading | None:
     letter, previous = prose.text[index], word_before(prose, index)
     if letter in "zdu" and prose.at(start).isalpha() and prose.at(start + 1) == ".":
         return Reading(index + 2, letter + ".")  # German, before anything else has shown it: "z. B."

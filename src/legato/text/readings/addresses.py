@@ -2,7 +2,7 @@
 
 import re
 
-from legato.text.context import Context
+from legato.text.context import LanguageContext
 from legato.text.readings.base import Reading
 from legato.text.readings.numerals import cardinal, digits, han_digits
 from legato.text.tape import CODE_DOT, Tape
@@ -25,7 +25,7 @@ _MARKS = {
 _LONGEST = 120
 
 
-def read_address(prose: Tape, index: int, context: Context) -> Reading | None:
+def read_address(prose: Tape, index: int, context: LanguageContext) -> Reading | None:
     name = prose.run(_NAME, index).replace(CODE_DOT, ".")
     start = index
     if name.lower() in ("http", "https", "ftp", "ws", "wss", "file") and prose.has("://", index + len(name)):

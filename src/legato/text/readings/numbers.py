@@ -3,7 +3,7 @@
 import re
 
 from legato.text.boundaries import next_start, opens_sentence, word_at
-from legato.text.context import Context
+from legato.text.context import LanguageContext
 from legato.text.readings.amounts import Amount, parse_amount
 from legato.text.readings.base import Reading
 from legato.text.readings.chinese import Chinese
@@ -47,7 +47,7 @@ _ZONES = words("Eastern Central Mountain Pacific Greenwich Beijing London Tokyo"
 _RANGE_MARKS = "-–—~"
 
 
-def read_number(prose: Tape, index: int, context: Context, language: str) -> Reading | None:
+def read_number(prose: Tape, index: int, context: LanguageContext, language: str) -> Reading | None:
     """Read what starts at `index` with a digit, a sign, a currency or a bracketed area code."""
     wording = Chinese(prose, index) if language == "zh" else English(prose, index)
     if prose.is_in("+(", index):
@@ -94,7 +94,9 @@ def _date(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | 
     )
 
 
-def _time(prose: Tape, index: int, figures: str, wording: Wording, context: Context) -> Reading | None:
+def _time(
+    prose: Tape, index: int, figures: str, wording: Wording, context: LanguageContext
+) -> Reading | None:
     clock = _TIME.match(figures)
     found = clock or _HOUR.match(figures)
     if found is None:
@@ -112,7 +114,7 @@ def _time(prose: Tape, index: int, figures: str, wording: Wording, context: Cont
     return Reading(end, spoken, written.endswith(".") and _time_ends_sentence(prose, end, context))
 
 
-def _time_ends_sentence(prose: Tape, index: int, context: Context) -> bool:
+def _time_ends_sentence(prose: Tape, index: int, context: LanguageContext) -> bool:
     start = next_start(prose, index)
     if not prose.at(start).isupper():
         return opens_sentence(prose, start)

@@ -1,7 +1,7 @@
 """Collects words and breaks, keeps their order legal, and cuts a sentence that grows too long."""
 
 from legato.events import Span
-from legato.text.context import Context
+from legato.text.context import LanguageContext
 from legato.text.tape import is_wide
 from legato.text.units import Break, SpokenWord, Strength
 from legato.text.vocabulary import CONJUNCTIONS, LEADING
@@ -17,8 +17,8 @@ _VERY_LONG = 340
 _LONGEST = 390
 
 
-class Output:
-    def __init__(self, context: Context) -> None:
+class UnitCollector:
+    def __init__(self, context: LanguageContext) -> None:
         self.units: list[SpokenWord | Break] = []
         self._context = context
         #: The strongest break since the last word. None may come before the first.

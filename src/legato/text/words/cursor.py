@@ -1,10 +1,10 @@
 """The reading position in the prose, and the two things that happen there: a word is said, or a pause."""
 
-from legato.text.context import OTHER, Context
+from legato.text.context import OTHER, LanguageContext
 from legato.text.readings.base import Reading
 from legato.text.tape import Prose
 from legato.text.units import Strength
-from legato.text.words.collector import Output
+from legato.text.words.collector import UnitCollector
 
 
 class Cursor:
@@ -12,8 +12,8 @@ class Cursor:
 
     def __init__(self, prose: Prose, language: str | None) -> None:
         self.prose = prose
-        self.context = Context(language)
-        self.output = Output(self.context)
+        self.context = LanguageContext(language)
+        self.output = UnitCollector(self.context)
         # Where the last word and the last number ended, counted from the start of the prose.
         self._word_end = self._number_end = -2
 

@@ -15,7 +15,7 @@ FLOAT, INT = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Value:
-    graph: "Builder"
+    graph: "GraphBuilder"
     name: str
 
     def op(self, kind: str, *others: object, **attributes: Any) -> "Value":
@@ -47,7 +47,7 @@ class Value:
         return self.op("MatMul", other)
 
 
-class Builder:
+class GraphBuilder:
     """An operand that is not a Value becomes a constant: float32, or int64 if it holds integers."""
 
     def __init__(self) -> None:

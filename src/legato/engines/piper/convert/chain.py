@@ -9,7 +9,7 @@ import numpy as np
 from onnx import NodeProto
 
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.source import Array, Source, attributes
+from legato.engines.piper.convert.source import Array, SourceGraph, attributes
 
 _POINTWISE = {"LeakyRelu", "Relu", "Tanh", "Sigmoid", "Neg", "Exp"}
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
@@ -17,10 +17,10 @@ _RELABELLING = {"Identity", "Cast", "Unsqueeze", "Squeeze", "Reshape"}
 
 
 @dataclass(frozen=True, eq=False)
-class Signal:
+class ChainSignal:
     """Rows of [time, channels]. One without sources is the chain's input."""
 
-    sources: tuple["Signal", ...]
+    sources: tuple["ChainSignal", ...]
     channels: int
     #: Samples for each frame of input.
     rate: int = 1
@@ -35,7 +35,7 @@ class SpeakerVector:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Operation(Signal):
+class Operation(ChainSignal):
     """An ONNX operator that makes each row from the same row of its sources."""
 
     kind: str
@@ -44,7 +44,7 @@ class Operation(Signal):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Convolution(Signal):
+class Convolution(ChainSignal):
     """Each place of the kernel makes `stride` samples."""
 
     #: [stride * channels, the source's channels, width]
@@ -63,23 +63,23 @@ class Convolution(Signal):
 
 
 def read_chain(
-    source: Source, start: str, end: str, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
-) -> Signal:
+    source: SourceGraph, start: str, end: str, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
+) -> ChainSignal:
     """`probe` has, from one run, the value of `start` and of all that the chain takes from elsewhere."""
-    reader = _Reader(start, probe, speaker_inputs)
+    reader = _ChainReader(start, probe, speaker_inputs)
     for node in source.between(start, end):
         reader.signals.update(zip(node.output, reader.translate(node), strict=True))
     return reader.signals[end]
 
 
-class _Reader:
+class _ChainReader:
     def __init__(self, start: str, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]) -> None:
         self._probe = probe
         self._speaker_inputs = speaker_inputs
         _, channels, self._probed_frames = probe[start].shape
-        self.signals = {start: Signal((), channels)}
+        self.signals = {start: ChainSignal((), channels)}
 
-    def translate(self, node: NodeProto) -> list[Signal]:
+    def translate(self, node: NodeProto) -> list[ChainSignal]:
         kind = node.op_type
         if kind in _NEUTRAL:
             return [self._arithmetic(node)]
@@ -102,7 +102,7 @@ class _Reader:
             return [replace(_operation(kind, parts, axis=1), channels=sum(part.channels for part in parts))]
         raise Unsupported(f"a {kind} node in the decoder")
 
-    def _arithmetic(self, node: NodeProto) -> Signal:
+    def _arithmetic(self, node: NodeProto) -> ChainSignal:
         kind = node.op_type
         if all(name in self.signals for name in node.input):
             return _operation(kind, [self.signals[name] for name in node.input])
@@ -120,7 +120,7 @@ class _Reader:
             raise Unsupported("the decoder has a second input that changes with time")
         return _operation(kind, [signal], columns[..., 0].reshape(-1))
 
-    def _slice(self, node: NodeProto, signal: Signal) -> Signal:
+    def _slice(self, node: NodeProto, signal: ChainSignal) -> ChainSignal:
         start, end, axis, step = [*(int(self._probe[name].item()) for name in node.input[1:]), 1][:4]
         size = (1, signal.channels, self._probed_frames * signal.rate)[axis]
         if range(size)[start:end:step] == range(size):
@@ -129,7 +129,7 @@ class _Reader:
             raise Unsupported("the decoder cuts its signal in time")
         return _channels(signal, start, end, step)
 
-    def _convolution(self, node: NodeProto, signal: Signal) -> Signal:
+    def _convolution(self, node: NodeProto, signal: ChainSignal) -> ChainSignal:
         given = attributes(node)
         weight = self._probe[node.input[1]]
         transposed = node.op_type == "ConvTranspose"
@@ -161,14 +161,14 @@ class _Reader:
         )
 
 
-def _operation(kind: str, sources: list[Signal], *operands: object, **given: Any) -> Operation:
+def _operation(kind: str, sources: list[ChainSignal], *operands: object, **given: Any) -> Operation:
     if len({signal.rate for signal in sources}) > 1:
         raise Unsupported("signals of different rates meet")
     shape = max(signal.channels for signal in sources), sources[0].rate, max(each.delay for each in sources)
     return Operation(tuple(sources), *shape, kind=kind, operands=operands, attributes=given)
 
 
-def _absorb(signal: Signal, weight: Array) -> tuple[Signal, Array, float | None]:
+def _absorb(signal: ChainSignal, weight: Array) -> tuple[ChainSignal, Array, float | None]:
     """The source, weight and slope of a convolution that does the operations before it too."""
     slope = None
     if isinstance(signal, Operation) and signal.kind == "LeakyRelu":
@@ -186,7 +186,7 @@ def _absorb(signal: Signal, weight: Array) -> tuple[Signal, Array, float | None]
     return signal, weight, slope
 
 
-def _channels(signal: Signal, start: int, end: int, step: int = 1) -> Signal:
+def _channels(signal: ChainSignal, start: int, end: int, step: int = 1) -> ChainSignal:
     kept = slice(start, end, step)
     if isinstance(signal, Operation) and signal.kind == "Gemm":
         weight, bias = signal.operands
@@ -195,7 +195,7 @@ def _channels(signal: Signal, start: int, end: int, step: int = 1) -> Signal:
     return replace(sliced, channels=len(range(signal.channels)[kept]))
 
 
-def _linear(signal: Signal, weight: Array, bias: Array) -> Signal:
+def _linear(signal: ChainSignal, weight: Array, bias: Array) -> ChainSignal:
     """signal @ weight + bias. The flow narrows a sum of such products, which makes each of them narrower."""
     if isinstance(signal, Operation) and weight.shape[1] < len(weight) and _is_linear(signal):
         if signal.kind == "Gemm":
@@ -206,7 +206,7 @@ def _linear(signal: Signal, weight: Array, bias: Array) -> Signal:
     return replace(_operation("Gemm", [signal], weight, bias), channels=len(bias))
 
 
-def _is_linear(signal: Signal) -> bool:
+def _is_linear(signal: ChainSignal) -> bool:
     if not isinstance(signal, Operation):
         return False
     is_sum = signal.kind == "Add" and not signal.operands

@@ -8,12 +8,12 @@ import onnx
 
 from legato.engines.piper import layout
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.chain import Signal, read_chain
+from legato.engines.piper.convert.chain import ChainSignal, read_chain
 from legato.engines.piper.convert.encoder import rebuild_encoder
-from legato.engines.piper.convert.source import Array, Source, renamed
+from legato.engines.piper.convert.source import Array, SourceGraph, renamed
 from legato.engines.piper.convert.streaming import make_stateful
-from legato.engines.piper.decoder import Decoder
-from legato.engines.piper.encoder import Encoder, latents, speaker_vectors
+from legato.engines.piper.decoder import LatentDecoder
+from legato.engines.piper.encoder import TextEncoder, latents, speaker_vectors
 from legato.inference import models, sessions
 
 _MIN_SNR_DB = 80
@@ -26,7 +26,7 @@ _NOISE_SHAPE = (1, 1024, 2048)
 
 def derive(model: Path, folder: Path) -> None:
     try:
-        _derive(Source(model), folder)
+        _derive(SourceGraph(model), folder)
     except (OSError, MemoryError):
         raise
     except Exception as error:  # A graph that is not as expected can fail in any way, here or in onnxruntime.
@@ -35,7 +35,7 @@ def derive(model: Path, folder: Path) -> None:
         (folder / layout.REFUSAL).write_text(models.first_line(error), encoding="utf-8")
 
 
-def _derive(source: Source, folder: Path) -> None:
+def _derive(source: SourceGraph, folder: Path) -> None:
     chain = source.between(source.latent, source.sound)
     in_chain = {source.latent, *(name for node in chain for name in node.output)}
     outside = [name for node in chain for name in node.input if name and name not in in_chain]
@@ -68,9 +68,9 @@ def _derive(source: Source, folder: Path) -> None:
 
 
 def _write_decoder(
-    source: Source, folder: Path, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
+    source: SourceGraph, folder: Path, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
 ) -> None:
-    def write(name: str, chain: Signal, *, direct: bool = False) -> layout.StageLayout:
+    def write(name: str, chain: ChainSignal, *, direct: bool = False) -> layout.StageLayout:
         model, shape = make_stateful(chain, direct=direct)
         onnx.save(model, folder / name)
         return shape
@@ -81,7 +81,7 @@ def _write_decoder(
     layout.Layout(write(layout.FLOW, flow), write(layout.VOCODER, vocoder)).write(folder)
 
 
-def _write_speaker_graph(source: Source, folder: Path) -> dict[str, str]:
+def _write_speaker_graph(source: SourceGraph, folder: Path) -> dict[str, str]:
     """What the speaker adds to each layer is worked out once, and is an input to the other graphs."""
     used = [name for node in source.nodes if node.output[0] not in source.of_speaker for name in node.input]
     tensors = list(dict.fromkeys(name for name in used if name in source.of_speaker))
@@ -92,7 +92,7 @@ def _write_speaker_graph(source: Source, folder: Path) -> dict[str, str]:
     return names
 
 
-def _run_original(source: Source, names: list[str]) -> dict[str, Array]:
+def _run_original(source: SourceGraph, names: list[str]) -> dict[str, Array]:
     """The value of each of these tensors, and of the inputs, for one short sentence."""
     random = np.random.default_rng(0)
     inputs = {
@@ -109,12 +109,12 @@ def _run_original(source: Source, names: list[str]) -> dict[str, Array]:
     return {**source.constants, **inputs, **dict(zip(computed, session.run(computed, inputs), strict=True))}
 
 
-def _check_decoder(source: Source, folder: Path, probe: Mapping[str, Array]) -> None:
+def _check_decoder(source: SourceGraph, folder: Path, probe: Mapping[str, Array]) -> None:
     frames = np.ceil(probe[source.durations]).astype(np.int64).reshape(-1)
     means, log_spreads = probe[source.means][0], probe[source.log_spreads][0]
     noise = probe["latent_noise"][0, : means.shape[1], : frames.sum()].T
     track = latents(means, log_spreads, frames, noise)
-    decoder = Decoder(folder)
+    decoder = LatentDecoder(folder)
     progress = decoder.start(speaker_vectors(folder, 0))
     pieces: list[Array] = []
     while not progress.finished:
@@ -123,8 +123,8 @@ def _check_decoder(source: Source, folder: Path, probe: Mapping[str, Array]) -> 
     _require_same("sound", np.concatenate(pieces), probe[source.sound])
 
 
-def _check_encoder(source: Source, folder: Path, probe: Mapping[str, Array]) -> None:
-    job = Encoder(folder).start(_IDS, probe["duration_noise"][0].T, speaker_vectors(folder, 0))
+def _check_encoder(source: SourceGraph, folder: Path, probe: Mapping[str, Array]) -> None:
+    job = TextEncoder(folder).start(_IDS, probe["duration_noise"][0].T, speaker_vectors(folder, 0))
     while (encoded := job.advance()) is None:
         pass
     _require_same("means", encoded.means, probe[source.means])

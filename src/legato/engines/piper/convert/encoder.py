@@ -15,8 +15,8 @@ import numpy as np
 import onnx
 
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.builder import FLOAT, INT, Builder, Value
-from legato.engines.piper.convert.source import Array, Source, attributes
+from legato.engines.piper.convert.builder import FLOAT, INT, GraphBuilder, Value
+from legato.engines.piper.convert.source import Array, SourceGraph, attributes
 from legato.engines.piper.convert.winograd import feed_forward
 from legato.engines.piper.layout import HIDDEN
 
@@ -47,7 +47,7 @@ class _Conv:
 class _Weights:
     """The weights in the order in which the graph uses them. A string is an input from the speaker."""
 
-    def __init__(self, source: Source, speaker_inputs: Mapping[str, str]) -> None:
+    def __init__(self, source: SourceGraph, speaker_inputs: Mapping[str, str]) -> None:
         self._left: deque[_Conv | Array | str] = deque()
         constants = source.constants
         for node in source.upstream([source.means, source.durations]):
@@ -89,18 +89,18 @@ class _Weights:
         return len(shapes := self.convs_ahead()) == 3 and len(set(shapes)) == 1
 
 
-def rebuild_encoder(source: Source, speaker_inputs: Mapping[str, str]) -> list[onnx.ModelProto]:
+def rebuild_encoder(source: SourceGraph, speaker_inputs: Mapping[str, str]) -> list[onnx.ModelProto]:
     """Graphs to run in turn. Each takes its inputs by name from those of the first and all outputs so far."""
     weights = _Weights(source, speaker_inputs)
     embedding = weights.array()
     channels = embedding.shape[1]
-    graph = Builder()
+    graph = GraphBuilder()
     x = graph.op("Gather", embedding * math.sqrt(channels), graph.input("input", [1, None], INT).reshape(-1))
     stages: list[onnx.ModelProto] = []
     while weights.attention_ahead():
         name = f"{HIDDEN}{len(stages)}"
         stages.append(graph.model({name: _encode(x, weights)}))
-        graph = Builder()
+        graph = GraphBuilder()
         x = graph.input(name, [None, channels])
     means, log_spreads = graph.ops(2, "Split", weights.conv().pointwise(x), axis=1, num_outputs=2)
     outputs = {"means": means, "log_spreads": log_spreads, "durations": _predict_durations(x, weights)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from legato.engines.piper.convert.builder import END, INT, Builder, Value
+from legato.engines.piper.convert.builder import END, INT, GraphBuilder, Value
 from legato.engines.piper.convert.source import Array
 
 #: A position is a sum of multiples of the numbers in the input `step`: its frames, 1 or 0 for whether it
@@ -11,7 +11,7 @@ FRAMES, FIRST, LAST, ONE = np.eye(4, dtype=np.int64)
 
 
 class Positions:
-    def __init__(self, graph: Builder) -> None:
+    def __init__(self, graph: GraphBuilder) -> None:
         self._graph = graph
         self._values: dict[tuple[int, ...], Value] = {}
 

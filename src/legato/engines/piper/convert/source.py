@@ -28,7 +28,7 @@ def _only(nodes: Iterable[NodeProto], kind: str) -> NodeProto:
     return found[0]
 
 
-class Source:
+class SourceGraph:
     """VITS: text encoder and duration predictor, then a latent for each frame, flow and vocoder."""
 
     def __init__(self, path: Path) -> None:

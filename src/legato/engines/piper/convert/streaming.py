@@ -16,8 +16,8 @@ import numpy as np
 import onnx
 
 from legato.engines.piper.convert import kernels
-from legato.engines.piper.convert.builder import Builder, Value
-from legato.engines.piper.convert.chain import Convolution, Operation, Signal, SpeakerVector
+from legato.engines.piper.convert.builder import GraphBuilder, Value
+from legato.engines.piper.convert.chain import ChainSignal, Convolution, Operation, SpeakerVector
 from legato.engines.piper.convert.positions import FIRST, FRAMES, LAST, ONE, Positions
 from legato.engines.piper.convert.source import Array
 from legato.engines.piper.layout import StageLayout
@@ -33,14 +33,14 @@ class _History:
     end: Array
 
 
-def make_stateful(result: Signal, *, direct: bool = False) -> tuple[onnx.ModelProto, StageLayout]:
+def make_stateful(result: ChainSignal, *, direct: bool = False) -> tuple[onnx.ModelProto, StageLayout]:
     """The states are the same with `direct` convolution and without, so either graph can take any step."""
-    return _Writer(result, direct).write()
+    return _GraphWriter(result, direct).write()
 
 
-class _Writer:
-    def __init__(self, result: Signal, direct: bool) -> None:
-        self._graph = Builder()
+class _GraphWriter:
+    def __init__(self, result: ChainSignal, direct: bool) -> None:
+        self._graph = GraphBuilder()
         self._direct = direct
         self._positions = Positions(self._graph)
         self._readers = _readers(result)
@@ -49,7 +49,7 @@ class _Writer:
         self._delays = {result: result.delay}
         for signal in self._signals[-2::-1]:
             self._delays[signal] = min(self._latest(signal, reader) for reader in self._readers[signal])
-        self._values: dict[Signal, Value] = {}
+        self._values: dict[ChainSignal, Value] = {}
         self._states: list[tuple[int, int]] = []
         self._next_states: dict[str, Value] = {}
         self._history = functools.cache(self._remember)
@@ -64,17 +64,17 @@ class _Writer:
         layout = StageLayout(start.channels, result.rate, result.delay, flops, self._states)
         return self._graph.model({"y": self._values[result], **self._next_states}), layout
 
-    def _latest(self, source: Signal, reader: Signal) -> int:
+    def _latest(self, source: ChainSignal, reader: ChainSignal) -> int:
         """The largest delay of the source at which the reader has what it needs."""
         if isinstance(reader, Convolution):
             return source.delay + (self._delays[reader] - reader.delay) // reader.stride
         return self._delays[reader]
 
-    def _lag(self, source: Signal, reader: Signal) -> int:
+    def _lag(self, source: ChainSignal, reader: ChainSignal) -> int:
         """How far the reader is made behind its source, in the reader's samples."""
         return self._delays[reader] - self._delays[source] * reader.rate // source.rate
 
-    def _make(self, signal: Signal) -> Value:
+    def _make(self, signal: ChainSignal) -> Value:
         if isinstance(signal, Convolution):
             return self._convolve(signal)
         if not isinstance(signal, Operation):
@@ -86,7 +86,7 @@ class _Writer:
         ]
         return self._graph.op(signal.kind, *sources, *operands, **signal.attributes)
 
-    def _delayed(self, signal: Signal, lag: int) -> Value:
+    def _delayed(self, signal: ChainSignal, lag: int) -> Value:
         if not lag:
             return self._values[signal]
         history, at = self._history(signal), self._positions.at
@@ -112,11 +112,11 @@ class _Writer:
         samples = kernels.convolve(layer, rows, at(group), at(end + (size - 1) * ONE, over=size))
         return samples.cut(0, at(start - group * size), at(end - group * size))
 
-    def _activate(self, signal: Signal, slope: float | None) -> Value:
+    def _activate(self, signal: ChainSignal, slope: float | None) -> Value:
         rows = self._history(signal).rows
         return rows if slope is None else rows.op("LeakyRelu", alpha=slope)
 
-    def _remember(self, signal: Signal) -> _History:
+    def _remember(self, signal: ChainSignal) -> _History:
         layers = [reader for reader in self._readers[signal] if isinstance(reader, Convolution)]
         kept = max(
             [self._lag(signal, reader) for reader in self._readers[signal] if reader not in layers]
@@ -142,9 +142,9 @@ class _Writer:
         return self._graph.op("Slice", zeros, self._positions.at(end, modulo=group), [len(zeros)])
 
 
-def _readers(result: Signal) -> dict[Signal, list[Signal]]:
+def _readers(result: ChainSignal) -> dict[ChainSignal, list[ChainSignal]]:
     """For each signal that the result is made from."""
-    readers: dict[Signal, list[Signal]] = {result: []}
+    readers: dict[ChainSignal, list[ChainSignal]] = {result: []}
     waiting = [result]
     while waiting:
         reader = waiting.pop()
@@ -155,7 +155,7 @@ def _readers(result: Signal) -> dict[Signal, list[Signal]]:
     return readers
 
 
-def _flops(signal: Signal) -> int:
+def _flops(signal: ChainSignal) -> int:
     """For each frame, counted as for direct convolution."""
     if isinstance(signal, Convolution):
         return 2 * signal.weight.size * signal.sources[0].rate

@@ -66,14 +66,14 @@ def test_any_length_in_any_steps_gives_the_one_piece_result(chain):
     (tiled, layout), (direct, _) = (make_stateful(result, direct=flag) for flag in (False, True))
     original, *forms = (sessions.onnx_session(each.SerializeToString()) for each in (model, tiled, direct))
     # The two forms of the graph take turns, with one state.
-    sessions = itertools.cycle([*forms, forms[0]])
+    turns = itertools.cycle([*forms, forms[0]])
 
     def in_steps(x, sizes):
         states = {f"state{n}": np.zeros(shape, np.float32) for n, shape in enumerate(layout.states)}
         for number, size in enumerate(sizes, 1):
             step = np.array([size, number == 1, number == len(sizes), 1])
             piece, x = x[:size], x[size:]
-            made, *kept = next(sessions).run(None, {**states, "x": piece, "step": step})
+            made, *kept = next(turns).run(None, {**states, "x": piece, "step": step})
             states = dict(zip(states, kept, strict=True))
             yield made
 

@@ -11,10 +11,14 @@ def observe():
     return {f"legato {name}".strip(): _command(text) for name, text in {"": top, **commands}.items()}
 
 
-def _help(*command):
-    # Called as the installed `legato` script calls it.
+def run(*arguments):
+    """Start the command as the installed `legato` script does, and give what it prints."""
     program = "from legato.cli import main; main()"
-    return subprocess.check_output([sys.executable, "-c", program, *command, "--help"], text=True)
+    return subprocess.check_output([sys.executable, "-c", program, *arguments], encoding="utf-8")
+
+
+def _help(*command):
+    return run(*command, "--help")
 
 
 def _rows(text, heading):

@@ -11,7 +11,7 @@ from fastapi.routing import iter_route_contexts
 
 import legato
 import tests.conftest  # noqa: F401  (keeps the user's settings out)
-from tests.promises import command_line, python_api, served, settings
+from tests.promises import command_line, messages, python_api, served, settings
 from tests.promises.releases import FOLDER, ROOT
 from tests.support.speech_client import tone_server
 
@@ -49,6 +49,8 @@ def record(release):
             "browser": served.browser_exports(server, Path(folder)),
             "files": frozen_files(release),
         }
+    (release / "messages").mkdir()
+    parts |= {f"messages/{protocol}": messages.observe(protocol) for protocol in messages.PROTOCOLS}
     for name, facts in parts.items():
         (release / f"{name}.json").write_text(_layout(facts) + "\n", "utf-8")
 

@@ -11,7 +11,20 @@ import legato
 
 #: Stands for a name of the user's choice, as in `engines.NAME.model`.
 _ANY_NAME = "name"
+#: The first that a setting takes is recorded.
 _TEXTS = ("sample", "https://sample.example")
+#: Where "sample" is nonsense, which a later release may well refuse.
+_REALISTIC = {
+    "voice": ["piper:en_GB-cori-high"],
+    "fallback": [["piper:en_GB-cori-high"]],
+    "database_url": ["sqlite:///sample.db"],
+    "api_keys": [["a-long-key-that-nobody-could-guess"]],
+    "engines.name.type": ["openai"],
+    "server.host": ["0.0.0.0"],
+    "recognizer.language": ["en"],
+    "conversation.persona": ["interviewer"],
+    "personas.name.language": ["en"],
+}
 
 
 def observe():
@@ -20,9 +33,11 @@ def observe():
     for path, field in _leaves(schema, schema["$defs"], ()):
         key = ".".join(path)
         variable = "LEGATO_" + "__".join(path).upper()
-        values = [value for value in _candidates(field) if not faults(key, variable, value)]
+        candidates = _REALISTIC.get(key) or _candidates(field)
+        values = [value for value in candidates if not faults(key, variable, value)]
         assert values, f"no sample suits {key}"
-        found[key] = {"variable": variable, "values": values}
+        is_free_text = "enum" not in field and isinstance(values[0], str | list)
+        found[key] = {"variable": variable, "values": values[:1] if is_free_text else values}
     return found
 
 
@@ -82,7 +97,7 @@ def _candidates(field):
     if kind == "boolean":
         return [True, False]
     if kind == "string":
-        return _TEXTS[:1] if field.get("format") == "path" else _TEXTS
+        return _TEXTS
     if kind == "array":
         return [[text] for text in _TEXTS]
     ends = [field[end] for end in ("minimum", "maximum") if end in field]

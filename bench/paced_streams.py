@@ -96,8 +96,8 @@ def timed_provider():
 
 def waiting_bytes(utterance):
     """A phrase that is still arriving is kept whole, for the cache. The provider's PCM is 48 KB a second."""
-    seconds = sum(take.buffered if take.done else take.received for take in utterance._lineup.takes)
-    pieces = (item for item in utterance._track.ready if isinstance(item, AssembledAudio))
+    seconds = sum(job.buffered if job.done else job.received for job in utterance._planner.jobs)
+    pieces = (item for item in utterance._assembler.ready if isinstance(item, AssembledAudio))
     return 48000 * seconds + sum(piece.samples.nbytes for piece in pieces)
 
 

@@ -24,13 +24,13 @@ async def test_an_alarm_rings_once_at_the_time_set_last(times, rings):
 
 @virtual
 async def test_patience_counts_only_the_wait_that_it_guards():
-    with closing(ReusableTimeout()) as patience:
+    with closing(ReusableTimeout()) as timeout:
         for _ in range(3):
-            with patience.until(now() + 1):
+            with timeout.until(now() + 1):
                 await asyncio.sleep(0.9)
             await asyncio.sleep(5)
         began = now()
-        with pytest.raises(TimeoutError), patience.until(began + 1):
+        with pytest.raises(TimeoutError), timeout.until(began + 1):
             await asyncio.sleep(2)
     assert now() - began == pytest.approx(1)
     assert not asyncio.current_task().cancelling()
@@ -39,7 +39,7 @@ async def test_patience_counts_only_the_wait_that_it_guards():
 @virtual
 async def test_a_cancel_that_meets_the_end_of_patience_stays_a_cancel():
     async def wait():
-        with closing(ReusableTimeout()) as patience, patience.until(1):
+        with closing(ReusableTimeout()) as timeout, timeout.until(1):
             try:
                 await asyncio.sleep(2)
             finally:

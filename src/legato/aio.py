@@ -9,11 +9,15 @@ T = TypeVar("T")
 
 
 class Wakeup:
-    """Wakes whoever waits now. It keeps no state: waiters look at what they wait for."""
+    """Wakes whoever waits now. It keeps no state, so each waiter checks its own condition."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
+
+    @property
+    def awaited(self) -> bool:
+        return bool(self._waiters)
 
     def notify(self) -> None:
         for waiter in self._waiters:
@@ -68,7 +72,7 @@ class Alarm:
 
 
 class ReusableTimeout:
-    """`asyncio.timeout` for this task, which waits many times: `with patience.until(due): await ...`."""
+    """`asyncio.timeout` for this task, which waits many times: `with timeout.until(due): await ...`."""
 
     def __init__(self) -> None:
         task = asyncio.current_task()

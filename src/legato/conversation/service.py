@@ -160,11 +160,8 @@ class ConversationService:
 
     async def _try_voice(self, options: Options, *, admitted: bool) -> float:
         """Raise if the voice cannot be had or has no room; else give the cores that it takes to speak."""
-        admission = self.services.speech.admission
         async with await self.services.speech.open(options, admitted=admitted) as utterance:
-            load = admission.load
-            utterance.cancel()
-            return load - admission.load
+            return utterance.share.cores
 
     async def _watch(self) -> None:
         for beat in itertools.count(1):

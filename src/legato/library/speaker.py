@@ -1,4 +1,4 @@
-"""The library's front door."""
+"""Speaker, the library's entry point."""
 
 import logging
 import os

@@ -21,7 +21,7 @@ class _Controls:
         self._bridge = bridge
         #: The rate of this stream's audio, in hertz.
         self.sample_rate = bridge.options.sample_rate
-        # A plain `for` that is left early never says so.
+        # A `for` loop that is left early does not close the stream, so the garbage collector does.
         weakref.finalize(self, bridge.close).atexit = False
 
     def flush(self) -> None:
@@ -46,7 +46,7 @@ class Stream(_Controls):
         self._reading = _reading_thread(bridge, source) if source is not None else None
 
     def __enter__(self) -> Self:
-        # Not at once: a source may use the stream, whose name `with` has yet to bind.
+        # Reading starts a moment later, since the source may use the name that `with` has yet to bind.
         self._bridge.call_soon_after(self._bridge.start_reading)
         return self
 

@@ -8,33 +8,31 @@ import random
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from legato.errors import EngineFailed
+from legato.failover import RequestTries, RetryPolicy
 
 T = TypeVar("T")
 
-#: The longest that a request waits to be tried again. Past this, an error serves a listener better.
-PATIENCE = 6.0
-_LONGEST_RETRY_AFTER = 600.0
 _LONGEST_REASON = 300
 
 
 class Refused(EngineFailed):
     """A failure that another try would repeat. Its subclasses may pass."""
 
-    #: The wait before each further try.
-    delays: ClassVar[tuple[float, ...]] = ()
+    #: Its entry in the policy's RETRY_DELAYS.
+    kind = "refused"
     #: The HTTP status, where there was one.
     status: int | None = None
 
 
 class Transient(Refused):
-    delays: ClassVar[tuple[float, ...]] = (0.05, 0.2)
+    kind = "transient"
 
 
 class RateLimited(Transient):
-    delays = (0.25, 0.5, 1.0)
+    kind = "rate limited"
 
 
 class Dropped(Transient):
@@ -44,7 +42,7 @@ class Dropped(Transient):
 class Stale(Dropped):
     """A kept connection turned out to be closed, so the request never arrived."""
 
-    delays = (0.0, 0.0)
+    kind = "stale"
 
 
 class Provider:
@@ -66,7 +64,7 @@ class Provider:
         # A key read from a file often ends in a line break.
         self._key = (key or "").strip()
         self._slots = asyncio.Semaphore(max_concurrency)
-        self._not_before = -math.inf
+        self._retries = RetryPolicy()
 
     def headers(self) -> dict[str, str]:
         """The headers of every request. Raises EngineFailed for a key that no header can hold."""
@@ -90,7 +88,7 @@ class Provider:
             kind = Refused if b"insufficient_quota" in body else RateLimited
         elif status in (408, 409) or (status >= 500 and status != 501):
             kind = Transient
-        kind = {"true": kind if kind.delays else Transient, "false": Refused}.get(
+        kind = {"true": Transient if kind is Refused else kind, "false": Refused}.get(
             headers.get("x-should-retry", ""), kind
         )
         advice = ""
@@ -121,10 +119,16 @@ class Provider:
         The slot is kept between tries, so a later sentence cannot overtake. Closing frees it.
         """
         async with self._slots:
-            give_up_at = asyncio.get_running_loop().time() + PATIENCE
-            failures: list[type[Refused]] = []
+            now = asyncio.get_running_loop().time
+            tries = RequestTries(now())
             while True:
-                await self._wait_until_welcome(give_up_at)
+                wait, worth_waiting = self._retries.wait(tries, now())
+                if wait > 0:
+                    if not worth_waiting:
+                        reason = f"rate limited: asked to wait {math.ceil(wait)} s more."
+                        raise self.failure(reason, Refused, wait)
+                    await asyncio.sleep(max(wait, 0.001))
+                    continue
                 started = False
                 try:
                     async with aclosing(attempt()) as items:
@@ -133,10 +137,10 @@ class Provider:
                             yield item
                     return
                 except Refused as error:
-                    delay = self._delay_after(error, failures, give_up_at)
-                    if started or delay is None:
+                    delay = self._retries.failed(tries, error.kind, error.retry_after, now(), started=started)
+                    if delay is None:
                         raise
-                await asyncio.sleep(delay)
+                await asyncio.sleep(delay * random.uniform(0.75, 1.0))
 
     async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """The same for a request with one answer."""
@@ -146,24 +150,6 @@ class Provider:
 
         (answer,) = [answer async for answer in self.stream(once)]
         return answer
-
-    def _delay_after(self, error: Refused, failures: list[type[Refused]], give_up_at: float) -> float | None:
-        now = asyncio.get_running_loop().time()
-        if error.retry_after is not None and error.delays:
-            # The provider means every request, not only the one that it refused.
-            self._not_before = max(self._not_before, now + min(error.retry_after, _LONGEST_RETRY_AFTER))
-        earlier = sum((kind is Stale) == isinstance(error, Stale) for kind in failures)
-        failures.append(type(error))
-        if earlier >= len(error.delays):
-            return None
-        delay = error.delays[earlier] * random.uniform(0.75, 1.0)
-        return delay if max(now + delay, self._not_before) <= give_up_at else None
-
-    async def _wait_until_welcome(self, give_up_at: float) -> None:
-        while (wait := self._not_before - asyncio.get_running_loop().time()) > 0:
-            if self._not_before > give_up_at:
-                raise self.failure(f"rate limited: asked to wait {math.ceil(wait)} s more.", Refused, wait)
-            await asyncio.sleep(max(wait, 0.001))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -232,4 +232,4 @@ async def _next_message(
 
 
 def _is_lasting(error: Refused) -> bool:
-    return isinstance(error, Rejected) or (error.status is not None and not error.delays)
+    return isinstance(error, Rejected) or (error.status is not None and error.kind == "refused")

@@ -23,13 +23,15 @@ def full() -> Overloaded:
 
 
 class Admission:
-    """Weighs the open streams of local voices, by each voice's measured cost, against the cores."""
+    """Weighs the busy streams of local voices, by each voice's measured cost, against the cores."""
 
     def __init__(self, capacity: float) -> None:
         self.capacity = capacity
         self._streams: Counter[str] = Counter()
         self._measured: dict[str, tuple[float, float]] = {}
         self._reserved = 0.0
+        #: Streams that hold a share, of remote voices too.
+        self.busy = 0
 
     def observe(self, voice: str, work_seconds: float, speech_seconds: float) -> None:
         work, speech = self._measured.get(voice, (0.0, 0.0))
@@ -67,3 +69,39 @@ class Admission:
             yield
         finally:
             self._reserved -= cores
+
+
+class Share:
+    """One stream's part of the load, which counts only while it is held."""
+
+    def __init__(self, admission: Admission, voice: str | None) -> None:
+        """`voice` is None for a remote one, which needs no worker."""
+        self.held = False
+        self._admission = admission
+        self._voice = voice
+
+    @property
+    def cores(self) -> float:
+        return self._admission.cost(self._voice) if self._voice else 0.0
+
+    def hold(self) -> None:
+        if not self.held:
+            self.held = True
+            self._admission.busy += 1
+            if self._voice:
+                self._admission.enter(self._voice)
+
+    def release(self) -> None:
+        if self.held:
+            self.held = False
+            self._admission.busy -= 1
+            if self._voice:
+                self._admission.leave(self._voice)
+
+    def use(self, voice: str) -> None:
+        """From now on, count the stream at this local voice's cost."""
+        held = self.held
+        self.release()
+        self._voice = voice
+        if held:
+            self.hold()

@@ -15,7 +15,7 @@ MOST_BUSY = 0.95
 CROWD = 32
 #: How long a newcomer waits for its turn before it is refused.
 LONGEST_WAIT = 1.0
-#: A start brings about 8 ms of work in its wake. Spread over this many turns, it keeps each of them short.
+#: Starting a stream causes about 8 ms of work. Spreading it over this many turns keeps each one short.
 TURNS_PER_START = 8
 _WINDOW_SECONDS = 0.5
 
@@ -78,7 +78,7 @@ class LoopLoad:
             raise full()
 
     def _take_turn(self, turns_to_wait: int) -> None:
-        # Sooner than refuse someone who fits, let the turns grow.
+        # Longer turns of the loop are better than refusing a stream that fits.
         overdue = self._line and self._now() - self._line[0][0] > LONGEST_WAIT / 2
         if turns_to_wait and not overdue:
             self._loop.call_soon(self._take_turn, turns_to_wait - 1)

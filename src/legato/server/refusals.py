@@ -12,9 +12,9 @@ from starlette.types import Receive, Scope, Send
 
 from legato import metrics
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge, Unauthorized
+from legato.failover import Unsayable
 from legato.protocol.http_speech import error_body
 from legato.protocol.messages import encode
-from legato.speech.synthesis.planner import Unsayable
 
 log = logging.getLogger(__name__)
 

@@ -64,29 +64,29 @@ class PhraseCache:
         return key in self._memory or (self._uses_disk and os.path.exists(self._path(key)))
 
     async def get(self, keys: list[str]) -> CachedPhrase | None:
-        """The recording under the first of these keys that has one."""
+        """The phrase under the first of these keys that has one."""
         key = next((key for key in keys if key in self), None)
-        recording = key and (self._memory.get(key) or await asyncio.to_thread(self._read, key))
-        metrics.CACHE.labels("hit" if recording else "miss").inc()
-        if not key or not recording:
+        cached = key and (self._memory.get(key) or await asyncio.to_thread(self._read, key))
+        metrics.CACHE.labels("hit" if cached else "miss").inc()
+        if not key or not cached:
             return None
-        self._remember(key, recording)
-        return recording
+        self._remember(key, cached)
+        return cached
 
-    def put(self, key: str, recording: CachedPhrase, *, lasting: bool = False) -> None:
-        self._remember(key, recording)
+    def put(self, key: str, cached: CachedPhrase, *, lasting: bool = False) -> None:
+        self._remember(key, cached)
         if (lasting or self._settings.store_all) and not os.path.exists(self._path(key)):
-            self._writes.start(asyncio.to_thread(self._write, key, recording))
+            self._writes.start(asyncio.to_thread(self._write, key, cached))
 
     async def settle(self) -> None:
         """Wait for the files that are being written."""
         await self._writes.join()
 
-    def _remember(self, key: str, recording: CachedPhrase) -> None:
+    def _remember(self, key: str, cached: CachedPhrase) -> None:
         if older := self._memory.pop(key, None):
             self._memory_bytes -= older.size
-        self._memory[key] = recording
-        self._memory_bytes += recording.size
+        self._memory[key] = cached
+        self._memory_bytes += cached.size
         while self._memory_bytes > self._settings.memory_mb * _MEGABYTE:
             self._memory_bytes -= self._memory.pop(next(iter(self._memory))).size
 
@@ -96,20 +96,20 @@ class PhraseCache:
     def _read(self, key: str) -> CachedPhrase | None:
         path = self._path(key)
         try:
-            recording = _unpack(path.read_bytes())
+            cached = _unpack(path.read_bytes())
         except (OSError, ValueError):
             with suppress(OSError):
                 path.unlink()
             return None
         with suppress(OSError):
             os.utime(path)
-        return recording
+        return cached
 
-    def _write(self, key: str, recording: CachedPhrase) -> None:
+    def _write(self, key: str, cached: CachedPhrase) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".part", delete=False) as part:
-                part.write(_pack(recording))
+                part.write(_pack(cached))
             os.replace(part.name, self._path(key))
             self._prune()
         except OSError as error:
@@ -132,10 +132,10 @@ class PhraseCache:
                 Path(path).unlink(missing_ok=True)
 
 
-def _pack(recording: CachedPhrase) -> bytes:
+def _pack(cached: CachedPhrase) -> bytes:
     """The magic line, a CRC-32 of the rest, a line of JSON, then 16-bit little-endian samples."""
-    header = {"sample_rate": recording.sample_rate, "marks": [astuple(mark) for mark in recording.marks]}
-    body = json.dumps(header, default=float).encode() + b"\n" + recording.pcm.astype("<i2").tobytes()
+    header = {"sample_rate": cached.sample_rate, "marks": [astuple(mark) for mark in cached.marks]}
+    body = json.dumps(header, default=float).encode() + b"\n" + cached.pcm.astype("<i2").tobytes()
     return _MAGIC + zlib.crc32(body).to_bytes(4) + body
 
 

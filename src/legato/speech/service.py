@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import math
-from collections.abc import Mapping
-from contextlib import aclosing
+from collections.abc import Callable, Mapping
+from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
 
 from legato import metrics
+from legato.aio import Tasks
 from legato.config import Settings
 from legato.engines.base import Engine, Sound, VoiceInfo
-from legato.errors import EngineFailed, Error, InvalidRequest, UnknownVoice
+from legato.errors import Error, InvalidRequest, UnknownVoice
+from legato.failover import VoiceHealth
 from legato.scheduling.admission import Admission
 from legato.scheduling.cpus import usable_cpus
 from legato.scheduling.loop_load import CROWD, Census, LoopLoad
@@ -22,7 +25,6 @@ from legato.speech.stream.monitor import StreamMonitor
 from legato.speech.stream.utterance import Utterance
 from legato.speech.synthesis.attempt import Attempt
 from legato.speech.synthesis.resources import SharedResources
-from legato.speech.voices.health import VoiceHealth
 from legato.speech.voices.registry import Voice, VoiceRegistry
 from legato.text.reader import TextReader
 
@@ -42,13 +44,15 @@ class SpeechService:
         self.scheduler = Scheduler(math.ceil(cpus))
         self.admission = Admission(cpus * settings.synthesis.max_load)
         self._serving = serving
+        self._probes = Tasks()
         self._resources = SharedResources(
             settings,
             self.scheduler,
             self.admission,
             VoiceRegistry(settings, engines or {}, serving=serving, on_unload=self.admission.forget),
-            VoiceHealth(self._probe if settings.fallback else None),
+            VoiceHealth(has_fallback=bool(settings.fallback)),
             PhraseCache(settings.cache, settings.data_dir / "phrases"),
+            lambda voice: self._probes.start(self._watch(voice)),
         )
         #: The open streams, and the seconds that each had sent at the last census.
         self._open: dict[Utterance, float] = {}
@@ -82,7 +86,9 @@ class SpeechService:
         if self._serving:
             loop_load = self._loop_load = LoopLoad(self._census)
             metrics.LOAD.set_function(
-                lambda: max(self.admission.load / self.scheduler.workers, loop_load.share(self.active))
+                lambda: max(
+                    self.admission.load / self.scheduler.workers, loop_load.share(self.admission.busy)
+                )
             )
         self.ready = True
 
@@ -97,11 +103,11 @@ class SpeechService:
             raise InvalidRequest("The text is empty. Give something to say.", param="text")
         if self._loop_load and not admitted and self.active >= CROWD:
             await self._loop_load.wait_for_turn()
-            self._loop_load.check(self.active)
         voice = await self._resources.voices.get(options.voice)
-        if self._serving and not admitted and not voice.remote:
-            self.admission.check(str(voice.id))
-        utterance = self._utterance(voice, options, live=text is None, awaited=not saving)
+        admit = partial(self._admit, voice) if self._serving and not admitted else None
+        if admit:
+            admit()
+        utterance = self._utterance(voice, options, admit, live=text is None, awaited=not saving)
         if text is not None:
             try:
                 utterance.push(text)
@@ -131,15 +137,23 @@ class SpeechService:
         self._resources.voices.refuse()
         for utterance in list(self._open):
             await utterance.aclose()
-        await self._resources.health.aclose()
+        await self._probes.aclose()
         await self._resources.cache.settle()
         await self.scheduler.aclose()
         await self._resources.voices.aclose()
+
+    def _admit(self, voice: Voice) -> None:
+        """Raise Overloaded unless the event loop and the workers have room for one more busy stream."""
+        if self._loop_load and self.admission.busy >= CROWD:
+            self._loop_load.check(self.admission.busy)
+        if not voice.remote:
+            self.admission.check(str(voice.id))
 
     def _utterance(
         self,
         voice: Voice,
         options: Options,
+        admit: Callable[[], None] | None = None,
         *,
         live: bool = False,
         awaited: bool = False,
@@ -154,6 +168,7 @@ class SpeechService:
             awaited=awaited,
             active_streams=self.active + 1,
             on_close=self._closed,
+            admit=admit,
             text_limit=self.settings.limits.text_characters if self._serving else math.inf,
             for_cache=for_cache,
             lasting=lasting,
@@ -170,7 +185,17 @@ class SpeechService:
         sent = [utterance.duration - before for utterance, before in self._open.items()]
         self._open = {utterance: utterance.duration for utterance in self._open}
         closed, self._closed_seconds = self._closed_seconds, 0.0
-        return Census(self.active, sum(map(bool, sent)), closed + sum(sent))
+        return Census(self.admission.busy, sum(map(bool, sent)), closed + sum(sent))
+
+    async def _watch(self, voice: Voice) -> None:
+        health = self._resources.health
+        while (wait := health.next_probe(voice)) is not None:
+            await asyncio.sleep(wait)
+            if health.is_down(voice):
+                with suppress(Error, TimeoutError):
+                    await self._probe(voice)
+                    logger.info("%s works again", voice.id)
+                    health.succeeded(voice)
 
     async def _probe(self, voice: Voice) -> None:
         """Raise unless the voice answers before a fallback would have started."""
@@ -179,13 +204,10 @@ class SpeechService:
         passage = Passage([*reader.feed(text), *reader.finish()])
         passage.source = text
         attempt = Attempt(self._resources, StreamMonitor(Options(), lambda: None), voice, passage)
-        try:
-            async with (
-                asyncio.timeout(self.settings.timeouts.fallback) as limit,
-                aclosing(attempt.items()) as items,
-            ):
-                async for item in items:
-                    if isinstance(item, Sound):
-                        limit.reschedule(None)
-        except TimeoutError:
-            raise EngineFailed(f"{voice.id} is still slow.") from None
+        async with (
+            asyncio.timeout(self.settings.timeouts.fallback) as limit,
+            aclosing(attempt.items()) as items,
+        ):
+            async for item in items:
+                if isinstance(item, Sound):
+                    limit.reschedule(None)

@@ -61,7 +61,7 @@ def test_sentences_that_finish_out_of_order_are_heard_in_order_with_their_words(
         assert pitch_at(samples, word.start, word.end) == pytest.approx(pitch_of(request.text), abs=8)
 
 
-def test_a_connection_opens_while_the_writer_is_thinking(server, speaker):
+def test_a_connection_opens_while_the_model_is_thinking(server, speaker):
     thought = threading.Event()
 
     def tokens():
@@ -81,11 +81,15 @@ def test_a_speed_beyond_the_providers_is_made_up(server, speaker):
     assert len(samples_of(speaker.stream("x" * 79 + ".", speed=4))) / 24000 == pytest.approx(1, abs=0.1)
 
 
-def test_cancelling_stops_the_provider(server, speaker):
+def test_cancelling_stops_the_provider(server):
     server.usual = Behaviour(fault="stall")
-    with speaker.stream(TEXT) as stream:
+    # With these time-outs, and the speaker still open, only the cancel can end the requests.
+    settings = settings_for(server, timeouts={"no_audio": 600, "sentence": 600}, cache={"enabled": False})
+    with legato.Speaker(settings=settings) as speaker, speaker.stream(TEXT) as stream:
         next(event for event in stream if isinstance(event, legato.Audio))
-    wait_until(lambda: server.active == 0)
+        assert server.active
+        stream.cancel()
+        wait_until(lambda: server.active == 0)
 
 
 def test_a_provider_that_refuses_everything_fails_the_stream_with_its_reason(server, speaker, caplog):

@@ -230,7 +230,7 @@ async def test_a_server_refuses_what_it_cannot_feed_and_takes_it_when_there_is_r
     engines = {"tone": ToneEngine(), "remote": RemoteToneEngine()}
     async with speech_service(engines, serving=True, limits={"text_characters": 50}) as service:
         service.admission.observe("tone:a", 5, 10)
-        streams = [await service.open(Options()) for _ in range(3)]
+        streams = [await service.open(Options(), "Hello.") for _ in range(3)]
         with pytest.raises(legato.Overloaded):
             await service.open(Options())
         await service.open(Options(voice="remote:a"))
@@ -242,7 +242,7 @@ async def test_a_server_refuses_what_it_cannot_feed_and_takes_it_when_there_is_r
 
 
 @virtual
-async def test_a_waiting_clause_goes_in_time_when_the_writer_stalls_in_mid_sentence():
+async def test_a_waiting_clause_goes_in_time_when_the_text_stalls_in_mid_sentence():
     async with speech_service({"tone": RemoteToneEngine(latency=0.5)}) as service:
         heard = await listen(service, [SENTENCE + "And after all of that, there was a ", 10, "stall."])
     assert heard.lengths("pause")[0] < 0.2

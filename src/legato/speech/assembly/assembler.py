@@ -57,11 +57,11 @@ class Assembler:
     def position(self) -> float:
         return self._earlier_rates_seconds + (self._count / self._rate if self._rate else 0.0)
 
-    def begin(self, passage: Passage, timeline: PassageTiming) -> None:
-        self._current = passage, timeline
+    def begin(self, passage: Passage, timing: PassageTiming) -> None:
+        self._current = passage, timing
         self._received = 0
         if self._false_start and self._false_start.span == passage.words[0].span:
-            timeline.restart(self._false_start)
+            timing.restart(self._false_start)
         self._false_start = None
 
     def sound(self, pcm: Pcm, rate: int) -> None:
@@ -83,24 +83,24 @@ class Assembler:
     def rest(self, *, last: bool = False, word_limit: int | None = None) -> None:
         """Fade out between two words or, if `last`, at the passage's end."""
         assert self._current
-        passage, timeline = self._current
+        passage, timing = self._current
         # A Timing cannot withdraw words, only replace them, so even a false start keeps one.
         kept_words = None if word_limit is None else max(1, word_limit)
         if trimmer := self._trimmer:
-            tail = trimmer.finish(round(timeline.marked_end * self._rate) - self._trimmer_from)
+            tail = trimmer.finish(round(timing.marked_end * self._rate) - self._trimmer_from)
             self._sound_end = (self._received - trimmer.trail) / self._rate
             if last:
-                timeline.end_at(self._sound_end, kept_words)
+                timing.end_at(self._sound_end, kept_words)
             self._speak(tail)
             self._previous_trail = trimmer.trail / self._rate
             self.silence = trimmer.trail_released / self._rate
             self._trimmer = None
         elif last and self._received:
-            timeline.end_at(self._sound_end, kept_words)
-            self.ready += timeline.news()
+            timing.end_at(self._sound_end, kept_words)
+            self.ready += timing.news()
         if last:
             self._previous = passage if self._received else self._previous
-            self._false_start = timeline.first_word if word_limit == 0 else None
+            self._false_start = timing.first_word if word_limit == 0 else None
             self._current = None
 
     def pause(self) -> None:
@@ -129,10 +129,10 @@ class Assembler:
 
     def _speak(self, samples: Pcm) -> None:
         assert self._current and self._trimmer
-        passage, timeline = self._current
+        passage, timing = self._current
         if len(samples) and not self._anchored:
             lead = (self._trimmer_from + (self._trimmer.lead or 0)) / self._rate
-            timeline.anchor(lead, self.position)
+            timing.anchor(lead, self.position)
             self._anchored, self.silence = True, None
             if self._after_sentence and not self._trimmer_from:
                 self._pauses.observe(self._previous_trail + lead, passage.words[0].language)
@@ -145,7 +145,7 @@ class Assembler:
             self._count -= len(last.samples)
             samples = np.concatenate((last.samples, samples))
         if self._anchored:
-            self.ready += timeline.news()
+            self.ready += timing.news()
         self._add(samples, "speech")
 
     def _continues(self, piece: AssembledAudio, samples: Pcm) -> bool:

@@ -48,13 +48,13 @@ class TextBuffer:
             self._unread.append(_Command.FLUSH)
 
     def end(self, *, abandoned: bool = False) -> None:
-        """No more text. If the writer broke off, its last half of a word is dropped."""
+        """No more text. If the text source broke off, its unfinished last word is dropped."""
         if not self.ended:
             self.ended = True
             self._unread.append(_Command.ABANDON if abandoned else _Command.END)
 
     def stall(self, *, for_long: bool = False) -> None:
-        """The writer has paused. This counts only if no text comes before the reading gets here."""
+        """The text source has paused. This is ignored if more text comes before all of it is read."""
         self._stalled, self._stalled_for_long = True, for_long
 
     def new_turn(self) -> None:
@@ -62,7 +62,7 @@ class TextBuffer:
 
     @property
     def interrupted(self) -> bool:
-        """Reading stopped for others' sake, and can go on in a new turn."""
+        """Whether reading stopped to let other tasks run. It goes on after `new_turn`."""
         return self._budget <= 0 and bool(self._unread)
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from legato.speech.passages.passage import Unit, speaking_time_of
 from legato.text.units import Break, SpokenWord, Strength
 
-#: A clause shorter than this buys less time than its own request takes.
+#: A clause shorter than this is spoken in less time than its request takes.
 SHORTEST_CLAUSE = 0.44
 #: Under this reserve, a clause is sent without waiting for the rest of its sentence.
 SHALLOW_RESERVE = 1.0
@@ -19,7 +19,7 @@ BufferedSentence = tuple[list[Unit], bool]
 
 @dataclass(frozen=True, slots=True)
 class PhraseLimits:
-    """What an engine takes."""
+    """What an engine accepts in one phrase."""
 
     max_characters: int
     can_say: Callable[[str], bool]
@@ -29,7 +29,7 @@ class PhraseLimits:
 
 
 def next_cut(
-    sentence: Callable[[int], BufferedSentence], appetite: PhraseLimits, reserve: float, *, hurried: bool
+    sentence: Callable[[int], BufferedSentence], limits: PhraseLimits, reserve: float, *, hurried: bool
 ) -> int | None:
     """How many units to send now, or None to wait for text.
 
@@ -39,13 +39,13 @@ def next_cut(
     units, whole = sentence(0)
     if not whole and not hurried:
         return None
-    fitting = fitting_units(units, appetite)
+    fitting = fitting_units(units, limits)
     forced = fitting < len(units)
     seconds = speaking_time_of(units)
     early = (
-        appetite.by_clause
+        limits.by_clause
         or reserve <= 0
-        or (appetite.slow and reserve < seconds)
+        or (limits.slow and reserve < seconds)
         or (not whole and reserve < SHALLOW_RESERVE)
     )
     if early and (clause := _first_clause(units[:fitting], whole and not forced)):
@@ -54,10 +54,10 @@ def next_cut(
         return fitting
     if not whole:
         return None
-    return len(units) if appetite.by_clause else _joined(sentence, units, appetite, reserve, hurried)
+    return len(units) if limits.by_clause else _joined(sentence, units, limits, reserve, hurried)
 
 
-def fitting_units(units: Sequence[Unit], appetite: PhraseLimits) -> int:
+def fitting_units(units: Sequence[Unit], limits: PhraseLimits) -> int:
     """How many units the engine can take: up to a word that it cannot say, or its last clause that fits."""
     length = last_clause = 0
     for index, unit in enumerate(units):
@@ -66,9 +66,9 @@ def fitting_units(units: Sequence[Unit], appetite: PhraseLimits) -> int:
             last_clause = index + 1
             continue
         length += len(unit.spoken) + 1
-        if index and not appetite.can_say(unit.language):
+        if index and not limits.can_say(unit.language):
             return index
-        if index and length >= appetite.max_characters:
+        if index and length >= limits.max_characters:
             return last_clause or index
     return len(units)
 
@@ -84,7 +84,7 @@ def _first_clause(units: Sequence[Unit], whole: bool) -> int | None:
 def _joined(
     sentence: Callable[[int], BufferedSentence],
     units: list[Unit],
-    appetite: PhraseLimits,
+    limits: PhraseLimits,
     reserve: float,
     hurried: bool,
 ) -> int | None:
@@ -98,7 +98,7 @@ def _joined(
             and isinstance(following[0], SpokenWord)
             and not (isinstance(units[-1], Break) and units[-1].strength is Strength.PARAGRAPH)
         )
-        if not whole or not same_paragraph or fitting_units(both, appetite) < len(both):
+        if not whole or not same_paragraph or fitting_units(both, limits) < len(both):
             break
         units = both
     return len(units)

@@ -1,4 +1,4 @@
-"""Watches the rhythm of live text."""
+"""Measures the gaps between tokens, and notices when they stop coming."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ _LONG_STALL = 4
 
 
 class StreamMonitor:
-    """The `Audience` of an utterance's synthesis: its options, its reserve, and how fast its text comes."""
+    """An utterance's `StreamStatus`: its options, its reserve, and how fast its text comes."""
 
     def __init__(
         self,

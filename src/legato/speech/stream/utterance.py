@@ -11,7 +11,7 @@ from typing import Self
 
 from legato import metrics
 from legato.aio import Alarm, Wakeup
-from legato.errors import EngineFailed, Error, InvalidRequest, TooLarge
+from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge
 from legato.events import Audio, Event, Timing
 from legato.speech.assembly.assembler import AssembledAudio, Assembler
 from legato.speech.assembly.pauses import breath_gain
@@ -21,11 +21,11 @@ from legato.speech.passages.phrasing import SHALLOW_RESERVE
 from legato.speech.stream.encoding import StreamEncoder
 from legato.speech.stream.heard import HeardWords
 from legato.speech.stream.monitor import StreamMonitor
-from legato.speech.stream.playhead import Playhead
+from legato.speech.stream.playhead import REPORT_LIFE, Playhead
+from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.planner import Planner
 from legato.speech.synthesis.resources import SharedResources
 from legato.speech.synthesis.sequencer import Sequencer
-from legato.speech.synthesis.voice_choice import VoiceChoice
 from legato.speech.voices.registry import Voice, describe
 from legato.text.reader import TextReader
 
@@ -36,10 +36,12 @@ LEAD = 1.98
 #: A pause grows by STRETCH_STEP whenever the listener has less than STRETCH_RESERVE left.
 STRETCH_RESERVE = 0.16
 STRETCH_STEP = 0.04
-#: After this much, the listener may run dry: in silence that harms nobody.
+#: A pause grows no longer than this. The listener may then run dry, but only in silence.
 LONGEST_STRETCH = 3.0
 #: Unread characters at which `room_for_text` waits.
 TEXT_BACKLOG = 20_000
+#: A stream that has had no text for this long may be idle, and give up its share of the server.
+IDLE_SECONDS = 2.0
 _FURTHEST = 1e12
 
 
@@ -56,10 +58,12 @@ class Utterance:
         awaited: bool,
         active_streams: int,
         on_close: Callable[["Utterance"], None],
+        admit: Callable[[], None] | None = None,
         text_limit: float = math.inf,
         for_cache: bool = False,
         lasting: bool = False,
     ) -> None:
+        """`admit` is called when text comes to an idle stream, and raises if there is no room for it."""
         settings = resources.settings
         self.id = secrets.token_hex(6)
         self.sample_rate = options.sample_rate
@@ -72,11 +76,14 @@ class Utterance:
         self._window = settings.pauses.window
         self._text_limit = text_limit
         self._on_close = on_close
-        self._output = StreamEncoder(options.format, options.sample_rate)
+        self._admit = admit
+        self._encoder = StreamEncoder(options.format, options.sample_rate)
         self._playhead = Playhead()
-        self._track = Assembler(settings.pauses, options.speed, breath_gain(settings.pauses, active_streams))
-        self._script = TextBuffer(_reader(resources, voice, options))
-        self._writer = StreamMonitor(
+        self._assembler = Assembler(
+            settings.pauses, options.speed, breath_gain(settings.pauses, active_streams)
+        )
+        self._text = TextBuffer(_reader(resources, voice, options))
+        self._monitor = StreamMonitor(
             options,
             self._made_ahead,
             settings.text.stall_wait,
@@ -84,20 +91,14 @@ class Utterance:
             hurried=hurried,
             awaited=awaited,
         )
-        self._cast = VoiceChoice(resources, voice)
+        context = self._context = SynthesisContext(resources, self._monitor, voice, self.id, lasting)
+        #: Its claim on the server's capacity.
+        self.share = context.share
         self._changed, self._text_read = Wakeup(), Wakeup()
         self._alarm = Alarm(self._changed.notify)
-        self._lineup = Planner(
-            resources,
-            self._writer,
-            self._cast,
-            self._script,
-            self._wake,
-            stream_id=self.id,
-            for_cache=for_cache,
-            lasting=lasting,
-        )
-        self._playout = Sequencer(self._lineup, self._track, options.speed)
+        self._idle_alarm = Alarm(self._check_idle)
+        self._planner = Planner(context, self._text, self._wake, for_cache=for_cache)
+        self._sequencer = Sequencer(self._planner, context.failover, self._assembler, options.speed)
         self._events: deque[Event] = deque()
         self._heard = HeardWords()
         self._over = self._in_speech = self._owes_turn = self._warned_low = False
@@ -107,7 +108,7 @@ class Utterance:
     @property
     def delay(self) -> float:
         """Seconds that the codec puts before the first sample."""
-        return self._output.delay
+        return self._encoder.delay
 
     @property
     def duration(self) -> float:
@@ -125,14 +126,14 @@ class Utterance:
     @property
     def broke_off(self) -> Error | None:
         """Why the end of the text was skipped, if an engine failed at it."""
-        return self._playout.broke_off
+        return self._sequencer.broke_off
 
     @property
     def audio_follows(self) -> bool:
         """Whether the next event is audio, and is ready now."""
         if self._events:
             return isinstance(self._events[0], Audio)
-        return bool(self._output.unread)
+        return bool(self._encoder.unread)
 
     def heard(self) -> int:
         """The offset in the text just after the last word that has been heard."""
@@ -143,30 +144,38 @@ class Utterance:
             raise InvalidRequest(f"Text must be a string, not {type(text).__name__}.", param="text")
         if self._over or not text:
             return
-        if self._script.ended:
+        if self._text.ended:
             raise InvalidRequest("Text came after the end of its utterance. Start a new one.", param="text")
-        if self._script.length + len(text) > self._text_limit:
+        if self._text.length + len(text) > self._text_limit:
             raise TooLarge(
                 f"The text is over {self._text_limit:,} characters (limits.text_characters). Split it.",
                 param="text",
             )
-        self._script.push(text)
-        self._writer.wrote()
+        if not text.isspace():
+            try:
+                if self._admit and not self.share.held:
+                    self._admit()
+            except Overloaded as refusal:
+                return self.fail(refusal)
+            self._hold_share()
+        self._text.push(text)
+        self._monitor.wrote()
         self._advance()
 
     def flush(self) -> None:
-        self._script.flush()
+        self._text.flush()
         self._advance()
 
     def end(self, *, abandoned: bool = False) -> None:
-        """No more text. `abandoned`: the writer failed, so only the settled words are said."""
-        self._script.end(abandoned=abandoned)
-        self._writer.stop()
+        """No more text. `abandoned`: the text source failed, so only the settled words are said."""
+        self._text.end(abandoned=abandoned)
+        self._idle_alarm.set(None)
+        self._monitor.stop()
         self._advance()
 
     async def room_for_text(self) -> None:
         """Wait until more text is worth reading, so that an endless source takes bounded memory."""
-        while self._script.backlog > TEXT_BACKLOG and not self._over:
+        while self._text.backlog > TEXT_BACKLOG and not self._over:
             await self._text_read.wait()
 
     def played(self, seconds: float) -> None:
@@ -191,20 +200,20 @@ class Utterance:
     def cancel(self) -> None:
         if not self._over:
             self.cancelled = True
-            self._conclude("cancelled", self._output.stop(self._window))
+            self._conclude("cancelled", self._encoder.stop(self._window))
 
     def fail(self, failure: Error) -> None:
         """Stop as for a cancel, and raise this after the last event."""
         if not self._over:
-            self._fail(failure, self._output.stop(self._window))
+            self._fail(failure, self._encoder.stop(self._window))
 
     async def aclose(self) -> None:
         self.cancel()
         self._events.clear()
         try:
-            await self._lineup.aclose()
+            await self._planner.aclose()
         finally:
-            self._cast.dismiss()
+            self._context.release()
 
     async def __aenter__(self) -> Self:
         return self
@@ -245,29 +254,29 @@ class Utterance:
 
     def _produce(self) -> float | None:
         """Take one step towards an event. Returns how long to wait: 0 not at all, None until news."""
-        ready, output = self._track.ready, self._output
-        if not (ready or output.unread):
-            if self._playout.finished:
+        ready, encoder = self._assembler.ready, self._encoder
+        if not (ready or encoder.unread):
+            if self._sequencer.finished:
                 self._finish()
                 return 0
-            if not self._playout.step():
-                self._lineup.advance()
-                return 0 if self._playout.step() else self._bridge()
-        if ready and not output.unread:
+            if not self._sequencer.step():
+                self._planner.advance()
+                return 0 if self._sequencer.step() else self._bridge()
+        if ready and not encoder.unread:
             if (early := self._too_early()) > 0:
-                self._lineup.advance()
+                self._planner.advance()
                 return None if self._playhead.reporting or self._playhead.held else max(early, 0.001)
             if isinstance(item := ready.popleft(), AssembledAudio):
-                output.write(item)
+                encoder.write(item)
             else:
                 self._events.append(item)
-        if output.unread:
-            self._events.append(output.read())
+        if encoder.unread:
+            self._events.append(encoder.read())
         return 0
 
     def _too_early(self) -> float:
         """Seconds until a paced listener has room for the next piece."""
-        ready = self._track.ready
+        ready = self._assembler.ready
         if ready and self._options.paced and isinstance(piece := ready[0], AssembledAudio):
             return self._playhead.ahead(self._now()) + piece.seconds - LEAD
         return 0
@@ -280,22 +289,22 @@ class Utterance:
 
     def _bridge(self) -> float | None:
         """Nothing is ready: keep a live listener supplied with silence, where silence belongs."""
-        track = self._track
+        assembler = self._assembler
         if not self._hurried or not self.duration:
             return None
         now = self._now()
         spare = self._playhead.reserve(now) - STRETCH_RESERVE
-        if track.silence is not None:
-            track.lengthen_silence(self._output.holdback)
+        if assembler.silence is not None:
+            assembler.lengthen_silence(self._encoder.holdback)
             if spare <= 0:
-                track.lengthen_silence(min(track.silence + STRETCH_STEP, LONGEST_STRETCH))
+                assembler.lengthen_silence(min(assembler.silence + STRETCH_STEP, LONGEST_STRETCH))
         elif spare <= 0:
-            track.release()
-        if track.ready:
+            assembler.release()
+        if assembler.ready:
             return 0
         if spare <= 0 or not self._playhead.moving(now):
             return None
-        if self._script.ended:
+        if self._text.ended:
             return max(spare, 0.005)
         # A clause that is waiting for the rest of its sentence must go once the reserve is shallow.
         deep_for = (self._made_ahead() or 0.0) - SHALLOW_RESERVE
@@ -307,9 +316,9 @@ class Utterance:
             round((audio.start + audio.duration) * self.sample_rate) / self.sample_rate, now
         )
         if first and audio.duration:
-            # A reply that is made on a guess waits for its turn, which is not synthesis.
-            asked = max(self._writer.arrived, self._first_pull or now)
-            metrics.FIRST_AUDIO.labels(self._playout.engine).observe(now - asked)
+            # A speculative reply is not read until the user's turn ends, and that wait does not count.
+            asked = max(self._monitor.arrived, self._first_pull or now)
+            metrics.FIRST_AUDIO.labels(self._sequencer.engine).observe(now - asked)
             self.last_progress = now
         elif (
             was_dry and self._in_speech and audio.kind == "speech" and self._options.paced and not self._over
@@ -319,24 +328,37 @@ class Utterance:
 
     def _made_ahead(self) -> float | None:
         sent = self._playhead.sent
-        unsent = self._lineup.buffered + self._track.position - sent
+        unsent = self._planner.buffered + self._assembler.position - sent
         if not sent and not unsent:
             return None
         return self._playhead.reserve(self._now()) + max(0.0, unsent)
 
+    def _hold_share(self) -> None:
+        self.share.hold()
+        self._idle_alarm.set(self._now() + IDLE_SECONDS)
+
+    def _check_idle(self) -> None:
+        """Give up the share once all the text is played. A paused player has sound left, so it keeps it."""
+        playhead = self._playhead
+        unplayed = playhead.held or self._assembler.ready or playhead.ahead(self._now()) > REPORT_LIFE
+        if self._planner.waits_for_text and not unplayed:
+            self.share.release()
+        else:
+            self._hold_share()
+
     def _stalled(self, for_long: bool) -> None:
-        self._script.stall(for_long=for_long)
+        self._text.stall(for_long=for_long)
         self._advance()
 
     def _advance(self) -> None:
-        self._lineup.advance()
+        self._planner.advance()
         self._wake()
 
     def _finish(self) -> None:
-        if self._playout.failure:
-            self._fail(self._playout.failure, [])
+        if self._sequencer.failure:
+            self._fail(self._sequencer.failure, [])
         else:
-            self._conclude("complete", self._output.finish())
+            self._conclude("complete", self._encoder.finish())
 
     def _fail(self, failure: Error, last_audio: list[Audio]) -> None:
         self._failure = failure
@@ -345,13 +367,14 @@ class Utterance:
     def _conclude(self, reason: str, last_audio: list[Audio]) -> None:
         self._over = True
         self._events += last_audio
-        self._track.ready.clear()
+        self._assembler.ready.clear()
         self._alarm.close()
-        self._writer.close()
-        self._lineup.stop()
+        self._idle_alarm.close()
+        self._monitor.close()
+        self._planner.stop()
         self._wake()
-        self._cast.dismiss()
-        # One that nobody began to read was a check, or a guess at a reply.
+        self._context.release()
+        # An utterance that was never read was only a check of its voice, or a speculative reply.
         if self._first_pull is not None:
             metrics.UTTERANCES.labels(reason).inc()
         self._on_close(self)

@@ -28,7 +28,7 @@ Item: TypeAlias = Sound | list[WordTime] | Rest
 
 
 class StreamStatus(Protocol):
-    """What synthesis knows about its listener and its writer."""
+    """What synthesis knows about its listener and its text source."""
 
     options: Options
     hurried: bool
@@ -51,23 +51,23 @@ def phrase_for(passage: Passage, voice: Voice, options: Options) -> Phrase:
 
 
 class Attempt:
-    """Also the `Feed` of a live engine."""
+    """Runs the engine and checks its output. A live engine reads its text from here, as its `Feed`."""
 
     def __init__(
-        self, resources: SharedResources, audience: StreamStatus, voice: Voice, passage: Passage
+        self, resources: SharedResources, status: StreamStatus, voice: Voice, passage: Passage
     ) -> None:
         self._resources = resources
-        self._audience = audience
+        self._status = status
         self._voice = voice
         self._passage = passage
         slowest, fastest = voice.engine.speeds
-        self._engine_speed = float(min(max(audience.options.speed, slowest), fastest))
+        self._engine_speed = float(min(max(status.options.speed, slowest), fastest))
         self._work_seconds = 0.0
         self._rate: int | None = None
 
     @property
     def phrase(self) -> Phrase:
-        phrase = phrase_for(self._passage, self._voice, self._audience.options)
+        phrase = phrase_for(self._passage, self._voice, self._status.options)
         return phrase if phrase.speed == self._engine_speed else replace(phrase, speed=self._engine_speed)
 
     @property
@@ -76,20 +76,20 @@ class Attempt:
 
     @property
     def hurried(self) -> bool:
-        return self._audience.hurried
+        return self._status.hurried
 
     @property
     def awaited(self) -> bool:
-        return self._audience.awaited
+        return self._status.awaited
 
     def reserve(self) -> float | None:
-        return self._audience.reserve()
+        return self._status.reserve()
 
     def token_gap(self) -> float | None:
-        return self._audience.token_gap
+        return self._status.token_gap
 
     async def changed(self, timeout: float | None = None) -> None:
-        await self._audience.text_changed.wait(timeout)
+        await self._status.text_changed.wait(timeout)
 
     async def run(self, step: Callable[[], T]) -> T:
         def timed() -> T:
@@ -103,12 +103,12 @@ class Attempt:
 
         reserve = self.reserve()
         if reserve is None:
-            return await self._resources.scheduler.run(timed, self._audience.arrived, starting=True)
+            return await self._resources.scheduler.run(timed, self._status.arrived, starting=True)
         return await self._resources.scheduler.run(timed, asyncio.get_running_loop().time() + reserve)
 
     async def items(self) -> AsyncGenerator[Item, None]:
         """The engine's output at the stream's speed. Any failure, and no sound at all, is an Error."""
-        factor = self._audience.options.speed / self._engine_speed
+        factor = self._status.options.speed / self._engine_speed
         tempo: Tempo | None = None
         try:
             async with aclosing(self._outputs()) as outputs:
@@ -184,16 +184,16 @@ class Attempt:
         # Only waiting for the provider counts, not waiting for the listener.
         for_audio, for_sentence = timeouts.no_audio, timeouts.sentence
         async with aclosing(outputs):
-            with closing(ReusableTimeout()) as patience:
+            with closing(ReusableTimeout()) as timeout:
                 while True:
                     began = now()
                     try:
-                        with patience.until(began + min(for_audio, for_sentence)):
+                        with timeout.until(began + min(for_audio, for_sentence)):
                             output = await outputs.__anext__()
                     except StopAsyncIteration:
                         return
                     except TimeoutError:
-                        if not patience.expired:
+                        if not timeout.expired:
                             raise
                         raise self._too_slow(for_audio <= for_sentence) from None
                     waited = now() - began

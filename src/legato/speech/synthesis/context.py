@@ -1,37 +1,100 @@
-"""What the takes of one utterance share."""
+"""What the jobs of one utterance share, and the loads and reports that its failover calls for."""
 
-from dataclasses import dataclass
+import asyncio
+import logging
 
+from legato import metrics
 from legato.aio import Tasks
 from legato.engines.live import LiveEngine
+from legato.errors import Error
+from legato.failover import Failover
+from legato.scheduling.admission import Share
 from legato.speech.cache import cache_key
 from legato.speech.passages.passage import Passage
 from legato.speech.synthesis.attempt import StreamStatus, phrase_for
 from legato.speech.synthesis.resources import SharedResources
-from legato.speech.synthesis.voice_choice import VoiceChoice
 from legato.speech.voices.registry import Voice
 
+logger = logging.getLogger("legato.speech")
 
-@dataclass(frozen=True, slots=True)
+
 class SynthesisContext:
-    resources: SharedResources
-    audience: StreamStatus
-    cast: VoiceChoice
-    tasks: Tasks
-    stream_id: str
-    #: Keep what is made on disk.
-    lasting: bool = False
+    def __init__(
+        self, resources: SharedResources, status: StreamStatus, voice: Voice, stream_id: str, lasting: bool
+    ) -> None:
+        """`lasting`: keep what is made on disk."""
+        self.resources = resources
+        self.status = status
+        self.lasting = lasting
+        self.tasks = Tasks()
+        self.share = Share(resources.admission, None if voice.remote else str(voice.id))
+        self.failover = Failover(voice, resources.settings.fallback, resources.voices, resources.health)
+        self._stream_id = stream_id
+        self._in_use: set[Voice] = set()
+        self.keep_loaded(voice)
+        self.keep_loaded(self.failover.lead)
+
+    def keep_loaded(self, voice: Voice) -> Voice:
+        if voice not in self._in_use:
+            self._in_use.add(voice)
+            voice.users += 1
+        return voice
+
+    def release(self) -> None:
+        self.share.release()
+        while self._in_use:
+            self._in_use.pop().users -= 1
 
     def blame(self, voice: Voice, reason: str) -> None:
-        self.resources.health.failed(voice, reason, self.stream_id)
+        logger.warning("%s failed: %s", voice.id, reason, extra={"stream": self._stream_id})
+        metrics.PROVIDER_ERRORS.labels(voice.id.engine).inc()
+        if self.resources.health.failed(voice):
+            logger.warning("%s is set aside; streams go straight to the fallback", voice.id)
+            self.resources.start_probes(voice)
+
+    async def load_fallback(self, name: str, languages: list[str]) -> Voice:
+        """The named voice or, for text that it cannot say, the voice for that language."""
+        voice = self.keep_loaded(await self.resources.voices.get(name))
+        for language in languages:
+            if not voice.can_say(language):
+                await self.load_language(language)
+                return self.failover.stand_in(voice, language, languages)
+        return voice
+
+    async def load_language(self, language: str) -> None:
+        """Tell the failover of the first voice under `languages` that loads, or why there is none."""
+        if language in self.failover.by_language:
+            return
+        settings, health, now = (
+            self.resources.settings,
+            self.resources.health,
+            asyncio.get_running_loop().time,
+        )
+        reason = (
+            f"{self.failover.chosen.id} cannot say text in the language {language!r}. Choose a voice that"
+            f" can, or name one under languages.{language} in the settings."
+        )
+        for name in settings.languages.get(language, [settings.voice]):
+            if not (failure := health.load_failure(name, now())):
+                try:
+                    voice = await self.resources.voices.get(name)
+                except Error as error:
+                    logger.warning("%s, the voice for %r, did not load: %s", name, language, error.message)
+                    health.load_failed(name, error, now())
+                    failure = error.message
+                else:
+                    if voice.can_say(language):
+                        return self.failover.found(language, self.keep_loaded(voice))
+                    continue
+            reason += f" {name}: {failure}"
+        self.failover.found(language, reason)
 
     def cache_keys(self, passage: Passage, voice: Voice) -> list[str]:
         """The keys that would serve for this passage. New sound is stored under the last."""
-        fingerprint = voice.engine.fingerprint_of(voice.id.name)
+        fingerprint, status = voice.engine.fingerprint_of(voice.id.name), self.status
         if fingerprint is None or not self.resources.cache.enabled:
             return []
-        phrase = phrase_for(passage, voice, self.audience.options)
-        audience = self.audience
-        improvises = audience.hurried or (audience.awaited and phrase.seed is None)
+        phrase = phrase_for(passage, voice, status.options)
+        improvises = status.hurried or (status.awaited and phrase.seed is None)
         kinds = [False, True] if improvises and isinstance(voice.engine, LiveEngine) else [False]
         return [cache_key(voice.id.engine, fingerprint, phrase, improvised=kind) for kind in kinds]

@@ -2,20 +2,18 @@
 
 import asyncio
 import bisect
-import itertools
 from collections import deque
-from collections.abc import Callable
 from contextlib import aclosing
-from functools import partial
-from typing import cast
+from typing import Protocol, cast
 
 import numpy as np
 
-from legato.aio import Wakeup
+from legato.aio import Wakeup, cancel_once
 from legato.engines.base import Sound, WordTime
-from legato.engines.live import Rest
-from legato.errors import Error
+from legato.engines.live import LiveEngine, Rest
+from legato.errors import EngineFailed, Error
 from legato.events import Pcm
+from legato.failover import Race, resume_point
 from legato.speech.assembly.assembler import LONGEST_PIECE
 from legato.speech.assembly.timing import merge_marks
 from legato.speech.assembly.trimming import audible_span
@@ -23,8 +21,7 @@ from legato.speech.cache import CachedPhrase
 from legato.speech.passages.passage import Passage
 from legato.speech.synthesis.attempt import Attempt, Item
 from legato.speech.synthesis.context import SynthesisContext
-from legato.speech.synthesis.race import Race
-from legato.speech.voices.registry import Voice
+from legato.speech.voices.registry import Voice, describe
 
 #: Seconds that a local engine works ahead of the output.
 LOCAL_BUFFER = 1.0
@@ -34,48 +31,55 @@ REMOTE_BUFFER = 60.0
 #: most of a stream's cost is per chunk. Each pause is followed by time enough to read all that has come.
 _LONGEST_GATHER = 0.5
 _CAUGHT_UP = 0.02
-#: An estimate of how far a broken phrase got errs early: a repeated clause is better than a lost one.
-_CAUTION = 0.8
 _LEARNING = 0.3
 
 
+class JobOwner(Protocol):
+    def is_next(self, job: "PassageJob") -> bool: ...
+    def replaced(self, job: "PassageJob", loser: Voice) -> None: ...
+    def progressed(self, job: "PassageJob") -> None: ...
+
+
 class PassageJob:
-    def __init__(self, stage: SynthesisContext, passage: Passage, voice: Voice) -> None:
+    """Others read its fields, and only it changes them."""
+
+    def __init__(
+        self, context: SynthesisContext, passage: Passage, voice: Voice, resumes: int, failure: Error | None
+    ) -> None:
+        """`resumes`: how often this text has broken off. A job with a `failure` is done already."""
         self.passage = passage
-        #: The voice asked for, and the one that answered.
-        self.asked = voice
-        self.voice: Voice | None = None
+        self.resumes = resumes
+        #: The voice that was asked or, once `answered`, the one that made the sound.
+        self.voice = voice
+        self.answered = self.pulled = False
+        self.done = failure is not None
         self.items: deque[Sound | Rest] = deque()
         self.buffered = self.received = 0.0
-        self.pulled = self.done = False
         #: Where the audible sound ends, once all of it is here.
         self.sound_end: float | None = None
-        #: If it failed: why, and how many words were said before that.
-        self.failure: Error | None = None
+        #: Why it made no sound.
+        self.failure = failure
+        #: Why its sound broke off, and how many words were said before that.
+        self.broke_off: Error | None = None
         self.words_said: int | None = None
-        #: Failed attempts at this text, before this take.
-        self.retries = 0
-        self._stage = stage
+        self._context = context
+        self._entrants: dict[str, asyncio.Task[Error | None]] = {}
         self._marks: list[WordTime] = []
         self._unread_marks: list[WordTime] = []
         self._recorded: list[Pcm] | None = []
         self._rate = 0
         self._room, self._emptied = Wakeup(), Wakeup()
 
-    async def run(
-        self, progressed: Callable[["PassageJob"], None], is_next: Callable[["PassageJob"], bool]
-    ) -> None:
-        """`progressed` is told of all news. `is_next`: whether every earlier take has found its voice."""
-        if not await self._replay():
-            race = Race(self._stage, self.passage)
-            perform = partial(self._perform, race, progressed)
-            self.failure = await race.run(self.asked, perform, partial(is_next, self))
-        if self.failure:
+    async def run(self, owner: JobOwner) -> None:
+        if not await self._replay() and (failure := await self._race(owner)):
             while not self.passage.closed:
-                await self._stage.audience.text_changed.wait()
-            self._break_off()
+                await self._context.status.text_changed.wait()
+            if self.answered:
+                self._break_off(failure)
+            else:
+                self.failure = failure
         self.done = True
-        progressed(self)
+        owner.progressed(self)
 
     def unread_marks(self) -> list[WordTime]:
         marks, self._unread_marks = self._unread_marks, []
@@ -103,50 +107,111 @@ class PassageJob:
         return Sound(np.concatenate(parts, dtype=np.int16), self._rate) if len(parts) > 1 else first
 
     async def _replay(self) -> bool:
-        keys = self._stage.cache_keys(self.passage, self.asked) if self.passage.closed else []
-        recording = await self._stage.resources.cache.get(keys) if keys else None
-        if not recording:
+        keys = self._context.cache_keys(self.passage, self.voice) if self.passage.closed else []
+        cached = await self._context.resources.cache.get(keys) if keys else None
+        if not cached:
             return False
-        self.voice, self._rate = self.asked, recording.sample_rate
+        self.answered, self._rate = True, cached.sample_rate
         self._recorded = None
-        self._keep(recording.marks)
-        step = round(LONGEST_PIECE * recording.sample_rate)
-        for at in range(0, len(recording.pcm), step):
-            self._keep(Sound(recording.pcm[at : at + step], recording.sample_rate))
-        self.sound_end = audible_span(recording.pcm)[1] / self._rate
+        self._keep(cached.marks)
+        step = round(LONGEST_PIECE * cached.sample_rate)
+        for at in range(0, len(cached.pcm), step):
+            self._keep(Sound(cached.pcm[at : at + step], cached.sample_rate))
+        self.sound_end = audible_span(cached.pcm)[1] / self._rate
         return True
 
-    async def _perform(self, race: Race, progressed: Callable[["PassageJob"], None], voice: Voice) -> None:
-        stage, now = self._stage, asyncio.get_running_loop().time
+    async def _race(self, owner: JobOwner) -> Error | None:
+        """Run each voice that the race starts on a task of its own. Returns why all failed, if they did."""
+        context, entrants, now = self._context, self._entrants, asyncio.get_running_loop().time
+        delay = context.resources.settings.timeouts.fallback
+        race = Race(self.voice, context.failover.fallbacks(self.voice), delay, now())
+        name: str | None = next(iter(race.entrants))
+        try:
+            while race.entrants:
+                if name:
+                    entrants[name] = context.tasks.start(self._compete(race, name, owner))
+                await asyncio.wait(entrants.values(), timeout=race.wait(now()), return_when="FIRST_COMPLETED")
+                if self._collect(race):
+                    return None
+                name = race.next_entrant(now(), wanted_next=self.passage.closed and owner.is_next(self))
+        finally:
+            while entrants:
+                cancel_once(entrants.popitem()[1])
+        return race.failure
+
+    def _collect(self, race: Race[Voice]) -> bool:
+        """Tell the race of the entrants that have ended. Returns whether one has said the passage."""
+        for name in [name for name, task in self._entrants.items() if task.done()]:
+            task = self._entrants.pop(name)
+            error = None if task.cancelled() else task.result()
+            if not error and not task.cancelled():
+                return True
+            if (voice := race.failed(name, error)) and error:
+                self._context.blame(voice, error.message)
+        return False
+
+    async def _compete(self, race: Race[Voice], name: str, owner: JobOwner) -> Error | None:
+        try:
+            voice = race.entrants[name] or await self._load_fallback(name)
+            race.loaded(name, voice)
+            await self._synthesize(race, name, voice, owner)
+        except Exception as error:
+            return error if isinstance(error, Error) else EngineFailed(describe(error))
+        return None
+
+    async def _load_fallback(self, name: str) -> Voice:
+        """A voice that needs finished text is chosen once all the passage's languages are known."""
+        while True:
+            languages = self.passage.languages
+            voice = await self._context.load_fallback(name, languages)
+            while not self.passage.closed and not isinstance(voice.engine, LiveEngine):
+                await self._context.status.text_changed.wait()
+            if languages == self.passage.languages:
+                return voice
+
+    def _win(self, race: Race[Voice], name: str, voice: Voice, owner: JobOwner) -> None:
+        if name not in self._entrants:
+            raise asyncio.CancelledError  # a loser whose engine swallowed its cancellation
+        self._collect(race)
+        for loser in race.sounded(name):
+            self._context.blame(loser, f"{voice.id} answered first.")
+        for other in self._entrants.keys() - race.entrants.keys():
+            self._entrants.pop(other).cancel()
+        asked, self.voice, self.answered = self.voice, voice, True
+        if voice is not asked:
+            owner.replaced(self, asked)
+
+    async def _synthesize(self, race: Race[Voice], name: str, voice: Voice, owner: JobOwner) -> None:
+        context, now = self._context, asyncio.get_running_loop().time
         if not voice.remote:
-            stage.cast.working(voice)
+            context.share.use(str(voice.id))
         began, won = now(), False
-        may_gather, gathered_at = voice.remote and stage.audience.options.paced, began
+        may_gather, gathered_at = voice.remote and context.status.options.paced, began
         unkept: list[Item] = []
-        async with aclosing(Attempt(stage.resources, stage.audience, voice, self.passage).items()) as items:
+        async with aclosing(Attempt(context.resources, context.status, voice, self.passage).items()) as items:
             async for item in items:
                 unkept.append(item)
                 if not won:
                     if not isinstance(item, Sound):
                         continue
-                    race.claim(voice)
-                    self.voice, won = voice, True
+                    self._win(race, name, voice, owner)
+                    won = True
                     voice.latency += _LEARNING * (now() - began - voice.latency)
                 backed_up = bool(self.items)
                 while unkept:
                     self._keep(unkept.pop(0))
-                progressed(self)
+                owner.progressed(self)
                 while self.buffered >= (REMOTE_BUFFER if voice.remote else LOCAL_BUFFER):
                     await self._room.wait()
                 if may_gather and backed_up and now() - gathered_at > _CAUGHT_UP and self._listener_is_safe():
                     await self._emptied.wait(_LONGEST_GATHER)
                     gathered_at = now()
-        stage.resources.health.succeeded(voice)
+        context.resources.health.succeeded(voice)
         self._learn(voice)
 
     def _listener_is_safe(self) -> bool:
         """An engine may work only while it is awaited, so none is left waiting while the reserve is low."""
-        return (self._stage.audience.reserve() or 0.0) > 3 * _LONGEST_GATHER
+        return (self._context.status.reserve() or 0.0) > 3 * _LONGEST_GATHER
 
     def _keep(self, item: Item) -> None:
         if isinstance(item, list):
@@ -171,27 +236,22 @@ class PassageJob:
             return
         pcm = np.concatenate(recorded)
         start, self.sound_end = (at / self._rate for at in audible_span(pcm))
-        pace = (self.sound_end - start) * self._stage.audience.options.speed / self.passage.seconds
+        pace = (self.sound_end - start) * self._context.status.options.speed / self.passage.seconds
         voice.pace += _LEARNING * (min(max(pace, 0.4), 2.5) - voice.pace)
-        if keys := self._stage.cache_keys(self.passage, voice):
-            recording = CachedPhrase(pcm, self._rate, self._marks)
-            self._stage.resources.cache.put(keys[-1], recording, lasting=self._stage.lasting)
+        if keys := self._context.cache_keys(self.passage, voice):
+            cached = CachedPhrase(pcm, self._rate, self._marks)
+            self._context.resources.cache.put(keys[-1], cached, lasting=self._context.lasting)
 
-    def _break_off(self) -> None:
-        """Find where to go on from: the start if none was heard, else a known word's end, else the clause."""
-        self._recorded, self.words_said, end = None, 0, 0.0
-        if self.pulled and self.voice:
-            heard = self.received - self.buffered
-            whole = [mark for mark in self._marks if mark.end <= self.received]
-            if whole:
-                ends = [place[1] for place in self.passage.places]
-                self.words_said, end = bisect.bisect_right(ends, whole[-1].span[1]), whole[-1].end
-            else:
-                scale = self.voice.pace / self._stage.audience.options.speed
-                times = itertools.accumulate(length * scale for length in self.passage.lengths)
-                reached = bisect.bisect_right(list(times), self.received * _CAUTION)
-                self.words_said = max((at for at in self.passage.clause_starts if at <= reached), default=0)
-                end = self.received if self.words_said else heard
+    def _break_off(self, failure: Error) -> None:
+        """Drop the sound past the point from which the passage is resumed: all of it, if none was sent."""
+        self.broke_off, self._recorded, self.words_said, end = failure, None, 0, 0.0
+        if self.pulled:
+            passage, scale = self.passage, self.voice.pace / self._context.status.options.speed
+            mark = next((mark for mark in reversed(self._marks) if mark.end <= self.received), None)
+            ends = [place[1] for place in passage.places]
+            timed = (bisect.bisect_right(ends, mark.span[1]), mark.end) if mark else None
+            guesses, sent = (length * scale for length in passage.lengths), self.received - self.buffered
+            self.words_said, end = resume_point(timed, guesses, passage.clause_starts, sent, self.received)
         self._drop_after(end)
 
     def _drop_after(self, end: float) -> None:

@@ -1,23 +1,22 @@
-"""Decides when each passage is sent to which voice, and keeps the takes in order."""
+"""Decides when each passage is sent to which voice, and keeps the jobs in order."""
 
 import asyncio
 import itertools
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from operator import attrgetter
 
-from legato.aio import Tasks, cancel_once
+from legato.aio import cancel_once
 from legato.engines.live import ClauseEngine, LiveEngine
-from legato.errors import EngineFailed, Error
+from legato.errors import Error
+from legato.failover import RESUMES, Unsayable, first_able
 from legato.speech.passages.buffer import TextBuffer
 from legato.speech.passages.passage import Passage, Unit, speaking_time_of
 from legato.speech.passages.phrasing import PhraseLimits, fitting_units, next_cut
-from legato.speech.synthesis.attempt import StreamStatus, phrase_for
+from legato.speech.synthesis.attempt import phrase_for
 from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.job import PassageJob
-from legato.speech.synthesis.resources import SharedResources
-from legato.speech.synthesis.voice_choice import VoiceChoice
 from legato.speech.voices.registry import Voice, describe
 from legato.text.units import SpokenWord
 
@@ -26,30 +25,19 @@ logger = logging.getLogger("legato.speech")
 #: A paced stream asks for more when less than this is ahead of its listener, plus twice the voice's
 #: latency. Text that is cancelled later has then cost nothing.
 HORIZON = 2.5
-#: Times that a sentence which broke off is taken up again.
-RETRIES = 2
 _BUFFERED = attrgetter("buffered")
 
 
 class Planner:
     def __init__(
-        self,
-        resources: SharedResources,
-        audience: StreamStatus,
-        cast: VoiceChoice,
-        script: TextBuffer,
-        changed: Callable[[], None],
-        *,
-        stream_id: str,
-        for_cache: bool = False,
-        lasting: bool = False,
+        self, context: SynthesisContext, text: TextBuffer, changed: Callable[[], None], *, for_cache: bool
     ) -> None:
         """`changed` is called when there may be something new to play. `for_cache` keeps sentences whole."""
-        self.takes: deque[PassageJob] = deque()
-        self._tasks = Tasks()
-        self._stage = SynthesisContext(resources, audience, cast, self._tasks, stream_id, lasting)
+        self.jobs: deque[PassageJob] = deque()
+        self._context = context
+        self._failover = context.failover
         self._running: dict[PassageJob, asyncio.Task[None]] = {}
-        self._script = script
+        self._text = text
         self._changed = changed
         self._for_cache = for_cache
         self._growing: PassageJob | None = None
@@ -59,24 +47,32 @@ class Planner:
         self._stopped = False
         #: An exception of Legato's own, which ends the utterance.
         self.crash: Exception | None = None
+        lead = context.failover.lead
         try:
-            cast.lead.engine.prepare(phrase_for(Passage(), cast.lead, audience.options))
+            lead.engine.prepare(phrase_for(Passage(), lead, context.status.options))
         except Exception as error:
-            logger.warning("%s could not prepare: %s", cast.lead.id, describe(error))
+            logger.warning("%s could not prepare: %s", lead.id, describe(error))
 
     @property
     def buffered(self) -> float:
-        return sum(map(_BUFFERED, self.takes), 0.0)
+        return sum(map(_BUFFERED, self.jobs), 0.0)
 
     @property
     def more_to_come(self) -> bool:
-        return bool(self.takes) or not self._script.exhausted
+        return bool(self.jobs) or not self._text.exhausted
+
+    @property
+    def waits_for_text(self) -> bool:
+        """Whether all the text so far has been made into sound and passed on."""
+        if self._growing and len(self.jobs) == 1:
+            return not self._growing.items and self._context.status.text_changed.awaited
+        return not (self.jobs or self._finding or self._text.backlog)
 
     def advance(self) -> None:
         """Start whatever the text and the listener's reserve now allow."""
         if self._stopped:
             return
-        self._script.new_turn()
+        self._text.new_turn()
         try:
             self._pour()
             while not self._growing and self._has_room() and self._launch():
@@ -84,18 +80,16 @@ class Planner:
         except Exception as error:
             self.crash = error
             self.stop()
-        if self._script.interrupted and not self._continuation:
+        if self._text.interrupted and not self._continuation:
             self._continuation = asyncio.get_running_loop().call_soon(self._continue)
 
-    def retry_whole(self, passage: Passage, asked: list[Voice]) -> None:
-        """One last try, by the lead or one of the voices `asked` before, if one can say all of it."""
-        if voice := _first_able([self._stage.cast.lead, *asked], passage):
-            self.takes.append(self._start(passage, voice, retries=RETRIES))
+    def retry_whole(self, passage: Passage, voice: Voice) -> None:
+        self.jobs.append(self._start(passage, voice, RESUMES))
 
     def stop(self) -> None:
         self._stopped = True
-        self._tasks.cancel()
-        self.takes.clear()
+        self._context.tasks.cancel()
+        self.jobs.clear()
         self._growing = None
         # Letting go of the owner frees it without the garbage collector.
         changed, self._changed = self._changed, lambda: None
@@ -103,20 +97,14 @@ class Planner:
 
     async def aclose(self) -> None:
         self.stop()
-        await self._tasks.aclose()
+        await self._context.tasks.aclose()
 
-    def _start(self, passage: Passage, voice: Voice, *, retries: int = 0) -> PassageJob:
-        take = PassageJob(self._stage, passage, voice)
-        take.retries = retries
-        task = self._running[take] = self._tasks.start(take.run(self._progressed, self._is_next))
-        task.add_done_callback(lambda _: self._running.pop(take))
+    def _start(self, passage: Passage, voice: Voice, resumes: int = 0) -> PassageJob:
+        job = PassageJob(self._context, passage, self._context.keep_loaded(voice), resumes, None)
+        task = self._running[job] = self._context.tasks.start(job.run(self))
+        task.add_done_callback(lambda _: self._running.pop(job))
         task.add_done_callback(self._check)
-        return take
-
-    def _failed(self, passage: Passage, voice: Voice, failure: Error) -> PassageJob:
-        take = PassageJob(self._stage, passage, voice)
-        take.done, take.failure = True, failure
-        return take
+        return job
 
     def _check(self, task: asyncio.Task[None]) -> None:
         """A task that breaks must end the utterance, which would otherwise wait for it for ever."""
@@ -130,39 +118,36 @@ class Planner:
         self._changed()
 
     def _pour(self) -> None:
-        if (take := self._growing) and self._script.pour(take.passage, take.asked.can_say):
-            self._stage.audience.text_changed.notify()
-            if take.passage.closed:
+        if (job := self._growing) and self._text.pour(job.passage, job.voice.can_say):
+            self._context.status.text_changed.notify()
+            if job.passage.closed:
                 self._growing = None
 
     def _ahead(self) -> float:
         """Seconds between the listener and the end of all that has been asked for."""
-        speed = self._stage.audience.options.speed
-        ahead = self._stage.audience.reserve() or 0.0
-        for take in self.takes:
-            if not take.done:
-                ahead += max(0.0, take.passage.seconds * take.asked.pace / speed - take.received)
+        speed = self._context.status.options.speed
+        ahead = self._context.status.reserve() or 0.0
+        for job in self.jobs:
+            if not job.done:
+                ahead += max(0.0, job.passage.seconds * job.voice.pace / speed - job.received)
         return ahead
 
     def _has_room(self) -> bool:
-        if not self.takes:
+        if not self.jobs:
             return True
-        if (
-            self._stage.audience.options.paced
-            and self._ahead() >= HORIZON + 2 * self._stage.cast.lead.latency
-        ):
+        if self._context.status.options.paced and self._ahead() >= HORIZON + 2 * self._failover.lead.latency:
             return False
-        in_flight = self._stage.resources.settings.synthesis.in_flight
-        running = [take.voice or take.asked for take in self.takes if not take.done]
-        few = len(self.takes) < max(2, in_flight) and len(running) < in_flight
+        in_flight = self._context.resources.settings.synthesis.in_flight
+        running = [job.voice for job in self.jobs if not job.done]
+        few = len(self.jobs) < max(2, in_flight) and len(running) < in_flight
         return few and all(voice.remote for voice in running)
 
     def _launch(self) -> bool:
-        """Start the next take, if its text and its voice are ready."""
-        if self._script.first_word() is None:
+        """Start the next job, if its text and its voice are ready."""
+        if self._text.first_word() is None:
             return False
-        units, whole = self._script.sentence()
-        if not whole and not self._stage.audience.hurried:
+        units, whole = self._text.sentence()
+        if not whole and not self._context.status.hurried:
             return False
         voice = self._voice_for(units)
         if voice is None:
@@ -170,66 +155,66 @@ class Planner:
         if isinstance(voice, str):
             return whole and self._skip(units, voice)
         if isinstance(voice.engine, LiveEngine):
-            take = self._growing = self._start(self._script.open(), voice)
+            job = self._growing = self._start(self._text.open(), voice)
         elif count := self._cut(voice, units, whole):
-            take = self._start(self._script.cut(count), voice)
+            job = self._start(self._text.cut(count), voice)
         else:
             return False
-        self._planned_seconds += take.passage.seconds
-        self.takes.append(take)
+        self._planned_seconds += job.passage.seconds
+        self.jobs.append(job)
         return True
 
     def _cut(self, voice: Voice, units: list[Unit], whole: bool) -> int | None:
-        engine, audience = voice.engine, self._stage.audience
-        appetite = PhraseLimits(
+        engine, status = voice.engine, self._context.status
+        limits = PhraseLimits(
             engine.max_characters, voice.can_say, not voice.remote, isinstance(engine, ClauseEngine)
         )
-        reserve = self._ahead() if audience.hurried else self._planned_seconds
-        count = next_cut(self._script.sentence, appetite, reserve, hurried=audience.hurried)
-        if whole and not appetite.by_clause and count != (fitting := fitting_units(units, appetite)):
+        reserve = self._ahead() if status.hurried else self._planned_seconds
+        count = next_cut(self._text.sentence, limits, reserve, hurried=status.hurried)
+        if whole and not limits.by_clause and count != (fitting := fitting_units(units, limits)):
             # Cutting by what happens to be cached would make a seed's sound depend on the past.
-            repeatable = audience.options.seed is not None and not audience.hurried
-            keys = [] if repeatable else self._stage.cache_keys(Passage(units), voice)
-            if self._for_cache or any(key in self._stage.resources.cache for key in keys):
+            repeatable = status.options.seed is not None and not status.hurried
+            keys = [] if repeatable else self._context.cache_keys(Passage(units), voice)
+            if self._for_cache or any(key in self._context.resources.cache for key in keys):
                 return fitting
         return count
 
     def _voice_for(self, units: list[Unit]) -> Voice | str | None:
         """The voice for a sentence's next words; or why there is none; or None while one is loading."""
-        cast = self._stage.cast
+        failover = self._failover
         languages = [unit.language for unit in units if isinstance(unit, SpokenWord)]
-        foreign = [language for language in languages if not cast.lead.can_say(language)]
+        foreign = [language for language in languages if not failover.lead.can_say(language)]
         if not foreign:
-            return cast.lead
-        found = cast.by_language.get(foreign[0])
+            return failover.lead
+        found = failover.by_language.get(foreign[0])
         if found is None:
             if not self._finding:
                 self._finding = True
-                self._tasks.start(self._find(foreign[0])).add_done_callback(self._check)
+                self._context.tasks.start(self._find(foreign[0])).add_done_callback(self._check)
             return None
         if isinstance(found, Voice):
-            return found if found.can_say(languages[0]) else cast.lead
-        return found if foreign[0] == languages[0] or self._mostly_foreign(units) else cast.lead
+            return found if found.can_say(languages[0]) else failover.lead
+        return found if foreign[0] == languages[0] or self._mostly_foreign(units) else failover.lead
 
     async def _find(self, language: str) -> None:
-        await self._stage.cast.find(language)
+        await self._context.load_language(language)
         self._finding = False
         self.advance()
         self._changed()
 
     def _sayable(self, unit: Unit) -> bool:
         """Whether this is a word that the lead, or a voice that has been found, can say."""
-        cast = self._stage.cast
+        failover = self._failover
         return isinstance(unit, SpokenWord) and (
-            cast.lead.can_say(unit.language) or isinstance(cast.by_language.get(unit.language), Voice)
+            failover.lead.can_say(unit.language) or isinstance(failover.by_language.get(unit.language), Voice)
         )
 
     def _mostly_foreign(self, units: list[Unit]) -> bool:
-        """Whether a sentence, of which nothing has been said, would be a few stray words."""
+        """Whether a sentence is not yet begun, and would be only stray words without its foreign ones."""
         words = [unit for unit in units if isinstance(unit, SpokenWord)]
         sayable = [word for word in words if self._sayable(word)]
         return (
-            self._script.between_sentences
+            self._text.between_sentences
             and len(sayable) * 2 < len(words)
             and speaking_time_of(sayable) * 2 < speaking_time_of(words)
         )
@@ -239,63 +224,50 @@ class Planner:
         count = len(units)
         if not self._mostly_foreign(units):
             count = next((index for index, unit in enumerate(units) if self._sayable(unit)), count)
-        self.takes.append(self._failed(self._script.cut(count), self._stage.cast.lead, Unsayable(reason)))
+        passage = self._text.cut(count)
+        self.jobs.append(PassageJob(self._context, passage, self._failover.lead, 0, Unsayable(reason)))
         self._changed()
         return True
 
-    def _is_next(self, take: PassageJob) -> bool:
-        earlier = itertools.takewhile(lambda other: other is not take, self.takes)
-        return all(other.voice or other.done for other in earlier)
+    def is_next(self, job: PassageJob) -> bool:
+        """Whether every earlier job has found its voice."""
+        earlier = itertools.takewhile(lambda other: other is not job, self.jobs)
+        return all(other.answered or other.done for other in earlier)
 
-    def _progressed(self, take: PassageJob) -> None:
-        if take in self.takes:
-            if take.voice and take.voice is not take.asked:
-                loser, take.asked = take.asked, take.voice
-                self._hand_over(take, loser, take.voice)
-            if take.done and take.failure and take.voice:
-                self._take_up(take, take.voice, take.failure)
-        if take.done:
+    def progressed(self, job: PassageJob) -> None:
+        if job.broke_off and job in self.jobs:
+            self._resume(job, job.broke_off)
+        if job.done:
             self.advance()
-        if take.done or not self.takes or take is self.takes[0]:
+        if job.done or not self.jobs or job is self.jobs[0]:
             self._changed()
 
-    def _hand_over(self, take: PassageJob, loser: Voice, winner: Voice) -> None:
-        """The winner of a race keeps the rest, even what the loser has made already."""
-        heirs = [self._stage.cast.replace(loser, winner), winner]
-        for index in range(self.takes.index(take) + 1, len(self.takes)):
-            later = self.takes[index]
-            if later.asked is loser and (heir := _first_able(heirs, later.passage)):
+    def replaced(self, job: PassageJob, loser: Voice) -> None:
+        """The job's voice takes over from `loser`: start the later passages again, even finished ones."""
+        if job not in self.jobs:
+            return
+        successors = self._failover.replaced(loser, job.voice)
+        for index in range(self.jobs.index(job) + 1, len(self.jobs)):
+            later = self.jobs[index]
+            if later.voice is loser and (voice := first_able(successors, later.passage.languages)):
                 if later in self._running:
                     cancel_once(self._running[later])
-                self.takes[index] = self._start(later.passage, heir)
+                self.jobs[index] = self._start(later.passage, voice)
                 if self._growing is later:
-                    self._growing = self.takes[index]
+                    self._growing = self.jobs[index]
 
-    def _take_up(self, take: PassageJob, voice: Voice, failure: Error) -> None:
-        """Go on with a passage that broke off, with a fallback if there is one."""
-        take.failure, said = None, take.words_said or 0
-        if said == len(take.passage.words):
+    def _resume(self, job: PassageJob, failure: Error) -> None:
+        if job.words_said == len(job.passage.words):
             return
-        cast, passage, place = self._stage.cast, take.passage.split_off(said), self.takes.index(take)
-        if take.pulled:
+        passage, place = job.passage.split_off(job.words_said or 0), self.jobs.index(job)
+        if job.pulled:
             place += 1
         else:
-            # It holds nothing now, and a later hand-over must not make its passage a second time.
-            del self.takes[place]
-        if take.retries >= RETRIES:
-            self.takes.insert(place, self._failed(passage, voice, failure))
-            return
-        loaded = map(self._stage.resources.voices.loaded, cast.understudies(voice))
-        successor = cast.engage(_first_able(loaded, passage) or voice)
-        rest = self._start(passage, successor, retries=take.retries + 1)
-        self.takes.insert(place, rest)
-        if successor is not voice:
-            self._hand_over(rest, voice, successor)
-
-
-def _first_able(voices: Iterable[Voice | None], passage: Passage) -> Voice | None:
-    return next((voice for voice in voices if voice and all(map(voice.can_say, passage.languages))), None)
-
-
-class Unsayable(EngineFailed):
-    """No voice knows the language, so trying again would only make noise."""
+            # It holds nothing now, and a later change of voice must not make its passage a second time.
+            del self.jobs[place]
+        if voice := self._failover.broke_off(job.voice, passage.languages, job.resumes):
+            self.jobs.insert(place, self._start(passage, voice, job.resumes + 1))
+            if voice is not job.voice:
+                self.replaced(self.jobs[place], job.voice)
+        else:
+            self.jobs.insert(place, PassageJob(self._context, passage, job.voice, job.resumes, failure))

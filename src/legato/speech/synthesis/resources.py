@@ -1,13 +1,14 @@
 """What all streams share."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from legato.config import Settings
+from legato.failover import VoiceHealth
 from legato.scheduling.admission import Admission
 from legato.scheduling.scheduler import Scheduler
 from legato.speech.cache import PhraseCache
-from legato.speech.voices.health import VoiceHealth
-from legato.speech.voices.registry import VoiceRegistry
+from legato.speech.voices.registry import Voice, VoiceRegistry
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +17,6 @@ class SharedResources:
     scheduler: Scheduler
     admission: Admission
     voices: VoiceRegistry
-    health: VoiceHealth
+    health: VoiceHealth[Voice]
     cache: PhraseCache
-    #: Voices under `languages` that did not load: when, and why.
-    unavailable: dict[str, tuple[float, str]] = field(default_factory=dict)
+    start_probes: Callable[[Voice], object]

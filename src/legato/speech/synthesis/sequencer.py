@@ -1,4 +1,4 @@
-"""Moves the takes onto the track, strictly in order."""
+"""Passes the jobs' sound to the assembler, strictly in order."""
 
 from typing import cast
 
@@ -6,22 +6,24 @@ from legato.engines.base import Sound
 from legato.engines.live import LiveEngine, Rest
 from legato.errors import EngineFailed, Error
 from legato.events import Pcm, Skipped
+from legato.failover import Failover, Unsayable
 from legato.speech.assembly.assembler import Assembler
 from legato.speech.assembly.timing import PassageTiming
 from legato.speech.passages.passage import Passage
 from legato.speech.synthesis.job import PassageJob
-from legato.speech.synthesis.planner import Planner, Unsayable
-
-#: The most text that is tried in one piece after every sentence has failed: providers take little more.
-WHOLE_TEXT_CHARACTERS = 4000
+from legato.speech.synthesis.planner import Planner
+from legato.speech.voices.registry import Voice
 
 
 class Sequencer:
-    def __init__(self, lineup: Planner, track: Assembler, speed: float) -> None:
-        self._lineup = lineup
-        self._track = track
+    def __init__(
+        self, planner: Planner, failover: Failover[Voice], assembler: Assembler, speed: float
+    ) -> None:
+        self._planner = planner
+        self._failover = failover
+        self._assembler = assembler
         self._speed = speed
-        self._timeline: PassageTiming | None = None
+        self._timing: PassageTiming | None = None
         self._sound_end_known = False
         # Failures before any sound are held back, since the whole text may yet be said.
         self._failed: list[PassageJob] = []
@@ -40,68 +42,69 @@ class Sequencer:
         """Do the next thing that can be done. Returns False if there is none."""
         if self.finished:
             return False
-        if self._lineup.crash:
-            raise self._lineup.crash
-        if not self._lineup.takes:
-            return not self._lineup.more_to_come and self._conclude()
-        take = self._lineup.takes[0]
-        if not (take.items or take.done):
+        if self._planner.crash:
+            raise self._planner.crash
+        if not self._planner.jobs:
+            return not self._planner.more_to_come and self._conclude()
+        job = self._planner.jobs[0]
+        if not (job.items or job.done):
             return False
-        if take.items:
-            self._play(take)
+        if job.items:
+            self._play(job)
         # In the same step, so that the faded end can join the last piece.
-        if take.done and not take.items:
-            self._lineup.takes.popleft()
-            self._complete(take)
-            self._lineup.advance()
-            if self._lineup.more_to_come:
-                self._track.pause()
+        if job.done and not job.items:
+            self._planner.jobs.popleft()
+            self._complete(job)
+            self._planner.advance()
+            if self._planner.more_to_come:
+                self._assembler.pause()
         return True
 
-    def _play(self, take: PassageJob) -> None:
-        assert take.voice
+    def _play(self, job: PassageJob) -> None:
         first = self.engine is None
-        if self._timeline is None:
+        if self._timing is None:
             if first:
-                self.engine = take.voice.id.engine
+                self.engine = job.voice.id.engine
                 self._report_failures(unless=bool(self._tried_whole))
-            timed_ahead = isinstance(take.voice.engine, LiveEngine)
-            self._timeline = PassageTiming(
-                take.passage, take.voice.pace / self._speed, timed_ahead=timed_ahead
-            )
-            self._track.begin(take.passage, self._timeline)
+            timed_ahead = isinstance(job.voice.engine, LiveEngine)
+            self._timing = PassageTiming(job.passage, job.voice.pace / self._speed, timed_ahead=timed_ahead)
+            self._assembler.begin(job.passage, self._timing)
             self._sound_end_known = False
-        if take.sound_end and not self._sound_end_known:
-            self._timeline.expect_end(take.sound_end)
+        if job.sound_end and not self._sound_end_known:
+            self._timing.expect_end(job.sound_end)
             self._sound_end_known = True
-        item = take.pop(urgent=first)
+        item = job.pop(urgent=first)
         if isinstance(item, Sound):
             # Times that are here already go before the sound, wherever the provider put them.
-            self._timeline.mark(take.unread_marks())
-            self._track.sound(cast(Pcm, item.samples), item.sample_rate)
+            self._timing.mark(job.unread_marks())
+            self._assembler.sound(cast(Pcm, item.samples), item.sample_rate)
         elif isinstance(item, Rest):
-            self._track.rest()
+            self._assembler.rest()
 
-    def _complete(self, take: PassageJob) -> None:
-        if self._timeline:
-            self._timeline.mark(take.unread_marks())
-            self._track.rest(last=True, word_limit=take.words_said)
-            self._timeline = None
-        self.broke_off = None if isinstance(take.failure, Unsayable) else take.failure
-        if not take.failure:
+    def _complete(self, job: PassageJob) -> None:
+        if self._timing:
+            self._timing.mark(job.unread_marks())
+            self._assembler.rest(last=True, word_limit=job.words_said)
+            self._timing = None
+        self.broke_off = None if isinstance(job.failure, Unsayable) else job.failure
+        if not job.failure:
             return
-        self._first_failure = self._first_failure or take.failure
-        if self.engine or isinstance(take.failure, Unsayable):
-            self._skip(take)
+        self._first_failure = self._first_failure or job.failure
+        passage = job.passage
+        decision = self._failover.lost(
+            job.voice, passage.languages, len(passage.text), job.failure, any_sound=bool(self.engine)
+        )
+        if decision == "skip":
+            self._skip(job)
         elif not self._tried_whole:
-            self._failed.append(take)
-            if sum(len(failed.passage.text) for failed in self._failed) > WHOLE_TEXT_CHARACTERS:
+            self._failed.append(job)
+            if decision == "give up":
                 self._finish()
 
     def _conclude(self) -> bool:
-        if self._failed and not self._tried_whole:
-            self._tried_whole = [take.passage for take in self._failed]
-            self._lineup.retry_whole(_joined(self._tried_whole), [take.asked for take in self._failed])
+        if self._failed and (voice := self._failover.last_try()):
+            self._tried_whole = [job.passage for job in self._failed]
+            self._planner.retry_whole(_joined(self._tried_whole), voice)
         else:
             self._finish()
         return True
@@ -117,18 +120,18 @@ class Sequencer:
 
     def _report_failures(self, *, unless: bool = False) -> None:
         failed, self._failed = self._failed, []
-        for take in () if unless else failed:
-            self._skip(take)
+        for job in () if unless else failed:
+            self._skip(job)
 
-    def _skip(self, take: PassageJob) -> None:
-        assert take.failure
-        first, last = take.passage.span
+    def _skip(self, job: PassageJob) -> None:
+        assert job.failure
+        first, last = job.passage.span
         # Only the passages that were joined know their source exactly.
-        for passage in self._tried_whole or [take.passage]:
+        for passage in self._tried_whole or [job.passage]:
             start, end = max(first, passage.span[0]), min(last, passage.span[1])
             if start < end:
                 text = (passage.source or "")[start - passage.span[0] :]
-                self._track.ready.append(Skipped(text, (start, end), take.failure.message))
+                self._assembler.ready.append(Skipped(text, (start, end), job.failure.message))
 
 
 def _joined(passages: list[Passage]) -> Passage:

@@ -30,8 +30,6 @@ class Voice:
     engine: Engine
     #: Open streams that use it.
     users: int = 0
-    #: Failures and lost races in a row.
-    strikes: int = 0
     #: Recent seconds from a request to its first sound.
     latency: float = 0.0
     #: Its speaking time as a multiple of the usual guess.

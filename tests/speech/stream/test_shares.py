@@ -1,0 +1,73 @@
+"""A stream counts against the server only while it has work, or a listener who has sound left to play."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+import legato
+from legato.speech.options import Options
+from tests.support.speech import Heard, listen, speech_service, virtual
+from tests.support.tone import ToneEngine
+
+SENTENCE = "This sentence takes a few seconds to say. "
+
+
+@asynccontextmanager
+async def room_for_one():
+    settings = {"synthesis": {"workers": 2, "max_load": 1e-6}, "cache": {"enabled": False}}
+    async with speech_service({"tone": ToneEngine()}, serving=True, **settings) as service:
+        yield service
+
+
+@virtual
+async def test_streams_with_no_text_hold_no_share_and_are_admitted_when_it_comes():
+    async with room_for_one() as service:
+        first, second, third, *_ = [await service.open(Options()) for _ in range(16)]
+        third.push(" \n")
+        assert (await listen(service, SENTENCE)).duration
+        for stream in (first, second):
+            stream.push(SENTENCE)
+            stream.end()
+        refused = await Heard().hear(second)
+        assert refused.error.code == "overloaded" and refused.error.retry_after and not refused.duration
+        assert (await Heard().hear(first)).duration
+        assert (service.admission.load, service.admission.busy) == (0, 0)
+
+
+@pytest.mark.parametrize(("more", "code"), [(SENTENCE, "overloaded"), ("\n", None)])
+@virtual
+async def test_a_stream_whose_text_has_stopped_gives_up_its_share_and_takes_it_again(more, code):
+    async with room_for_one() as service, await service.open(Options(paced=True)) as stream:
+        hearing = asyncio.create_task(Heard().hear(stream))
+        for _ in range(2):
+            stream.push(SENTENCE)
+            await asyncio.sleep(1)
+            assert service.admission.load > 0
+            await asyncio.sleep(10)
+            assert service.admission.load == 0
+        await service.open(Options(), SENTENCE)
+        stream.push(more)
+        stream.end()
+        heard = await hearing
+    assert len(heard.runs("speech")) == 2 and (heard.error and heard.error.code) == code
+
+
+@pytest.mark.parametrize("pause", [lambda stream: stream.played(0.1), lambda stream: stream.hold()])
+@virtual
+async def test_a_paused_player_keeps_its_place(pause):
+    async with room_for_one() as service, await service.open(Options(paced=True)) as stream:
+        hearing = asyncio.create_task(Heard().hear(stream))
+        stream.push("Yes, it is. ")
+        await asyncio.sleep(0.5)
+        pause(stream)
+        await asyncio.sleep(100)
+        with pytest.raises(legato.Overloaded):
+            await service.open(Options(), SENTENCE)
+        stream.resume()
+        stream.push(SENTENCE)
+        stream.end()
+        while not hearing.done():
+            stream.played(stream.duration)
+            await asyncio.sleep(0.1)
+    assert hearing.result().error is None and hearing.result().words[-1].text == "say"

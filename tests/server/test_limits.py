@@ -83,6 +83,19 @@ def test_streams_per_key(strict):
         assert third.say("Hi.").done["reason"] == "complete"
 
 
+def test_a_socket_that_has_sent_no_text_takes_no_room():
+    with tone_server(synthesis={"max_load": 1e-6}) as server, speak_client(server) as idle:
+        idle.send("start")
+        idle.until(lambda reply: reply.of("started"))
+        assert server.http.post(ROUTE, json={"input": "Hi."}).status_code == 200
+        with speak_client(server) as listener:
+            listener.begin(SENTENCE * 50)
+            listener.until(lambda reply: reply.data)
+            idle.send("text", text="Hi.")
+            error, done = idle.until_done().frames
+        assert (error["code"], done["reason"]) == ("overloaded", "failed") and error["retry_after"] > 0
+
+
 def test_a_full_server_says_when_to_retry_and_counts_it():
     with tone_server(synthesis={"max_load": 1e-6}) as server, speak_client(server) as listener:
         before = metric(server.http.get("/metrics").text, "legato_refusals_total", code="overloaded")

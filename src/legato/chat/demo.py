@@ -21,6 +21,7 @@ from legato.inference.ctranslate2.conversion import converted
 from legato.inference.ctranslate2.threads import BEHIND_SPEECH, abandonable, created_at, job_shape
 from legato.inference.models import first_line
 from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.threads import in_own_thread
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The whole prompt is read again in every turn, so its length is the wait for the first token.
@@ -46,13 +47,13 @@ class DemoChat(ChatModel):
 
     async def start(self) -> None:
         folder = await abandonable(lambda: converted(_MODEL, self._data_dir))
-        await asyncio.to_thread(self._load, folder)
+        await in_own_thread(self._load, folder)
 
     def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         return speakable(self._pieces(messages), self._settings.timeout)
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self._waiters.shutdown, cancel_futures=True)
+        await in_own_thread(self._waiters.shutdown, cancel_futures=True)
         self._generator = None
 
     def _load(self, folder: Path) -> None:

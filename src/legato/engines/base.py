@@ -78,7 +78,7 @@ class Engine(ABC):
         """Make the voice ready and warm, or raise `UnknownVoice` or `EngineFailed`. Runs on a thread."""
 
     def unload(self, voice: str) -> None:  # noqa: B027
-        """Free what `load` took. No stream is using the voice."""
+        """Free what `load` took. No stream is using the voice. Runs on a thread."""
 
     def installed(self, voice: str) -> bool:
         """Whether `load` would work without a download. Must be quick."""

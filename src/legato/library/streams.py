@@ -10,6 +10,7 @@ from typing import Self
 
 from legato.events import Event
 from legato.library.bridge import Bridge
+from legato.scheduling.threads import in_own_thread
 from legato.speech.stream.utterance import check_position
 
 #: How long leaving a stream waits for a blocking text source to close; a stuck one closes when it returns.
@@ -131,7 +132,7 @@ class AsyncStream(_Controls):
         if isinstance(reading, asyncio.Task):
             await asyncio.wait([reading])
         elif reading and reading.is_alive():
-            await asyncio.to_thread(reading.join, _SOURCE_CLOSING_SECONDS)
+            await in_own_thread(reading.join, _SOURCE_CLOSING_SECONDS)
 
 
 def _reading_thread(bridge: Bridge, source: Iterable[str]) -> threading.Thread:

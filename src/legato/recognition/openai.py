@@ -16,6 +16,7 @@ from legato.recognition.base import REMOTE_PAUSE, SAMPLE_RATE, Recognition, Reco
 from legato.recognition.captions import ClipRecognition
 from legato.recognition.turn import Clip
 from legato.recognition.wording import spoken_words
+from legato.scheduling.threads import in_own_thread
 
 _OFFICIAL_MODEL = "gpt-transcribe"
 # The name that compatible servers answer to.
@@ -34,7 +35,7 @@ class OpenAIRecognizer(Recognizer):
         self._model = table.model or (_OFFICIAL_MODEL if url.host == "api.openai.com" else _COMPATIBLE_MODEL)
 
     async def start(self) -> None:
-        await asyncio.to_thread(VoiceDetector.load)
+        await in_own_thread(VoiceDetector.load)
 
     def open(
         self,

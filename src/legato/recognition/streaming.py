@@ -19,6 +19,7 @@ from legato.recognition.activity import VoiceDetector
 from legato.recognition.base import REMOTE_PAUSE, Recognition, Recognizer, primary_language
 from legato.recognition.turn import TurnAudio
 from legato.recognition.wording import joined
+from legato.scheduling.threads import in_own_thread
 
 _RETRY_DELAYS = (0.0, 0.05, 0.2, 0.5, 1.0, 1.0)
 
@@ -64,7 +65,7 @@ class StreamingRecognizer(Recognizer):
         """Something that takes each message about one segment. It raises EngineFailed for an error."""
 
     async def start(self) -> None:
-        await asyncio.to_thread(VoiceDetector.load)
+        await in_own_thread(VoiceDetector.load)
         self.pool.warm(primary_language(self.settings.language))
 
     def open(

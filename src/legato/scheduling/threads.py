@@ -1,5 +1,6 @@
-"""A thread pool that outlives the main thread."""
+"""Threads for blocking work."""
 
+import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -39,3 +40,16 @@ class Threads(ThreadPoolExecutor):
 
         threading.Thread(target=work, name="legato-late", daemon=True).start()
         return future
+
+
+async def in_own_thread(job: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """`asyncio.to_thread` for work that may be slow: loads, downloads, disk writes and joins.
+
+    Voice activity detection and DNS need the loop's small default pool, so slow work must not fill it.
+    A caller that clients can set off must limit how many of its jobs run at once.
+    """
+    thread = Threads(1, "legato-slow")
+    try:
+        return await asyncio.get_running_loop().run_in_executor(thread, lambda: job(*args, **kwargs))
+    finally:
+        thread.shutdown(wait=False)

@@ -1,6 +1,5 @@
 """Starts and stops what conversations need: the database, the recogniser and the chat model."""
 
-import asyncio
 import importlib.util
 import logging
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from legato.conversation.session import SessionResources
 from legato.errors import EngineFailed, InvalidRequest
 from legato.inference.sessions import release_memory
 from legato.recognition.activity import VoiceDetector
+from legato.scheduling.threads import in_own_thread
 from legato.speech.service import SpeechService
 
 log = logging.getLogger(__name__)
@@ -49,14 +49,14 @@ class ConversationRuntime:
             return
         services = await self._open_services()
         try:
-            await asyncio.to_thread(VoiceDetector.load)
+            await in_own_thread(VoiceDetector.load)
             await services.recognizer.start()
             await services.chat.start()
         except EngineFailed as error:
             raise EngineFailed(
                 f"{error.message} For speech alone, set conversation.enabled to false."
             ) from error
-        await asyncio.to_thread(release_memory)
+        await in_own_thread(release_memory)
         hub = ConversationService(services)
         self._resources.push_async_callback(hub.aclose)
         if self._settings.conversation.warm_greetings:
@@ -75,16 +75,16 @@ class ConversationRuntime:
     async def _open_services(self) -> SessionResources:
         settings = self._settings
         # On threads, since these imports take a second or two, in which speech is being served already.
-        await asyncio.to_thread(importlib.import_module, "legato.conversation.storage.store")
+        await in_own_thread(importlib.import_module, "legato.conversation.storage.store")
         from legato.chat.catalog import create_chat
         from legato.conversation.storage.store import Store
         from legato.recognition.catalog import create_recognizer
 
         store = await Store.open(settings.database_url, settings.data_dir)
         self._resources.push_async_callback(store.aclose)
-        recognizer = await asyncio.to_thread(create_recognizer, settings)
+        recognizer = await in_own_thread(create_recognizer, settings)
         self._resources.push_async_callback(recognizer.aclose)
-        chat = await asyncio.to_thread(create_chat, settings, self._chat)
+        chat = await in_own_thread(create_chat, settings, self._chat)
         self._resources.push_async_callback(chat.aclose)
         return SessionResources(settings, self._service, recognizer, chat, store)
 

@@ -19,6 +19,7 @@ from legato.aio import Tasks
 from legato.config.speech import CacheSettings
 from legato.engines.base import Phrase, WordTime
 from legato.events import Pcm
+from legato.scheduling.threads import in_own_thread
 
 logger = logging.getLogger("legato.speech")
 
@@ -59,6 +60,7 @@ class PhraseCache:
         self._memory_bytes = 0
         self._uses_disk = bool(settings.phrases or settings.store_all)
         self._writes = Tasks()
+        self._writing = asyncio.Lock()
 
     def __contains__(self, key: str) -> bool:
         return key in self._memory or (self._uses_disk and os.path.exists(self._path(key)))
@@ -76,7 +78,7 @@ class PhraseCache:
     def put(self, key: str, cached: CachedPhrase, *, lasting: bool = False) -> None:
         self._remember(key, cached)
         if (lasting or self._settings.store_all) and not os.path.exists(self._path(key)):
-            self._writes.start(asyncio.to_thread(self._write, key, cached))
+            self._writes.start(self._write_in_turn(key, cached))
 
     async def settle(self) -> None:
         """Wait for the files that are being written."""
@@ -104,6 +106,10 @@ class PhraseCache:
         with suppress(OSError):
             os.utime(path)
         return cached
+
+    async def _write_in_turn(self, key: str, cached: CachedPhrase) -> None:
+        async with self._writing:
+            await in_own_thread(self._write, key, cached)
 
     def _write(self, key: str, cached: CachedPhrase) -> None:
         try:

@@ -18,6 +18,7 @@ from legato.scheduling.admission import Admission
 from legato.scheduling.cpus import usable_cpus
 from legato.scheduling.loop_load import CROWD, Census, LoopLoad
 from legato.scheduling.scheduler import Scheduler
+from legato.scheduling.threads import in_own_thread
 from legato.speech.cache import PhraseCache
 from legato.speech.options import Options
 from legato.speech.passages.passage import Passage
@@ -79,7 +80,7 @@ class SpeechService:
             except Error as error:
                 logger.warning("The fallback %s did not load: %s", name, error.message)
         # The first text through the reader compiles its patterns and loads its tables.
-        await asyncio.to_thread(lambda: TextReader().feed("It is 3 km, or $2.50 on May 1st. 有2个。 Go "))
+        await in_own_thread(lambda: TextReader().feed("It is 3 km, or $2.50 on May 1st. 有2个。 Go "))
         for phrase in self.settings.cache.phrases:
             await self.precache(phrase, Options(), lasting=True)
         await self._resources.cache.settle()

@@ -7,6 +7,7 @@ import pytest
 
 import legato
 from legato.speech.options import Options
+from tests.support.piper import MEDIUM, new_engine
 from tests.support.speech import Heard, listen, speech_service, virtual
 from tests.support.tone import ToneEngine
 
@@ -71,3 +72,18 @@ async def test_a_paused_player_keeps_its_place(pause):
             stream.played(stream.duration)
             await asyncio.sleep(0.1)
     assert hearing.result().error is None and hearing.result().words[-1].text == "say"
+
+
+@virtual
+async def test_a_sentence_that_is_never_finished_holds_no_share_of_a_live_engine():
+    async with speech_service({"piper": new_engine()}, serving=True, voice=f"piper:{MEDIUM}") as service:
+        stream = await service.open(Options(paced=True))
+        hearing = asyncio.create_task(Heard().hear(stream))
+        stream.push("Well I think that ")
+        assert service.admission.load > 0
+        await asyncio.sleep(10)
+        assert stream.duration and service.admission.load == 0
+        stream.push("it is.")
+        assert service.admission.load > 0
+        stream.end()
+        assert (await hearing).words[-1].text == "is"

@@ -1,6 +1,11 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import legato
+from legato.speech.cache import PhraseCache
 from legato.speech.options import Options
 from legato.speech.voices.names import resolve
 from tests.support.speech import listen, speech_service, virtual
@@ -88,3 +93,55 @@ async def test_voices_over_the_limit_go_once_they_are_idle_and_the_fallback_goes
             await utterance.aclose()
         await listen(service, "Hello.", voice="shelf:h")
         assert engine.loaded == ["a", "g", "h"]
+
+
+class Gate:
+    """Blocks the thread that calls it, until it is opened."""
+
+    def __init__(self, then):
+        self.reached, self.opened, self.then = asyncio.Event(), threading.Event(), then
+        self.loop = asyncio.get_running_loop()
+
+    def __call__(self, *args):
+        self.loop.call_soon_threadsafe(self.reached.set)
+        self.passed = self.opened.wait(10)
+        return self.then(*args)
+
+
+@pytest.mark.parametrize("slow", ["installed", "load", "unload", "voices", "cache write"])
+@virtual
+async def test_slow_work_takes_neither_the_loop_nor_its_default_pool(slow, tmp_path, monkeypatch):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    engine = Shelf()
+    engine.fingerprint = "shelf"
+    settings = {"limits": {"loaded_voices": 2}, "cache": {"store_all": True}, "data_dir": tmp_path}
+    async with speech_service({"shelf": engine}, serving=True, **settings) as service:
+        await (await service.open(Options(voice="shelf:b"))).aclose()
+        if slow == "cache write":
+            monkeypatch.setattr(PhraseCache, "_prune", gate := Gate(lambda: None))
+        else:
+            setattr(engine, slow, gate := Gate(getattr(engine, slow)))
+        work = asyncio.create_task(
+            service.voices() if slow == "voices" else listen(service, "Hello.", voice="shelf:c")
+        )
+        await gate.reached.wait()
+        await asyncio.to_thread(gate.opened.set)  # as voice activity detection runs
+        await work
+        await service._resources.cache.settle()
+    assert gate.passed
+
+
+@virtual
+async def test_a_voice_that_is_asked_for_while_it_unloads_is_loaded_afterwards():
+    engine = Shelf()
+    async with speech_service({"shelf": engine}, limits={"loaded_voices": 2}) as service:
+        await listen(service, "Hello.", voice="shelf:b")
+        gate = engine.unload = Gate(engine.unload)
+        other = asyncio.create_task(service.open(Options(voice="shelf:c")))
+        await gate.reached.wait()
+        again = asyncio.create_task(service.open(Options(voice="shelf:b")))
+        await service.open(Options(voice="shelf:d"))
+        assert not again.done() and engine.loaded.count("b") == 1
+        gate.opened.set()
+        await asyncio.gather(other, again)
+        assert engine.loaded.count("b") == 1

@@ -22,6 +22,7 @@ from legato.conversation.records import Status, StoredConversation, StoredMessag
 from legato.conversation.storage.database import POOL_SIZE, cause, database_url, open_database
 from legato.conversation.storage.schema import conversations, messages
 from legato.errors import EngineFailed
+from legato.scheduling.threads import in_own_thread
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -58,11 +59,11 @@ class Store:
 
     @classmethod
     async def open(cls, url: str | None, data_dir: Path, clock: Callable[[], datetime] = _utc_now) -> Self:
-        return cls(await asyncio.to_thread(open_database, database_url(url, data_dir)), clock)
+        return cls(await in_own_thread(open_database, database_url(url, data_dir)), clock)
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self._threads.shutdown)
-        await asyncio.to_thread(self._engine.dispose)
+        await in_own_thread(self._threads.shutdown)
+        await in_own_thread(self._engine.dispose)
 
     async def create(self, owner: str, persona_name: str, persona: Persona) -> StoredConversation:
         record = StoredConversation(

@@ -19,6 +19,7 @@ from legato.recognition.turn import Clip
 from legato.recognition.whisper.files import model_folder
 from legato.recognition.whisper.model import WhisperModel
 from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.threads import in_own_thread
 
 # The largest that keeps a turn of any length within the target of bench/recognition.py.
 DEFAULT_MODEL = "base"
@@ -43,7 +44,7 @@ class _ModelWorker:
             stop.set()
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self._waiters.shutdown, cancel_futures=True)
+        await in_own_thread(self._waiters.shutdown, cancel_futures=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,7 @@ class WhisperRecognizer(Recognizer):
 
     async def start(self) -> None:
         folder = await abandonable(lambda: model_folder(self._name, self._data_dir))
-        self._lanes[:] = await asyncio.to_thread(self._load, folder)
+        self._lanes[:] = await in_own_thread(self._load, folder)
 
     def open(
         self,

@@ -13,6 +13,7 @@ from legato.config import Settings
 from legato.engines.base import Engine, VoiceInfo
 from legato.engines.catalog import ENGINE_TYPES, create_engine, engine_type
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, UnknownVoice
+from legato.scheduling.threads import in_own_thread
 from legato.speech.assembly import visemes
 from legato.speech.voices.names import VoiceId, named_voices, resolve, suggest
 
@@ -20,6 +21,8 @@ logger = logging.getLogger("legato.speech")
 
 #: Remote voices hold only their health and pace, but requests can name any number of them.
 _REMOTE_VOICES_KEPT = 256
+#: Any request can ask for the list of voices, or for one that does not exist.
+_LOOKUP_THREADS = 4
 
 
 @dataclass(eq=False)
@@ -48,7 +51,7 @@ def _is_remote(engine: Engine) -> bool:
 
 
 class VoiceRegistry:
-    """Loads each voice once, off the event loop, and unloads the longest unused when there are too many."""
+    """Loads each voice once, and unloads the longest unused when there are too many, off the event loop."""
 
     def __init__(
         self,
@@ -72,6 +75,8 @@ class VoiceRegistry:
         self._named = {self.identify(name) for name in named_voices(settings)}
         self._loaded: dict[VoiceId, Voice] = {}
         self._loading: dict[VoiceId, asyncio.Task[Voice]] = {}
+        self._unloading: dict[VoiceId, asyncio.Task[None]] = {}
+        self._lookups = asyncio.Semaphore(_LOOKUP_THREADS)
         self._tasks = Tasks()
         self._closed = False
 
@@ -99,7 +104,8 @@ class VoiceRegistry:
 
     async def catalog(self) -> list[VoiceInfo]:
         """The voices that can be asked for, as `engine:name`."""
-        return await asyncio.to_thread(self._list, [*self._loaded])
+        async with self._lookups:
+            return await in_own_thread(self._list, [*self._loaded])
 
     def refuse(self) -> None:
         """Give out no more voices, so that no stream opens while the others are being closed."""
@@ -114,11 +120,14 @@ class VoiceRegistry:
 
     async def _load(self, wanted: VoiceId) -> Voice:
         try:
-            engine = await asyncio.to_thread(self._permitted_engine, wanted)
+            if wanted in self._unloading:
+                await asyncio.wait([self._unloading[wanted]])
+            async with self._lookups:
+                engine = await in_own_thread(self._permitted_engine, wanted)
             self._check_room(wanted, _is_remote(engine))
-            await asyncio.to_thread(self._load_in_engine, engine, wanted)
+            await in_own_thread(self._load_in_engine, engine, wanted)
             voice = Voice(wanted, engine)
-            self._make_room(voice.remote)
+            await self._make_room(voice.remote)
             self._loaded[wanted] = voice
             return voice
         except Error:
@@ -145,13 +154,21 @@ class VoiceRegistry:
                 retry_after=2.0,
             )
 
-    def _make_room(self, remote: bool) -> None:
+    async def _make_room(self, remote: bool) -> None:
         """Unload idle voices until one more fits. Those in use may keep the count over the limit a while."""
         limit = _REMOTE_VOICES_KEPT if remote else self._settings.limits.loaded_voices
-        surplus = sum(voice.remote == remote for voice in self._loaded.values()) + 1 - limit
-        for voice in self._idle(remote=remote)[: max(0, surplus)]:
-            del self._loaded[voice.id]
-            voice.engine.unload(voice.id.name)
+        while sum(voice.remote == remote for voice in self._loaded.values()) >= limit:
+            if not (idle := self._idle(remote=remote)):
+                return
+            voice = self._loaded.pop(idle[0].id)
+            self._unloading[voice.id] = self._tasks.start(self._unload(voice))
+            await self._unloading[voice.id]
+
+    async def _unload(self, voice: Voice) -> None:
+        try:
+            await in_own_thread(voice.engine.unload, voice.id.name)
+        finally:
+            del self._unloading[voice.id]
             self._on_unload(str(voice.id))
 
     def _idle(self, *, remote: bool) -> list[Voice]:

@@ -8,8 +8,8 @@ import pytest
 
 import legato
 from legato.protocol import messages
-from legato.protocol.messages import Outcome
 from legato.protocol.speak import Cancel, End, Flush, MovePlayhead, Open, Push, Send, SpeakProtocol
+from legato.speech.stream.delivery import Outcome
 
 
 def send(protocol, type, **fields):

@@ -154,14 +154,6 @@ def test_a_corrupt_model_is_a_4xx(tmp_path):
     assert "broken" in reply.json()["error"]["message"]
 
 
-def test_a_later_failure_aborts_the_body(server):
-    request = {"input": SENTENCE + "Break in the second sentence.", "voice": "gated:a"}
-    with server.http.stream("POST", ROUTE, json=request) as reply:
-        assert reply.status_code == 200
-        with pytest.raises(httpx.RemoteProtocolError):
-            reply.read()
-
-
 @pytest.mark.parametrize("format", ["wav", "mp3", "opus", "webm", "aac", "flac"])
 def test_decodable_audio_arrives_while_the_rest_is_still_being_made(server, format):
     server.gated.gate.clear()

@@ -4,7 +4,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from legato import metrics
-from legato.speech.stream.log import StreamLog
+from legato.server import runtime
+from legato.speech.stream.delivery import deliver
 from tests.support.server import wait_until
 from tests.support.speech_client import (
     SENTENCE,
@@ -123,13 +124,18 @@ def test_an_idle_socket_is_told_and_closed():
 def sent(monkeypatch):
     """The sizes of the chunks that each stream has handed to its connection."""
     sizes = {}
-    record = StreamLog.chunk
 
-    def chunk(self, audio):
-        sizes.setdefault(self, []).append(len(audio.data))
-        record(self, audio)
+    def deliver_and_count(utterance, sink):
+        send_audio = sink.send_audio
 
-    monkeypatch.setattr(StreamLog, "chunk", chunk)
+        async def counted(audio):
+            await send_audio(audio)
+            sizes.setdefault(utterance.id, []).append(len(audio.data))
+
+        sink.send_audio = counted
+        return deliver(utterance, sink)
+
+    monkeypatch.setattr(runtime, "deliver", deliver_and_count)
     return sizes
 
 

@@ -1,7 +1,6 @@
 """The Wyoming voice, through the client that Home Assistant uses."""
 
 import asyncio
-from contextlib import AsyncExitStack
 
 import numpy as np
 import pytest
@@ -12,20 +11,15 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping
 from wyoming.tts import Synthesize, SynthesizeChunk, SynthesizeStart, SynthesizeStop, SynthesizeVoice
 
-from legato.server.routes.wyoming import serving_wyoming
-from legato.server.transport.http_server import bind
 from tests.support.server import wait_until
 from tests.support.speech_client import SENTENCE, tone_server
+from tests.support.transports import wyoming_port
 
 
 @pytest.fixture(scope="module")
 def server():
-    with tone_server(limits={"body_bytes": 100_000}) as server, bind("127.0.0.1", 0) as listening:
-        server.port = listening.getsockname()[1]
-        stack = AsyncExitStack()
-        server.call(lambda: stack.enter_async_context(serving_wyoming(server.runtime, listening)))
+    with tone_server(limits={"body_bytes": 100_000}) as server, wyoming_port(server) as server.port:
         yield server
-        server.call(stack.aclose)
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from tests.promises.releases import each_copy
 from tests.support.browser import user_site
+from tests.support.server import running_app
+from tests.web.conftest import light_app
 
 MARKUP = "<img src=x onerror=alert(1)> <b>bold</b> 😀" + " and so on" * 40 + " forever"
 WATCH = """() => {
@@ -136,3 +138,15 @@ def test_the_example_pages(open_tab, server, example):
         page = open_tab(site, record=False).page
         page.click("button")
         expect(page.locator(selector)).to_contain_text(words)
+
+
+def test_a_shutdown_is_shown_and_does_not_look_like_the_stop_button(open_tab, site, tmp_path):
+    app = light_app(site, tmp_path, conversation={"enabled": False})
+    with running_app(app) as server:
+        page = open_tab(server).page
+        page.locator("#text").fill("It goes on and on. " * 50)
+        press(page, "Speak")
+        expect(page.get_by_role("status")).to_have_text("Speaking")
+        server.call(lambda: app.state.runtime.drain(0))
+        expect(page.get_by_role("alert")).to_contain_text("The server is shutting down")
+        expect(page.get_by_role("status")).to_have_text("Failed")

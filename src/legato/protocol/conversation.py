@@ -10,9 +10,8 @@ from legato.conversation.input.microphone import InputFormat
 from legato.conversation.records import StoredConversation, StoredMessage
 from legato.conversation.turns.signals import Announce, Ending, Say
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
-from legato.events import Audio, Timing
+from legato.events import Audio
 from legato.protocol import messages
-from legato.protocol.messages import Outcome
 from legato.protocol.parsing import (
     UtteranceId,
     WireMessage,
@@ -24,6 +23,7 @@ from legato.protocol.parsing import (
     well_formed,
 )
 from legato.speech.options import Options
+from legato.speech.stream.delivery import Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,9 +116,7 @@ class LiveProtocol:
                 return [data] if data else []
             case outputs.ReplyEvent(id, event):
                 assert not isinstance(event, Audio)
-                return [
-                    messages.timing(id, event) if isinstance(event, Timing) else messages.skipped(id, event)
-                ]
+                return [messages.metadata(id, event)]
             case Announce(state):
                 return [{"type": "state", "state": state}]
             case outputs.UserText(text, final):

@@ -1,14 +1,13 @@
 """The messages that the server sends about an utterance."""
 
 import json
-from dataclasses import dataclass
-from typing import Literal
 
 import pydantic_core
 
 from legato.errors import Error
 from legato.events import Skipped, Timing
 from legato.protocol.parsing import UtteranceId, WireMessage
+from legato.speech.stream.delivery import Outcome
 
 
 def encode(message: WireMessage) -> str:
@@ -20,27 +19,16 @@ def encode(message: WireMessage) -> str:
         return json.dumps(message, separators=(",", ":"))
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """How an utterance ended."""
-
-    reason: Literal["complete", "cancelled", "failed"]
-    duration: float = 0.0
-    error: Error | None = None
-
-
 def started(id: UtteranceId, format: str, sample_rate: int, delay: float) -> WireMessage:
     return {"type": "started", "id": id, "format": format, "sample_rate": sample_rate, "delay": delay}
 
 
-def timing(id: UtteranceId, event: Timing) -> WireMessage:
+def metadata(id: UtteranceId, event: Timing | Skipped) -> WireMessage:
+    if isinstance(event, Skipped):
+        return {"type": "skipped", "id": id, "text": event.text, "span": event.span, "reason": event.reason}
     words = [{"text": w.text, "span": w.span, "start": w.start, "end": w.end} for w in event.words]
     visemes = [{"name": v.name, "start": v.start, "end": v.end} for v in event.visemes]
     return {"type": "timing", "id": id, "words": words, "visemes": visemes, "estimated": event.estimated}
-
-
-def skipped(id: UtteranceId, event: Skipped) -> WireMessage:
-    return {"type": "skipped", "id": id, "text": event.text, "span": event.span, "reason": event.reason}
 
 
 def error(cause: Error, id: UtteranceId | None = None) -> WireMessage:

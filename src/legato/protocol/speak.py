@@ -19,7 +19,6 @@ import pydantic_core
 
 from legato.errors import InvalidRequest
 from legato.protocol import messages
-from legato.protocol.messages import Outcome
 from legato.protocol.parsing import (
     UtteranceId,
     WireMessage,
@@ -31,6 +30,7 @@ from legato.protocol.parsing import (
     well_formed_fields,
 )
 from legato.speech.options import Options
+from legato.speech.stream.delivery import Outcome
 
 _REMEMBERED_IDS = 256
 _TYPES = ("start", "text", "flush", "end", "cancel", "played")

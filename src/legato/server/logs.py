@@ -11,7 +11,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from legato.config.server import ServerSettings
-from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger("legato.server")
 
@@ -105,8 +104,3 @@ def configure_legato_logging(settings: ServerSettings) -> logging.Handler:
 def _worth_logging(record: logging.LogRecord) -> bool:
     cut_by_shutdown = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
     return not (cut_by_shutdown or str(record.msg).startswith(_UVICORN_NOISE))
-
-
-def log_text(settings: ServerSettings, utterance: Utterance, text: str) -> None:
-    if settings.log_text:
-        log.info("text", extra={"stream": utterance.id, "text": text})

@@ -15,6 +15,7 @@ from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLa
 from legato.failover import Unsayable
 from legato.protocol.http_speech import error_body
 from legato.protocol.messages import encode
+from legato.speech.stream.delivery import ServerFault
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +37,6 @@ class ShuttingDown(Overloaded):
 
 class UnusableVoice(EngineFailed):
     """The voice cannot be loaded. Clients retry a 5xx, which would not help."""
-
-
-class ServerFault(EngineFailed):
-    """Stands for an exception that nobody expected, whose own words are for the log alone."""
-
-    def __init__(self) -> None:
-        super().__init__("The server failed. Its log has the cause.")
 
 
 _STATUSES = (

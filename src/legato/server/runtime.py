@@ -12,13 +12,13 @@ from legato.engines.base import Engine
 from legato.errors import EngineFailed, Error, Overloaded
 from legato.server.access.policy import AccessPolicy
 from legato.server.conversations import ConversationRuntime
-from legato.server.logs import log_text
-from legato.server.refusals import ServerFault, ShuttingDown, UnusableVoice
+from legato.server.refusals import ShuttingDown, UnusableVoice
 from legato.speech.options import Options
 from legato.speech.service import SpeechService
+from legato.speech.stream.delivery import Outcome, ServerFault, Sink, deliver
 from legato.speech.stream.utterance import Utterance
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("legato.server")
 
 # How long a request waits for a server that is starting. Loading fits in it; a download may not.
 _START_WAIT_SECONDS = 30.0
@@ -64,7 +64,7 @@ class Runtime:
         await _wait_for(self.begin()[1])
 
     async def open(self, owner: str, options: Options, text: str | None = None) -> Utterance:
-        """A stream that counts against its key and holds up a drain, until it is passed to `close`."""
+        """A stream that counts against its key and holds up a drain, until `serve` or `close` ends it."""
         await _wait_for(self.begin()[0])
         if self.draining:
             raise ShuttingDown
@@ -80,9 +80,30 @@ class Runtime:
                 log.exception("a stream could not be opened")
                 raise ServerFault from error
             self._slots[utterance] = slot.pop_all()
+        if self.draining:  # It began while the voice was loading, and has not waited for this stream.
+            await self.close(utterance)
+            raise ShuttingDown
         if text:
-            log_text(self.settings.server, utterance, text)
+            self._log_text(utterance, text)
         return utterance
+
+    def push(self, utterance: Utterance, text: str) -> None:
+        self._log_text(utterance, text)
+        utterance.push(text)
+
+    def _log_text(self, utterance: Utterance, text: str) -> None:
+        if self.settings.server.log_text:
+            log.info("text", extra={"stream": utterance.id, "text": text})
+
+    async def serve(self, utterance: Utterance, sink: Sink) -> Outcome:
+        """Deliver a stream from `open`, and close it.
+
+        Its slot is free before the transport reports the end, so the client's next request can have it.
+        """
+        try:
+            return await deliver(utterance, sink)
+        finally:
+            await self.close(utterance)
 
     async def close(self, utterance: Utterance) -> None:
         """Safe to repeat. If it is cancelled, the slot is still given back."""
@@ -93,16 +114,20 @@ class Runtime:
                 slot.close()
 
     async def drain(self, seconds: float) -> None:
-        """Refuse new streams, give the open ones this long to finish, then cancel what is left."""
+        """Refuse new streams, give the open ones this long to finish, then fail the rest."""
         self.draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await asyncio.gather(self.talk.drain(), self._until_quiet())
-        for utterance in list(self._slots):
-            utterance.cancel()
+        self._fail_streams()
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
                 await self._until_quiet()
+
+    def _fail_streams(self) -> None:
+        """They fail with an error, so that a client can tell a shutdown from its own cancel."""
+        for utterance in list(self._slots):
+            utterance.fail(ShuttingDown())
 
     async def _until_quiet(self) -> None:
         while self._slots:  # noqa: ASYNC110 (once in a process's life)
@@ -110,6 +135,7 @@ class Runtime:
 
     async def aclose(self) -> None:
         self.draining = True
+        self._fail_streams()
         starting = [task for task in (self._talk_start, self._speech_start) if task]
         for task in starting:
             task.cancel()

@@ -25,9 +25,8 @@ from legato.conversation.records import StoredMessage
 from legato.conversation.reply.writer import ReplyWriter
 from legato.conversation.turns.signals import Input, Playing, ReplyPlayed, TurnTimes
 from legato.conversation.turns.wording import has_words
-from legato.errors import Error
-from legato.events import Audio, Skipped, Span
-from legato.speech.stream.log import StreamLog
+from legato.events import Audio, Skipped, Span, Timing
+from legato.speech.stream.delivery import Sink, deliver
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,10 @@ def _without(text: str, spans: list[Span]) -> str:
     return text.rstrip()
 
 
-class ReplySender:
+class ReplySender(Sink):
+    transport = "conversation"
+    cut_off = "cancelled"
+
     def __init__(
         self, number: int, script: ReplyWriter, stage: ReplyResources, *, greeting: bool = False
     ) -> None:
@@ -167,13 +169,12 @@ class ReplySender:
                 await asyncio.sleep(self._stage.text_interval)
 
     async def _send_all(self, captions: asyncio.Task[None]) -> None:
-        try:
-            with StreamLog(self.utterance, "conversation", cut_off="cancelled") as record:
-                await self._send_audio(record)
-        except Error as error:
+        outcome = await deliver(self.utterance, self)
+        # A lost last sentence has been reported as skipped, and the user can ask again, so the turn stands.
+        if outcome.error and outcome.error is not self.utterance.broke_off:
             self._failed = True
             await stop(self.writer)
-            await self._stage.tell(Failure(error, self.id))
+            await self._stage.tell(Failure(outcome.error, self.id))
         await asyncio.wait([captions])
         await self._stage.tell(ReplySent(self.id, "failed" if self._failed else "complete", self._sent))
         self._all_sent = True
@@ -182,28 +183,26 @@ class ReplySender:
         self._played = True
         await self._stage.post(ReplyPlayed(self._number))
 
-    async def _send_audio(self, record: StreamLog) -> None:
-        stage = self._stage
-        async for event in self.utterance:
+    async def send_audio(self, audio: Audio) -> None:
+        await self._free.wait()
+        first = not self._audible and bool(audio.data)
+        if first or int(audio.start + audio.duration) > int(audio.start):
+            await self._stage.post(Playing(self._number))
+            await asyncio.sleep(0)  # So that the state is announced before its sound.
             await self._free.wait()
-            if isinstance(event, Skipped):
-                self._skipped.append(event.span)
-            if not isinstance(event, Audio):
-                await stage.tell(ReplyEvent(self.id, event, self.script.text))
-                continue
-            first = not self._audible and bool(event.data)
-            if first or int(event.start + event.duration) > int(event.start):
-                await stage.post(Playing(self._number))
-                await asyncio.sleep(0)  # So that the state is announced before its sound.
-                await self._free.wait()
-            await stage.tell(ReplyEvent(self.id, event, self.script.text))
-            record.chunk(event)
-            self._sent = self.utterance.duration
-            stage.microphone.sent(event)
-            if first:
-                self._audible = True
-                await self._report_latency()
-            await self._until_reserve(LONGEST_LEAD)
+        await self._stage.tell(ReplyEvent(self.id, audio, self.script.text))
+        self._sent = self.utterance.duration
+        self._stage.microphone.sent(audio)
+        if first:
+            self._audible = True
+            await self._report_latency()
+        await self._until_reserve(LONGEST_LEAD)
+
+    async def send_metadata(self, event: Timing | Skipped) -> None:
+        await self._free.wait()
+        if isinstance(event, Skipped):
+            self._skipped.append(event.span)
+        await self._stage.tell(ReplyEvent(self.id, event, self.script.text))
 
     async def _report_latency(self) -> None:
         if self.times is None or self.script.first_token_at is None:

@@ -12,81 +12,78 @@ from legato.audio.formats import media_type
 from legato.errors import Error
 from legato.events import Audio
 from legato.protocol.http_speech import SpeechRequest, audio_event, done_event
-from legato.server.refusals import ShuttingDown, error_response
+from legato.server.refusals import error_response
 from legato.server.runtime import Runtime
 from legato.server.transport.sockets import drop_stuck_reader
 from legato.speech.options import Options
-from legato.speech.stream.log import StreamLog
+from legato.speech.stream.delivery import Sink
 from legato.speech.stream.utterance import Utterance
 
 _RAW_FORMATS = ("pcm", "mulaw")
 
 
-class SpeechResponse(Response):
+class SpeechResponse(Response, Sink):
     """The status waits for the first audio, so that an early failure is an error that clients can read.
 
     A later failure leaves the body without its last chunk, which no client takes for a whole file.
     A disconnect cancels the work at any stage.
     """
 
+    transport = "http"
+    _send: Send
+    _utterance: Utterance
+
     def __init__(self, runtime: Runtime, owner: str, request: SpeechRequest) -> None:
         super().__init__()
         self._runtime = runtime
         self._owner = owner
         self._request = request
-        self._utterance: Utterance | None = None
         self._started = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._send = send
         try:
-            await until_first(self._stream(send), _disconnect(receive))
+            await until_first(self._stream(), _disconnect(receive))
         except Error as error:
             if not self._started:
                 await error_response(error)(scope, receive, send)
         except TimeoutError:
             drop_stuck_reader(scope)
-        finally:
-            if self._utterance:
-                await self._runtime.close(self._utterance)
 
-    async def _stream(self, send: Send) -> None:
+    async def _stream(self) -> None:
         request = self._request
-        utterance = self._utterance = await self._runtime.open(self._owner, request.options, request.text)
-        with StreamLog(utterance, "http") as record:
-            async for event in utterance:
-                if isinstance(event, Audio) and event.data and utterance.duration:
-                    await self._write_audio(send, utterance, event.data)
-                    record.chunk(event)
-            if utterance.cancelled:
-                raise ShuttingDown
-            if utterance.broke_off:
-                raise utterance.broke_off
+        self._utterance = await self._runtime.open(self._owner, request.options, request.text)
+        if error := (await self._runtime.serve(self._utterance, self)).error:
+            raise error
         if not self._started and request.options.format not in _RAW_FORMATS:
-            await self._write_audio(send, utterance, _silent_file(request.options))
-        # Its place is free before the body ends, so the client's next request never competes with it.
-        await self._runtime.close(utterance)
-        await self._write(send, utterance, done_event() if request.events else b"", more=False)
+            await self._write(self._framed(_silent_file(request.options)))
+        await self._write(done_event() if request.events else b"", more=False)
 
-    async def _write_audio(self, send: Send, utterance: Utterance, data: bytes) -> None:
-        await self._write(send, utterance, audio_event(data) if self._request.events else data)
+    async def send_audio(self, audio: Audio) -> None:
+        # A container's header alone is not audio, and must not commit the status to 200.
+        if audio.data and self._utterance.duration:
+            await self._write(self._framed(audio.data))
 
-    async def _write(self, send: Send, utterance: Utterance, data: bytes, more: bool = True) -> None:
+    def _framed(self, data: bytes) -> bytes:
+        return audio_event(data) if self._request.events else data
+
+    async def _write(self, data: bytes, more: bool = True) -> None:
         if not self._started:
             self._started = True
-            await send(self._head(utterance))
+            await self._send(self._head())
         # Over HTTP a player pauses by not reading, so it gets the idle limit and not the socket's short one.
         async with asyncio.timeout(self._runtime.settings.limits.idle_seconds):
-            await send({"type": "http.response.body", "body": data, "more_body": more})
+            await self._send({"type": "http.response.body", "body": data, "more_body": more})
 
-    def _head(self, utterance: Utterance) -> Message:
-        audio_type = media_type(self._request.options.format, utterance.sample_rate)
+    def _head(self) -> Message:
+        audio_type = media_type(self._request.options.format, self._utterance.sample_rate)
         headers = {
             "content-type": "text/event-stream" if self._request.events else audio_type,
             # Each of these stops some proxy from holding the stream back.
             "cache-control": "no-store, no-transform",
             "x-accel-buffering": "no",
             "accept-ranges": "none",
-            "x-request-id": str(utterance.id),
+            "x-request-id": self._utterance.id,
         }
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
         return {"type": "http.response.start", "status": 200, "headers": raw}

@@ -9,20 +9,47 @@ from starlette.websockets import WebSocket
 from legato import metrics
 from legato.aio import Tasks
 from legato.errors import Error, TooLarge
-from legato.protocol.messages import Outcome
+from legato.events import Audio, Skipped, Timing
+from legato.protocol import messages
 from legato.protocol.speak import Action, Cancel, End, Flush, MovePlayhead, Open, Push, Send, SpeakProtocol
-from legato.server.logs import log_text
 from legato.server.runtime import Runtime
-from legato.server.transport.relay import relay
 from legato.server.transport.sockets import GuardedSocket, guarded_socket
+from legato.speech.stream.delivery import Outcome, Sink
 from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger(__name__)
+
+#: Where speech meets a pause, the resampler's lag makes an event this short. It shares the next one's frame.
+_SLIVER_SECONDS = 0.005
 
 
 async def speak(runtime: Runtime, websocket: WebSocket) -> None:
     async with guarded_socket(websocket, runtime.settings.limits) as socket:
         await _SpeakConnection(runtime, socket, runtime.access.owner(websocket)).run()
+
+
+class _SocketSink(Sink):
+    transport = "socket"
+
+    def __init__(self, socket: GuardedSocket, utterance: Utterance, start: Open) -> None:
+        self._socket = socket
+        self._utterance = utterance
+        self._start = start
+        self._sliver = b""
+
+    async def send_start(self, utterance: Utterance) -> None:
+        id, format = self._start.id, self._start.options.format
+        await self._socket.send(messages.started(id, format, utterance.sample_rate, utterance.delay))
+
+    async def send_audio(self, audio: Audio) -> None:
+        data, self._sliver = self._sliver + audio.data, b""
+        if audio.duration < _SLIVER_SECONDS and self._utterance.audio_follows:
+            self._sliver = data
+        elif data:
+            await self._socket.send_audio(data)
+
+    async def send_metadata(self, event: Timing | Skipped) -> None:
+        await self._socket.send(messages.metadata(self._start.id, event))
 
 
 class _SpeakConnection:
@@ -35,15 +62,15 @@ class _SpeakConnection:
         self._protocol = SpeakProtocol()
         self._utterance: Utterance | None = None
         self._tasks = Tasks()
-        self._relay: asyncio.Task[None] | None = None
-        #: Until the client has been told of it.
+        self._delivery: asyncio.Task[None] | None = None
+        #: A limit that the client broke, kept until the client has been told.
         self._broken_limit: Error | None = None
-        #: The furthest position reported and when, while the listener owes us progress.
+        #: The furthest position that the player has reported, and when it did.
         self._played: tuple[float, float] | None = None
         self._watching = False
         self._time = asyncio.get_running_loop().time
         socket.on_tick = self._check_playing
-        socket.use_shortcut(self._take_report)
+        socket.use_shortcut(self._handle_report)
 
     async def run(self) -> None:
         try:
@@ -69,7 +96,7 @@ class _SpeakConnection:
                 case MovePlayhead(seconds):
                     self._report(utterance, seconds)
                 case Push(text):
-                    self._push(utterance, text)
+                    self._runtime.push(utterance, text)
                 case Flush():
                     utterance.flush()
                 case End():
@@ -78,34 +105,28 @@ class _SpeakConnection:
                     await self._cancel(utterance)
 
     async def _open(self, start: Open) -> None:
-        if self._relay:
-            await self._relay  # Its `done` may still be on the way out.
-        self._utterance = self._relay = self._played = None
+        if self._delivery:
+            await self._delivery  # Its `done` may still be on the way out.
+        self._utterance = self._delivery = self._played = None
         try:
             self._utterance = await self._runtime.open(self._owner, start.options)
         except Error as error:
             await self._finish(Outcome("failed", error=error))
         else:
             self._watching = True
-            self._relay = self._tasks.start(self._speak(self._utterance, start))
+            self._delivery = self._tasks.start(self._speak(self._utterance, start))
 
     async def _speak(self, utterance: Utterance, start: Open) -> None:
-        outcome = await relay(self._socket, utterance, start.id, start.options.format)
+        outcome = await self._runtime.serve(utterance, _SocketSink(self._socket, utterance, start))
         if self._broken_limit:
             outcome = replace(outcome, reason="failed", error=self._broken_limit)
             self._broken_limit = None
-        # Its place is free before `done` is sent, so the client's next `start` never competes with it.
-        await self._runtime.close(utterance)
         await self._finish(outcome)
 
     async def _finish(self, outcome: Outcome) -> None:
         self._watching &= outcome.reason == "complete"
         for message in self._protocol.finish(outcome):
             await self._socket.send(message)
-
-    def _push(self, utterance: Utterance, text: str) -> None:
-        log_text(self._runtime.settings.server, utterance, text)
-        utterance.push(text)
 
     async def _end_for(self, limit: Error) -> None:
         """An open utterance ends with the error, and still gets its `done`."""
@@ -117,11 +138,11 @@ class _SpeakConnection:
 
     async def _cancel(self, utterance: Utterance) -> None:
         self._watching = False
-        if self._relay and not self._relay.done():
+        if self._delivery and not self._delivery.done():
             utterance.cancel()
-            await self._relay
+            await self._delivery
 
-    def _take_report(self, frame: bytes) -> bool:
+    def _handle_report(self, frame: bytes) -> bool:
         if not self._utterance or (seconds := self._protocol.position_in(frame)) is None:
             return False
         self._report(self._utterance, seconds)

@@ -19,11 +19,10 @@ from legato.aio import until_first
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.events import Audio
 from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed, well_formed_fields
-from legato.server.logs import log_text
-from legato.server.refusals import ShuttingDown, count_refusal
+from legato.server.refusals import count_refusal
 from legato.server.runtime import Runtime
 from legato.speech.options import Options
-from legato.speech.stream.log import StreamLog
+from legato.speech.stream.delivery import Sink
 from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger(__name__)
@@ -51,8 +50,10 @@ async def serving_wyoming(runtime: Runtime, listening: socket.socket) -> AsyncIt
         await asyncio.gather(*connections, return_exceptions=True)
 
 
-class _WyomingConnection:
+class _WyomingConnection(Sink):
     """An `error` event ends the connection, since clients wait for `audio-stop` or for the end."""
+
+    transport = "wyoming"
 
     def __init__(self, runtime: Runtime, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._runtime = runtime
@@ -92,41 +93,38 @@ class _WyomingConnection:
 
     async def _synthesize(self, data: WireMessage, text: str | None) -> None:
         utterance = await self._runtime.open(_OWNER, _options(data), text)
+        if text is None:
+            await until_first(self._serve(utterance), self._read_text(utterance))
+        else:
+            await self._serve(utterance)
+
+    async def _serve(self, utterance: Utterance) -> None:
+        if error := (await self._runtime.serve(utterance, self)).error:
+            raise error
+        await self._write(AudioStop())
+
+    async def send_start(self, utterance: Utterance) -> None:
+        await self._write(AudioStart(utterance.sample_rate, 2, 1))
+
+    async def send_audio(self, audio: Audio) -> None:
+        if audio.data:
+            await self._write(AudioChunk(audio.sample_rate, 2, 1, audio.data))
+
+    async def _read_text(self, utterance: Utterance) -> None:
+        """Never returns, since the stream goes on until its audio ends."""
         try:
-            if text is None:
-                await until_first(self._send_audio(utterance), self._take_text(utterance))
-            else:
-                await self._send_audio(utterance)
-        finally:
-            await self._runtime.close(utterance)
-
-    async def _take_text(self, utterance: Utterance) -> None:
-        """Never returns: the audio's end is the stream's end."""
-        while (event := await self._read())[0] != "synthesize-stop":
-            kind, data = event
-            if kind == "synthesize-chunk":
-                log_text(self._runtime.settings.server, utterance, text := read_string(data, "text"))
-                utterance.push(text)
-            elif kind == "synthesize-start":
-                raise InvalidRequest('A stream is still open. Send "synthesize-stop" first.')
-            elif kind != "synthesize":  # Inside a stream it repeats the whole text, for older servers.
-                await self._handle(kind, data)
-        utterance.end()
+            while (event := await self._read())[0] != "synthesize-stop":
+                kind, data = event
+                if kind == "synthesize-chunk":
+                    self._runtime.push(utterance, read_string(data, "text"))
+                elif kind == "synthesize-start":
+                    raise InvalidRequest('A stream is still open. Send "synthesize-stop" first.')
+                elif kind != "synthesize":  # Inside a stream it repeats the whole text, for older servers.
+                    await self._handle(kind, data)
+            utterance.end()
+        except Error as error:
+            utterance.fail(error)
         await asyncio.Event().wait()
-
-    async def _send_audio(self, utterance: Utterance) -> None:
-        rate = utterance.sample_rate
-        with StreamLog(utterance, "wyoming") as record:
-            await self._write(AudioStart(rate, 2, 1))
-            async for event in utterance:
-                if isinstance(event, Audio) and event.data:
-                    await self._write(AudioChunk(rate, 2, 1, event.data))
-                    record.chunk(event)
-            if utterance.cancelled:
-                raise ShuttingDown
-            if utterance.broke_off:
-                raise utterance.broke_off
-            await self._write(AudioStop())
 
     async def _describe(self) -> Info:
         service = self._runtime.service

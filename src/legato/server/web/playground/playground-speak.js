@@ -80,7 +80,7 @@ export class SpeakView {
     const reason = await spoken;
     // The voices are still missing if the key was given, or the server came up, after the page loaded.
     if (reason === "complete") this.enter().catch((error) => showProblem(error.message));
-    if (press === this.#presses) this.#stage.setState("ready");
+    if (press === this.#presses) this.#stage.setState(reason === "failed" ? "failed" : "ready");
   }
 
   /**

@@ -1,0 +1,101 @@
+"""The one way to send an utterance to a client, whatever the transport.
+
+A transport implements `Sink`, and translates the `Outcome` into its own last messages.
+Pacing and encoding happen inside the utterance as it is pulled, so a sink that waits is back-pressure.
+"""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from legato.errors import EngineFailed, Error
+from legato.events import Audio, Skipped, Timing
+from legato.speech.stream.utterance import Utterance
+
+log = logging.getLogger("legato.server")
+
+
+class ServerFault(EngineFailed):
+    """Replaces an unexpected exception, whose own message goes only to the log."""
+
+    def __init__(self) -> None:
+        super().__init__("The server failed. Its log has the cause.")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How an utterance ended. Only its own client cancels one; a failed one always has an `error`."""
+
+    reason: Literal["complete", "cancelled", "failed"]
+    duration: float = 0.0
+    error: Error | None = None
+
+
+class Sink(ABC):
+    """Writes an utterance's events to a client. A method raises `OSError` if the client has gone."""
+
+    #: The transport's name in the log.
+    transport: ClassVar[str]
+    #: The reason to log if the delivery is cancelled, or the client has gone.
+    cut_off: ClassVar[str] = "disconnected"
+
+    async def send_start(self, utterance: Utterance) -> None:  # noqa: B027 (optional)
+        """Called once, before any event."""
+
+    @abstractmethod
+    async def send_audio(self, audio: Audio) -> None:
+        """`audio.data` is empty while the encoder is still filling a frame."""
+
+    async def send_metadata(self, event: Timing | Skipped) -> None:  # noqa: B027 (optional)
+        """For protocols that can carry word times and skipped text."""
+
+
+async def deliver(utterance: Utterance, sink: Sink) -> Outcome:
+    """Send every event, and log one line at the end. A failure of the speech is returned, not raised."""
+    began, debug = time.monotonic(), log.isEnabledFor(logging.DEBUG)
+    chunks = 0
+    summary: dict[str, object] = {"stream": utterance.id, "transport": sink.transport, "reason": sink.cut_off}
+    error: Error | None = None
+    try:
+        try:
+            await sink.send_start(utterance)
+            async for event in utterance:
+                if not isinstance(event, Audio):
+                    await sink.send_metadata(event)
+                    continue
+                await sink.send_audio(event)
+                if event.data:
+                    if not chunks:
+                        summary["first_audio_ms"] = round((time.monotonic() - began) * 1000)
+                    chunks += 1
+                    if debug:
+                        _log_chunk(utterance, chunks, event)
+                del event  # Hundreds of streams would each keep a chunk while they wait for the next.
+            # If an engine lost the end of the text, the audio is cut short and must not pass for whole.
+            error = None if utterance.cancelled else utterance.broke_off
+        except Error as failure:
+            error = failure
+        except OSError:
+            raise
+        except Exception:
+            log.exception("a stream broke", extra={"stream": utterance.id})
+            error = ServerFault()
+        outcome = Outcome(
+            "failed" if error else "cancelled" if utterance.cancelled else "complete",
+            utterance.duration,
+            error,
+        )
+        summary["reason"] = outcome.reason
+        return outcome
+    finally:
+        summary |= {"seconds": round(utterance.duration, 3), "chunks": chunks}
+        if error:
+            summary["error"] = error.code
+        log.log(logging.WARNING if error else logging.INFO, "stream ended", extra=summary)
+
+
+def _log_chunk(utterance: Utterance, number: int, audio: Audio) -> None:
+    fields = {"chunk": number, "bytes": len(audio.data), "start": round(audio.start, 3), "kind": audio.kind}
+    log.debug("sent", extra={"stream": utterance.id, **fields})

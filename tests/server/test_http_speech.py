@@ -151,7 +151,7 @@ def test_a_corrupt_model_is_a_4xx(tmp_path):
     with tone_server(aliases={"broken": str(tmp_path / "broken.onnx")}) as server:
         reply = server.http.post(ROUTE, json={"input": "Hi", "voice": "broken"})
     assert reply.is_client_error
-    assert "broken" in reply.json()["error"]["message"]
+    assert reply.json()["error"]["param"] == "voice" and str(tmp_path) not in reply.text
 
 
 @pytest.mark.parametrize("format", ["wav", "mp3", "opus", "webm", "aac", "flac"])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+import legato
 from legato.speech.stream.utterance import Utterance
 from tests.support.server import wait_until
 from tests.support.speech_client import SENTENCE, tone_server
@@ -131,3 +132,23 @@ def test_a_shutdown_is_a_failure_and_not_a_cancel(client, stop):
         *_, end = answer
     assert end.reason == "failed" and end.code in ("overloaded", None)
     assert (client.logged().reason, client.logged().error) == ("failed", "overloaded")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        legato.EngineFailed("Could not prepare /srv/my secret/a.onnx (exit status 1)."),
+        legato.UnknownVoice("There is no file secret/a.onnx.", param="voice"),
+        FileNotFoundError(2, "No such file", r"C:\secret\a.onnx"),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+@pytest.mark.parametrize("step", ["load", "pieces"])
+def test_a_file_s_path_goes_only_to_the_log(server, client, caplog, monkeypatch, step, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(server.gated, step, fail)
+    _, end = client.say(server, "Hi.", f"gated:{step}")
+    assert end.reason == "failed" and "secret" not in end.message and "log has the cause" in end.message
+    assert any("secret" in getattr(line, "cause", "") for line in caplog.records)

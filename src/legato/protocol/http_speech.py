@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from legato.errors import Error, InvalidRequest
 from legato.protocol.messages import encode
 from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed_fields
+from legato.protocol.redaction import public_message
 from legato.speech.options import Options
 
 # What OpenAI calls the fields that have other names inside.
@@ -60,4 +61,4 @@ def error_body(error: Error, status: int) -> WireMessage:
         "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
     )
     param = error.param and _PARAMS.get(error.param, error.param)
-    return {"error": {"message": error.message, "type": kind, "param": param, "code": error.code}}
+    return {"error": {"message": public_message(error), "type": kind, "param": param, "code": error.code}}

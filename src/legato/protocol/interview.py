@@ -19,6 +19,7 @@ from legato.errors import InvalidRequest
 from legato.events import Audio, Timing, Word
 from legato.protocol.conversation import Position, Request
 from legato.protocol.parsing import WireMessage, parse_message, read_string
+from legato.protocol.redaction import public_message
 
 SAMPLE_RATE = 24000
 _BYTES_PER_SECOND = 2 * SAMPLE_RATE
@@ -153,7 +154,7 @@ class InterviewProtocol:
                 self._recognizer_lost |= code == "recognizer_reconnecting"
                 return [self._control(*_NOTICES[code])]
             case outputs.Failure(error), _:
-                return [{"type": "error", "message": error.message, "code": error.code}]
+                return [{"type": "error", "message": public_message(error), "code": error.code}]
         return []
 
     def _announce(self, state: str) -> list[WireMessage]:

@@ -7,6 +7,7 @@ import pydantic_core
 from legato.errors import Error
 from legato.events import Skipped, Timing
 from legato.protocol.parsing import UtteranceId, WireMessage
+from legato.protocol.redaction import public_message, without_paths
 from legato.speech.stream.delivery import Outcome
 
 
@@ -25,7 +26,8 @@ def started(id: UtteranceId, format: str, sample_rate: int, delay: float) -> Wir
 
 def metadata(id: UtteranceId, event: Timing | Skipped) -> WireMessage:
     if isinstance(event, Skipped):
-        return {"type": "skipped", "id": id, "text": event.text, "span": event.span, "reason": event.reason}
+        reason = without_paths(event.reason, "The voice failed.")
+        return {"type": "skipped", "id": id, "text": event.text, "span": event.span, "reason": reason}
     words = [{"text": w.text, "span": w.span, "start": w.start, "end": w.end} for w in event.words]
     visemes = [{"name": v.name, "start": v.start, "end": v.end} for v in event.visemes]
     return {"type": "timing", "id": id, "words": words, "visemes": visemes, "estimated": event.estimated}
@@ -34,7 +36,7 @@ def metadata(id: UtteranceId, event: Timing | Skipped) -> WireMessage:
 def error(cause: Error, id: UtteranceId | None = None) -> WireMessage:
     optional = {"id": id, "param": cause.param, "retry_after": cause.retry_after}
     known = {key: value for key, value in optional.items() if value is not None}
-    return {"type": "error", "code": cause.code, "message": cause.message, **known}
+    return {"type": "error", "code": cause.code, "message": public_message(cause), **known}
 
 
 def ending(id: UtteranceId, outcome: Outcome) -> list[WireMessage]:

@@ -19,6 +19,7 @@ from legato.aio import until_first
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.events import Audio
 from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed, well_formed_fields
+from legato.protocol.redaction import public_message
 from legato.server.refusals import count_refusal
 from legato.server.runtime import Runtime
 from legato.speech.options import Options
@@ -68,7 +69,7 @@ class _WyomingConnection(Sink):
                     await self._handle(*await self._read())
             except Error as error:
                 count_refusal(error.code, error.message)
-                await self._write(wyoming_error.Error(well_formed(error.message), error.code))
+                await self._write(wyoming_error.Error(well_formed(public_message(error)), error.code))
                 await self._linger()
         except (OSError, EOFError):
             pass  # The client has gone, or is past a time limit.

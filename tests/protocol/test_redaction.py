@@ -1,0 +1,37 @@
+"""The messages that the stream contract does not reach name no file of the server either."""
+
+import pytest
+
+import legato
+from legato.conversation.outputs import Failure, ReplyEvent
+from legato.events import Skipped
+from legato.protocol.conversation import LiveProtocol
+from legato.protocol.interview import InterviewProtocol
+from legato.protocol.redaction import public_message
+
+CAUSE = "Cannot open the database sqlite:////srv/secret/talk.db: disk full."
+
+
+@pytest.mark.parametrize(
+    ("protocol", "output"),
+    [
+        (LiveProtocol(), Failure(legato.EngineFailed(CAUSE))),
+        (LiveProtocol(), ReplyEvent("a", Skipped("Hi.", (0, 3), CAUSE), "Hi.")),
+        (InterviewProtocol(merged=False), Failure(legato.EngineFailed(CAUSE))),
+    ],
+)
+def test_a_conversation_is_not_told_a_path(protocol, output, caplog):
+    [message] = protocol.send(output, 0.0)
+    assert "secret" not in str(message) and "log has the cause" in str(message)
+    assert [line.cause for line in caplog.records] == [CAUSE]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        legato.EngineFailed("https://tts.example/v1/speech answered 401. Check the key."),
+        legato.InvalidRequest("Not Found: GET '/v1/nothing'."),
+    ],
+)
+def test_a_url_or_a_route_is_not_a_path(error):
+    assert public_message(error) == error.message

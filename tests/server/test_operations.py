@@ -9,7 +9,7 @@ import threading
 
 import httpx
 import pytest
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import legato
 from legato.server.app import build_app
@@ -86,6 +86,16 @@ def test_ctrl_c_ends_utterances_at_once(variables):
         assert (error["code"], done["reason"]) == ("overloaded", "failed")
         assert server.process.wait(60) == 0
         assert "Traceback" not in server.log()
+
+
+def test_a_draining_server_refuses_every_socket_at_the_handshake():
+    with tone_server() as server:
+        server.call(lambda: server.runtime.drain(0))
+        for path in ("/v1/speak", "/v1/conversations/a/live", "/ws/voice-interview/a"):
+            with pytest.raises(InvalidStatus) as refused, speak_client(server, path):
+                pass
+            response = refused.value.response
+            assert (response.status_code, response.headers["retry-after"]) == (503, "1")
 
 
 def test_a_start_that_fails_is_one_line(variables):

@@ -54,7 +54,13 @@ def build_app(runtime: Runtime) -> FastAPI:
     app.router.routes.extend(pages)
 
     public = [*HEALTH_PATHS, *(page.path for page in pages)]
-    app.add_middleware(AccessMiddleware, access=runtime.access, limits=runtime.settings.limits, public=public)
+    app.add_middleware(
+        AccessMiddleware,
+        access=runtime.access,
+        limits=runtime.settings.limits,
+        public=public,
+        draining=lambda: runtime.draining,
+    )
     app.add_middleware(
         CORSMiddleware,
         allow_origins=runtime.settings.server.allowed_origins,

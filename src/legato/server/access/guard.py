@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from legato.config.server import LimitSettings
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.server.access.policy import CALLER, AccessPolicy
-from legato.server.refusals import Forbidden, refuse
+from legato.server.refusals import Forbidden, ShuttingDown, refuse
 
 _KEY_ONLY_PATHS = ("/v1/tokens", "/metrics")
 _TOKEN_SUBPROTOCOL = "token."
@@ -21,12 +21,18 @@ class AccessMiddleware:
     """Checks the host, origin, key and body size. A path needs a key unless it is listed as public."""
 
     def __init__(
-        self, app: ASGIApp, access: AccessPolicy, limits: LimitSettings, public: Collection[str]
+        self,
+        app: ASGIApp,
+        access: AccessPolicy,
+        limits: LimitSettings,
+        public: Collection[str],
+        draining: Callable[[], bool],
     ) -> None:
         self._app = app
         self._access = access
         self._limits = limits
         self._public = frozenset(public)
+        self._draining = draining
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
@@ -35,6 +41,9 @@ class AccessMiddleware:
                 self._check(scope, headers)
                 if scope["type"] == "http":
                     receive = _replay(await self._read_body(headers, receive), receive)
+                elif self._draining():
+                    # If a socket is refused at the handshake, a proxy can still try another replica.
+                    raise ShuttingDown
             except ClientDisconnect:
                 return
             except Error as error:

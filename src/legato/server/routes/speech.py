@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from legato import metrics
 from legato.errors import InvalidRequest
 from legato.protocol.http_speech import parse_speech_request
-from legato.server.refusals import ShuttingDown, error_response, refuse
+from legato.server.refusals import error_response
 from legato.server.routes.http_speech import SpeechResponse
 from legato.server.routes.speak_socket import speak
 from legato.server.runtime import Runtime
@@ -31,11 +31,7 @@ def speech_routes(runtime: Runtime) -> APIRouter:
 
     @router.websocket("/speak")
     async def speak_live(websocket: WebSocket) -> None:
-        # Refused at the handshake, a proxy can still take the socket to another replica.
-        if runtime.draining:
-            await refuse(ShuttingDown(), websocket.scope, websocket.receive, websocket.send)
-        else:
-            await speak(runtime, websocket)
+        await speak(runtime, websocket)
 
     @router.get("/speak")
     async def ask_for_upgrade() -> Response:

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+from unittest import mock
 
 import httpx
 import pytest
@@ -19,6 +20,7 @@ from legato.server.runtime import Runtime
 from tests.support.providers.over_http import OpenAISpeech
 from tests.support.server import running_process, status_of, wait_until
 from tests.support.speech_client import SENTENCE, metric, provider_variables, speak_client, tone_server
+from tests.support.talk import HumRecognizer, LevelDetector
 from tests.support.tone import ToneEngine
 
 ROUTE = "/v1/audio/speech"
@@ -126,6 +128,30 @@ async def test_it_is_alive_at_once_and_ready_only_when_the_voice_is_warm():
         await runtime.start()
         assert (await http.get("/readyz")).status_code == 200
     await runtime.aclose()
+
+
+@pytest.mark.parametrize("failing", ["voice", "recognizer"])
+async def test_a_mounted_app_whose_first_load_failed_tries_again(failing, tmp_path, monkeypatch):
+    engine, recognizer = ToneEngine(), HumRecognizer()
+    once = [legato.EngineFailed("The download broke."), None]
+    if failing == "voice":
+        engine.load = mock.Mock(side_effect=once)
+    else:
+        recognizer.start = mock.AsyncMock(side_effect=once)
+    recognizer.aclose = mock.AsyncMock()
+    monkeypatch.setattr("legato.recognition.catalog.create_recognizer", lambda _: recognizer)
+    monkeypatch.setattr("legato.server.conversations.VoiceDetector", LevelDetector)
+    settings = legato.Settings(voice="tone:a", data_dir=tmp_path, conversation={"warm_greetings": False})
+    app = legato.create_app(settings, chat=lambda _: "Hi.", engines={"tone": engine})
+    # This transport sends no lifespan events, like an app that mounts another.
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://a") as http:
+        first = await http.post(ROUTE if failing == "voice" else "/v1/conversations", json={"input": "Hi."})
+        assert first.status_code == 502 and "The download broke." in first.text
+        assert (await http.post(ROUTE, json={"input": "Hi."})).status_code == 200
+        assert (await http.post("/v1/conversations")).status_code == 200
+        assert (await http.get("/readyz")).status_code == 200
+    await app.state.runtime.aclose()
+    assert recognizer.aclose.await_count == (1 if failing == "voice" else 2)
 
 
 def test_metrics_follow_the_streams():

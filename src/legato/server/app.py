@@ -28,7 +28,7 @@ def create_app(
 
     `chat` answers in conversations: it takes the messages so far, and returns or yields text.
     `engines` adds engines of your own by name. Models load at startup, or on the first request
-    if the app is mounted.
+    if the app is mounted. If that load fails, a later request tries again.
     """
     return build_app(Runtime(settings or Settings(), chat, engines))
 

@@ -47,6 +47,7 @@ class ConversationRuntime:
             log.info(reason)
             self.ready = True
             return
+        await self._resources.aclose()  # What an earlier, failed start left open.
         services = await self._open_services()
         try:
             await in_own_thread(VoiceDetector.load)

@@ -46,11 +46,21 @@ class Runtime:
         return self.service.ready and self.talk.ready and not self.draining
 
     def begin(self) -> tuple[asyncio.Task[None], asyncio.Task[None]]:
-        """Start to warm up, once. Requests call this too, because a mounted app gets no lifespan."""
-        if self._speech_start is None or self._talk_start is None:
+        """Start to load the models, or try again if that failed.
+
+        Requests call this too, because a mounted app gets no lifespan.
+        """
+        if self._speech_start is None or self._should_retry(self._speech_start):
             self._speech_start = asyncio.create_task(self.service.start())
+        if self._talk_start is None or self._should_retry(self._talk_start):
             self._talk_start = asyncio.create_task(self._start_talk(self._speech_start))
         return self._speech_start, self._talk_start
+
+    def _should_retry(self, start: asyncio.Task[None]) -> bool:
+        if self.draining or not start.done() or start.cancelled() or not start.exception():
+            return False
+        log.warning("trying a failed start again", extra={"cause": str(start.exception())})
+        return True
 
     async def _start_talk(self, speech_start: asyncio.Task[None]) -> None:
         await speech_start
@@ -65,9 +75,10 @@ class Runtime:
 
     async def open(self, owner: str, options: Options, text: str | None = None) -> Utterance:
         """A stream that counts against its key and holds up a drain, until `serve` or `close` ends it."""
-        await _wait_for(self.begin()[0])
         if self.draining:
             raise ShuttingDown
+        if not self.service.ready:
+            await _wait_for(self.begin()[0])
         with ExitStack() as slot:
             slot.enter_context(self.access.stream_slot(owner))
             try:
@@ -80,7 +91,7 @@ class Runtime:
                 log.exception("a stream could not be opened")
                 raise ServerFault from error
             self._slots[utterance] = slot.pop_all()
-        if self.draining:  # It began while the voice was loading, and has not waited for this stream.
+        if self.draining:  # The drain began while the voice was loading, and does not wait for this stream.
             await self.close(utterance)
             raise ShuttingDown
         if text:

@@ -1,4 +1,4 @@
-"""The listener reads a lone `played` itself. However frames are cut, they mean what they would without it."""
+"""A `played` report may skip the ASGI layers. However frames are cut, they must mean the same."""
 
 import gc
 import json

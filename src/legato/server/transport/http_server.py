@@ -13,7 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import DATA_OPCODES, Frame, apply_mask  # type: ignore[attr-defined]
+from websockets.frames import Frame
 from websockets.http11 import Request
 from websockets.protocol import State
 
@@ -21,16 +21,15 @@ from legato.config.server import LimitSettings
 from legato.errors import InvalidRequest
 from legato.server.transport.sockets import ABORT, SHORTCUT
 
-# Left alone, the kernel queues megabytes for a client that does not read, and a cancel waits behind them.
-# Linux doubles this. It still carries twenty times a PCM stream's rate over a round trip of 100 ms.
+# By default the kernel queues megabytes for a client that does not read, and a cancel waits behind them.
+# Linux doubles this size, which still carries twenty times a PCM stream's rate over a round trip of 100 ms.
 _SEND_BUFFER_BYTES = 64 * 1024
 _MOST_UNSENT_BYTES = 256 * 1024
 _LONGEST_HEAD_BYTES = 64 * 1024
 _BACKLOG = 2048
 _ACCEPTS_PER_TURN = 8
-# RFC 6455: a client's short frame is a byte for its kind, a byte for its size, a mask and the payload.
-_WHOLE_TEXT, _MASKED, _SHORT_HEAD, _SHORT_PAYLOAD = 0x81, 0x80, 6, 125
-_MEDIUM_BINARY, _MEDIUM_PAYLOAD = b"\x82\x7e", 0xFFFF
+# A `played` report is shorter than this. Offering longer frames to the shortcut would parse them twice.
+_SHORT_TEXT_BYTES = 125
 
 
 def bind(host: str, port: int, flag: str = "--port") -> socket.socket:
@@ -44,16 +43,16 @@ def bind(host: str, port: int, flag: str = "--port") -> socket.socket:
         cause = os.strerror(number) if number > 0 else "no such host"
         wrong = flag if number in (errno.EADDRINUSE, errno.EACCES) else "--host"
         raise InvalidRequest(f"Cannot listen on {host}:{port}: {cause}. Choose another {wrong}.") from None
-    # Connections inherit both.
+    # Accepted connections inherit both options.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 class _Http(HttpToolsProtocol):
-    """uvicorn limits neither the size of a request's head nor the wait for it."""
+    """Limits the size of a request's headers and the wait for them, which uvicorn does not."""
 
-    #: Received since the head began; None outside one.
+    #: The bytes received of the current request's headers, or None if none are being read.
     _head_bytes: int | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -84,18 +83,12 @@ class _Http(HttpToolsProtocol):
 
 
 class _WebSocket(WebSocketsSansIOProtocol):
-    """Also the socket's `Shortcut`."""
+    """uvicorn's WebSocket protocol, extended to serve as the socket's `Shortcut`."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.take_text: Callable[[bytes], bool] | None = None
-        #: Bytes that the parser has been given and has not made into frames; and whether a message is open.
-        self._unparsed = 0
-        self._fragmented = False
+    take_text: Callable[[bytes], bool] | None = None
 
     def handle_connect(self, event: Request) -> None:
         super().handle_connect(event)
-        self._unparsed = 0
         if scope := getattr(self, "scope", None):
             scope[ABORT], scope[SHORTCUT] = self.transport.abort, self
 
@@ -104,41 +97,17 @@ class _WebSocket(WebSocketsSansIOProtocol):
         getattr(self, "scope", {}).pop(SHORTCUT, None)
 
     def try_binary(self, data: bytes) -> bool:
-        is_open = self.conn.state is State.OPEN and not self.transport.is_closing()
-        if not (is_open and self.writable.is_set() and _SHORT_PAYLOAD < len(data) <= _MEDIUM_PAYLOAD):
+        if self.conn.state is not State.OPEN or self.transport.is_closing() or not self.writable.is_set():
             return False
-        self.transport.write(_MEDIUM_BINARY + len(data).to_bytes(2) + data)
+        self.conn.send_binary(data)
+        self.transport.write(b"".join(self.conn.data_to_send()))
         return True
 
-    def data_received(self, data: bytes) -> None:
-        size = len(data) - _SHORT_HEAD
-        lone_short_text = 0 < size <= _SHORT_PAYLOAD and data[0] == _WHOLE_TEXT and data[1] == _MASKED | size
-        in_turn = not (self._unparsed or self._fragmented) and self.queue.empty()
-        take = self.take_text if lone_short_text and in_turn else None
-        if not (take and take(apply_mask(data[_SHORT_HEAD:], data[2:_SHORT_HEAD]))):
-            self._unparsed += len(data)
-            super().data_received(data)
-
-    def handle_events(self) -> None:
-        for frame in self.conn.events:
-            if isinstance(frame, Frame):
-                # A client that spells a length the long way never gets back to 0, and takes the usual way.
-                size = len(frame.data)
-                self._unparsed -= (
-                    _SHORT_HEAD + size + 2 * (size > _SHORT_PAYLOAD) + 6 * (size > _MEDIUM_PAYLOAD)
-                )
-                if frame.opcode in DATA_OPCODES:
-                    self._fragmented = not frame.fin
-        super().handle_events()
-
     def handle_text(self, event: Frame) -> None:
-        # uvicorn stops reading after each message, and starts again when the app has taken it. For a lone
-        # token that is wasted work. A second message that finds it waiting still stops the reading.
-        lone = not self.read_paused and self.queue.empty()
-        self.read_paused |= lone
-        super().handle_text(event)
-        if lone:
-            self.read_paused = False
+        # A frame may not overtake one that is queued.
+        may_skip = event.fin and len(event.data) <= _SHORT_TEXT_BYTES and self.queue.empty()
+        if not (may_skip and self.take_text and self.take_text(bytes(event.data))):
+            super().handle_text(event)
 
     def handle_ping(self) -> None:
         # Pongs are written without waiting for room, so they could pile up without limit.
@@ -159,9 +128,10 @@ class HttpServer(uvicorn.Server):
             lifespan="on" if lifespan else "off",
             # Compression would spend CPU and memory on audio that does not compress.
             ws_per_message_deflate=False,
-            # A message somewhat over the limit gets an `error`; one far over it only a close frame.
+            # A message somewhat over the limit gets an `error`. One over this size gets only a close frame.
             ws_max_size=4 * limits.body_bytes + 65536,
-            # Pings keep proxies open. A pong can wait behind audio, so the socket's own limits judge.
+            # Pings only keep proxies from closing the connection. A pong can be delayed by queued audio, so
+            # `GuardedSocket` decides when a client is gone.
             ws_ping_timeout=None,
             # Longer than the 60 s for which proxies and clients keep a connection, so that they close first.
             timeout_keep_alive=math.ceil(min(75, limits.idle_seconds)),
@@ -176,7 +146,8 @@ class HttpServer(uvicorn.Server):
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         # libuv accepts one connection for each descriptor in each turn of the loop. On a busy loop that is
-        # too few, and a newcomer or a health check would wait for seconds before it could even be refused.
+        # too few, and a new client or a health check would wait for seconds before it could even be refused.
+        # Listening on duplicates of each socket accepts several in a turn.
         if isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop):
             return await super().serve(sockets)
         with ExitStack() as held:

@@ -18,30 +18,30 @@ from legato.server.refusals import count_refusal
 
 log = logging.getLogger(__name__)
 
-#: Where our own listener leaves a function that drops the connection with all that is still unsent.
+#: The key in the ASGI scope at which `HttpServer` puts a function that drops the connection at once.
 ABORT = "legato.abort"
-#: Where it leaves a socket's `Shortcut`.
+#: The key at which it puts a WebSocket's `Shortcut`.
 SHORTCUT = "legato.shortcut"
 SUBPROTOCOL = "legato"
 _NORMAL, _BROKE_A_RULE, _TOO_BIG = 1000, 1008, 1009
-# Frames that are waiting are handed over without a pause, so a burst would hold up every other stream.
+# Receiving a queued frame does not yield to the event loop, so a burst would hold up every other stream.
 _FRAMES_PER_TURN = 32
 # What Starlette and the servers under it raise once the client has gone.
 _GONE = (WebSocketDisconnect, RuntimeError, OSError)
 
 
 class Shortcut(Protocol):
-    """A way past the layers of ASGI, for the two kinds of frame that make up nearly all the traffic."""
+    """Lets audio and `played` reports, which are nearly all the frames, skip the ASGI layers to save CPU."""
 
-    #: Is offered a short text frame when no other is queued. If it returns False, the frame is queued.
+    #: Called with a short text frame when no other is queued. If it returns False, the frame is queued.
     take_text: Callable[[bytes], bool] | None
 
     def try_binary(self, data: bytes) -> bool:
-        """Send a frame, unless the socket is full or closing."""
+        """Send a binary frame. Returns False, and sends nothing, if the socket is full or closing."""
 
 
 def drop_stuck_reader(scope: Scope) -> None:
-    """Closing in the usual way would wait, for ever, until the client had read what is buffered."""
+    """Abort the connection. A normal close would wait for ever for the client to read what is buffered."""
     metrics.STUCK_LISTENERS.inc()
     log.warning("dropped a client that stopped reading", extra={"path": scope["path"].split("/")[-1]})
     if abort := scope.get(ABORT):
@@ -60,7 +60,7 @@ class GuardedSocket:
         self._limits = limits
         self._interrupt = interrupt
         self._loop = asyncio.get_running_loop()
-        # One timer watches counters, so that a message costs no timer and no look at the clock.
+        # One periodic timer compares these counters, so that no message has to set a timer of its own.
         self._received = self._sent = self._sending = self._progress = 0
         self._seen = (0, 0, 0)
         self._active_at = self._flowing_at = self._loop.time()

@@ -82,7 +82,7 @@ async def test_a_passing_failure_before_any_text_is_tried_again(server, fault):
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        ("cut", "ended before"),
+        ("cut", "cut short"),
         ("short", "ended before"),
         ("error", "out of memory"),
         ("stall", "chat.timeout"),
@@ -142,12 +142,23 @@ async def test_a_server_that_is_down_fails_the_turn_and_not_the_start():
 
 @pytest.mark.parametrize(("models", "chosen"), [(("only",), "only"), (None, "default")])
 async def test_a_server_with_one_model_needs_only_its_address(server, models, chosen, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-meant-for-openai")
+    for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(variable, "meant-for-openai")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Secret: meant-for-openai")
     server.models, server.key = models, None
     async with chat_on(server, model=None, base_url=server.base_url.removesuffix("/v1")) as chat:
         assert await whole(chat) == TEXT
     assert server.requests[0].body["model"] == chosen
     assert "meant-for" not in str(server.requests[0].headers)
+
+
+async def test_openai_itself_is_told_which_account_to_bill(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.delenv("OPENAI_PROJECT_ID", raising=False)
+    sent = []
+    monkeypatch.setattr("legato.chat.openai.HttpClient", lambda provider, url, headers: sent.append(headers))
+    create_chat(Settings(chat={"model": "some-model", "api_key": "sk-test"}))
+    assert sent == [{"OpenAI-Organization": "org-1"}]
 
 
 async def test_a_choice_of_models_is_named_at_start(server):

@@ -6,6 +6,7 @@ import time
 from contextlib import aclosing, closing, suppress
 from socket import SHUT_WR
 
+import certifi
 import httpx
 import pytest
 import uvloop
@@ -13,7 +14,7 @@ from websockets.asyncio.server import serve
 
 import legato
 from legato.net import routes
-from legato.net.http import HttpClient
+from legato.net.http import HttpClient, HttpReply
 from legato.net.pool import IDLE_SECONDS, Pool
 from legato.net.provider import (
     Dropped,
@@ -206,17 +207,15 @@ def test_one_stale_connection_condemns_the_older_ones():
 
 
 class Recital(HttpStandIn):
-    """Answers with these bytes, one write each, and closes."""
+    """Answers with these bytes, and closes."""
 
-    def __init__(self, *pieces, tls=None):
-        super().__init__(tls=tls)
+    def __init__(self, *pieces):
+        super().__init__()
         self.pieces = pieces
 
     async def answer(self, exchange):
         self.asked = exchange
-        for piece in self.pieces:
-            exchange.writer.write(piece)
-            await asyncio.sleep(0.001)
+        exchange.writer.write(b"".join(self.pieces))
         hang_up(exchange.writer.transport)
 
 
@@ -233,11 +232,33 @@ async def events_from(address):
         return [event async for event in reply.events()]
 
 
-async def test_events_do_not_depend_on_how_the_bytes_are_cut():
+@pytest.mark.parametrize("size", [1, 2, 7, 1000])
+async def test_events_do_not_depend_on_how_the_bytes_are_cut(size, monkeypatch):
     body = b': ping\r\n\r\nevent: a\r\ndata: {"a":\r\ndata:1}\r\n\r\ndata: \xe4\xbd\xa0\n\ndata: last'
-    for pieces in ([body], [bytes([byte]) for byte in body]):
-        with Recital(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\r\n\r\n", *pieces) as server:
-            assert await events_from(server.base_url) == [b'{"a":\n1}', "你".encode(), b"last"]
+    receive, unread = HttpReply.receive, bytearray()
+
+    async def receive_a_piece(reply):
+        unread.extend(await receive(reply))
+        piece = bytes(unread[:size])
+        del unread[:size]
+        return piece
+
+    monkeypatch.setattr(HttpReply, "receive", receive_a_piece)
+    with Recital(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\r\n\r\n", body) as server:
+        assert await events_from(server.base_url) == [b'{"a":\n1}', "你".encode(), b"last"]
+
+
+@pytest.mark.parametrize(
+    ("body", "events"),
+    [
+        (b'data: {"a":1}\ndata: {"a":2}\ndata: [DONE]\n', [b'{"a":1}', b'{"a":2}', b"[DONE]"]),
+        (b'data: {"a":{}\ndata: }\n\ndata:\n\n', [b'{"a":{}\n}']),
+        (b'\n  {\n\n  "a": 1\n}\n', [b'{\n"a": 1\n}']),
+    ],
+)
+async def test_events_without_blank_lines_and_plain_json(body, events):
+    with Recital(b"HTTP/1.0 200 OK\r\n\r\n", body) as server:
+        assert await events_from(server.base_url) == events
 
 
 @pytest.mark.parametrize(
@@ -254,40 +275,50 @@ async def test_a_reply_that_is_not_whole_http(answer, reason):
 
 
 class Talkative(HttpStandIn):
-    """Answers with `size` bytes, and keeps the connection open."""
+    """Answers with these bytes, and keeps the connection open for the test to write more."""
 
-    def __init__(self, size):
-        super().__init__()
-        self.size = size
+    def __init__(self, opening, tls=None):
+        super().__init__(tls=tls)
+        self.opening = opening
 
     async def answer(self, exchange):
         self.writer = exchange.writer
-        exchange.writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % self.size + bytes(self.size))
+        exchange.writer.write(self.opening)
 
-    async def say(self, data):
+    async def say(self, data, *, last=False):
         self.writer.write(data)
+        if last:
+            hang_up(self.writer.transport)
+
+
+def reply_of(size):
+    return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % size + bytes(size)
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_until, condition)
 
 
 async def test_a_reply_that_nobody_reads_is_not_taken_into_memory():
-    with Talkative(20_000_000) as server:
+    with Talkative(reply_of(20_000_000)) as server:
         async with (
             aclosing(HttpClient(Provider("p"), server.base_url)) as client,
             client.post("/x", json={}) as reply,
         ):
-            await asyncio.sleep(0.2)
+            await until(lambda: reply._response.complete or not reply._connection._wire.is_reading())
             first = await reply.receive()
             assert len(first) < 1_000_000
             assert len(first + await reply.read()) == 20_000_000
 
 
 async def test_what_a_server_says_unasked_is_not_the_next_reply():
-    with Talkative(2) as server:
+    with Talkative(reply_of(2)) as server:
         async with aclosing(HttpClient(Provider("p"), server.base_url)) as client:
             for _ in range(2):
                 async with client.post("/x", json={}) as reply:
                     assert await reply.read() == bytes(2)
                 server._call(server.say(b"HTTP/1.1 408 Idle\r\nContent-Length: 0\r\n\r\n"))
-                await asyncio.to_thread(wait_until, lambda: not server.transports)
+                await until(lambda: not server.transports)
     assert server.connections == 2
 
 
@@ -334,11 +365,16 @@ def test_a_secure_reply_is_whole_though_it_ends_while_nobody_reads(run, tls, cer
             aclosing(HttpClient(Provider("p"), server.base_url)) as client,
             client.post("/x", json={}) as reply,
         ):
-            await asyncio.sleep(0.3)
+            server._call(server.say(bytes(1000)))
+            await until(lambda: reply._connection._paused)
+            server._call(server.say(bytes(9000), last=True))
+            # The rest and the close are in our kernel now. Let the loop poll for them before anything reads.
+            for _ in range(5):
+                await asyncio.sleep(0)
             return await reply.read()
 
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    with Recital(b"HTTP/1.0 200 OK\r\n\r\n", *[bytes(1000)] * 10, tls=tls) as server:
+    with Talkative(b"HTTP/1.0 200 OK\r\n\r\n", tls) as server:
         assert run(read_late()) == bytes(10_000)
 
 
@@ -349,13 +385,14 @@ def test_a_secure_socket_keeps_its_messages_though_it_closes_while_nobody_reads(
     async def recite(connection):
         for _ in range(100):
             await connection.send(bytes(100))
-            await asyncio.sleep(0.001)
+            # The pong shows that the client is still reading, although nothing takes its messages.
+            await (await connection.ping())
         hang_up(connection.transport)
         await connection.wait_closed()
 
     async def read_late():
         async with aclosing(await open_socket(Provider("p"), server.base_url)) as socket:
-            await asyncio.sleep(0.5)
+            await until(lambda: not socket.reusable)
             return [await socket.receive() for _ in range(100)]
 
     class Reciting(StandIn):
@@ -379,6 +416,22 @@ async def test_tls_is_verified(secure_server, certificate, monkeypatch):
     with pytest.raises(legato.EngineFailed, match="certificate verify failed"):
         await say_twice(secure_server)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    routes.tls_context.cache_clear()
+    await say_twice(secure_server)
+
+
+async def test_the_systems_authorities_are_trusted_unless_a_file_is_named(
+    secure_server, certificate, monkeypatch
+):
+    def load_system_store(context, *_):
+        context.load_verify_locations(certificate)
+
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", load_system_store)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    monkeypatch.setenv("SSL_CERT_FILE", certifi.where())
+    with pytest.raises(legato.EngineFailed, match="certificate verify failed"):
+        await say_twice(secure_server)
+    monkeypatch.delenv("SSL_CERT_FILE")
     routes.tls_context.cache_clear()
     await say_twice(secure_server)
 
@@ -419,11 +472,13 @@ async def test_tls_through_a_proxy(secure_server, certificate, monkeypatch):
         ("https://b.example", False),
         ("https://127.0.0.1", False),
         ("https://[::1]", False),
+        ("https://10.1.2.3", False),
+        ("https://11.1.2.3", True),
     ],
 )
 def test_which_addresses_use_the_proxy(address, proxied, monkeypatch):
     monkeypatch.setenv("https_proxy", "proxy.example:3128")
-    monkeypatch.setenv("no_proxy", "b.example")
+    monkeypatch.setenv("no_proxy", "b.example, 10.0.0.0/8")
     assert routes.proxy_for(Provider("p"), httpx.URL(address)) == (
         "http://proxy.example:3128" if proxied else None
     )

@@ -1,4 +1,4 @@
-"""What every chat model looks like from outside."""
+"""The interface of a chat model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
@@ -15,7 +15,7 @@ class ChatMessage:
 class ChatModel(ABC):
     """Writes replies, for all conversations. Making one is quick and does no I/O."""
 
-    #: Whether it is the built-in model, which only shows that the rest works.
+    #: Whether it is the built-in model, which is good enough only for trying Legato out.
     demo: bool = False
     #: Whether it uses this machine's CPU.
     local: bool = False

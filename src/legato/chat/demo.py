@@ -24,9 +24,9 @@ from legato.scheduling.cpus import usable_cpus
 from legato.scheduling.threads import in_own_thread
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# The whole prompt is read again in every turn, so its length is the wait for the first token.
+# The whole prompt is read again in every turn, so a longer one delays the first token.
 _PROMPT_TOKENS = 384
-# It rambles, so it is stopped at the first sentence end after this many tokens.
+# The model rambles, so it is stopped at the first sentence end after this many tokens.
 _ENOUGH_TOKENS = 40
 _MOST_TOKENS = 120
 _SENTENCE_END = re.compile(r"[^\W\d][.!?]$")
@@ -41,7 +41,7 @@ class DemoChat(ChatModel):
         self._settings = settings.chat
         self._data_dir = settings.data_dir
         self._jobs, self._threads = job_shape(usable_cpus())
-        # Each conversation has at most one job here, so the conversations bound the queue.
+        # Each conversation has at most one job here, so the limit on conversations bounds the queue.
         self._waiters = ThreadPoolExecutor(self._jobs, "legato-chat")
         self._generator: Any = None
 
@@ -69,7 +69,7 @@ class DemoChat(ChatModel):
             raise EngineFailed(
                 f"Cannot load the chat model ({first_line(error)}). Delete {folder}."
             ) from error
-        # A user's "<|im_end|>" stays text.
+        # A special token that a user types, such as "<|im_end|>", must stay plain text.
         self._tokenizer.encode_special_tokens = True
         self._write([ChatMessage("user", "Hello")], lambda piece: False)
 
@@ -77,7 +77,7 @@ class DemoChat(ChatModel):
         if self._generator is None:
             raise EngineFailed("The chat model is not ready. Wait for /readyz.")
         loop, stop = asyncio.get_running_loop(), threading.Event()
-        # The limit on tokens bounds it.
+        # The queue needs no size limit, since a reply has a limited number of tokens.
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
 
         def emit(piece: str) -> bool:

@@ -47,7 +47,7 @@ class FunctionChat(ChatModel):
                     if not isinstance(piece, str | None):
                         raise _not_text(piece)
                     yield piece or ""
-                    # A generator that never awaits must not keep the event loop to itself.
+                    # A generator that never awaits must not block the event loop.
                     await asyncio.sleep(0)
         except Error as error:
             raise EngineFailed(error.message) from error
@@ -55,7 +55,7 @@ class FunctionChat(ChatModel):
             # Something that the function awaited may have been cancelled, while the reply is still wanted.
             if isinstance(error, asyncio.CancelledError) and _is_cancelling():
                 raise
-            # The client learns only the kind: the message may hold anything.
+            # The client is told only the exception's type, since its message may hold secrets.
             log.exception("the chat function failed")
             raise EngineFailed(f"The chat function raised {type(error).__name__}. See the log.") from error
 
@@ -85,7 +85,7 @@ class FunctionChat(ChatModel):
 
 
 class _OwnThread:
-    """One reply's blocking calls, all on one thread, which no other reply waits for."""
+    """Runs one reply's blocking calls on a thread of its own, so that they delay no other reply."""
 
     def __init__(self) -> None:
         # Holds one call at most, since each is awaited, and then the None that ends the thread.
@@ -94,7 +94,7 @@ class _OwnThread:
         self._thread: threading.Thread | None = None
 
     async def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Cancelling this leaves the call to finish unheard."""
+        """If this is cancelled, the call still finishes on its thread and its result is ignored."""
         future: Future[Any] = Future()
         self._calls.put((future, lambda: function(*arguments)))
         if self._thread is None:
@@ -106,7 +106,7 @@ class _OwnThread:
         return await asyncio.wrap_future(future)
 
     async def obtain(self, function: Callable[..., Any], argument: Any) -> Any:
-        """Run it, and close what it returns at the end, even if that comes after a cancellation."""
+        """Run the function. What it returns is closed at the end, even if the reply was cancelled first."""
         return await self.run(lambda: self.adopt(function(argument)))
 
     def adopt(self, source: Any) -> Any:

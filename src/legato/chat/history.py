@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from legato.chat.base import ChatMessage
 from legato.config.conversation import ChatSettings
 
-# The role and the marks around each message.
+# The tokens that a chat template adds to each message, for its role and delimiters.
 _TOKENS_AROUND = 5
 _USUAL_REPLY_TOKENS = 512
 
 
 def estimated_tokens(text: str) -> int:
-    """On the high side for most tokenizers: three letters, or one Han character, to a token."""
+    """An estimate that is high for most tokenizers: a token for three letters or one Han character."""
     return math.ceil(len(text.encode(errors="replace")) / 3)
 
 
@@ -32,7 +32,7 @@ def fitted(
     costs = [count(message.content) + _TOKENS_AROUND for message in turns]
     if sum(costs) <= room:
         return system + turns
-    # Dropping in large steps keeps the start the same for many turns, so that servers can reuse their work.
+    # Dropping in large steps keeps the prefix the same for many turns, so a server's prompt cache hits.
     step = max(room // 4, 1)
     excess = math.ceil((sum(costs) - room) / step) * step
     first = 0

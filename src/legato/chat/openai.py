@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, contextmanager, suppress
+import os
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
 from typing import Any
-
-import httpx2
-import openai
 
 from legato.chat.base import ChatMessage, ChatModel
 from legato.chat.history import as_dicts, fitted, prompt_budget
@@ -16,13 +14,13 @@ from legato.config import Settings
 from legato.config.conversation import OPENAI_URL, find_key
 from legato.errors import EngineFailed, InvalidRequest
 from legato.net import routes
-from legato.net.pool import IDLE_SECONDS
-from legato.net.provider import Dropped, Provider, Transient, message_of
+from legato.net.http import HttpClient, HttpReply
+from legato.net.provider import Dropped, Provider, Refused, Transient, message_of
 
 log = logging.getLogger(__name__)
 
-#: How long the end of a body is awaited after `[DONE]`, to keep the connection for the next turn.
-_TAIL_SECONDS = 0.05
+#: These choose the account that OpenAI bills, so no other server is sent them.
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class OpenAIChat(ChatModel):
@@ -33,19 +31,22 @@ class OpenAIChat(ChatModel):
         self._provider = Provider(
             "chat", key, connect_timeout=settings.timeouts.connect, max_concurrency=1000
         )
-        self._url = routes.parse_url(self._provider, base_url)
-        self._provider.headers()  # Refuses a key that no header can hold, without quoting it.
-        if self._url.path == "/":
-            self._url = self._url.copy_with(path="/v1")
+        self._url = routes.openai_root(self._provider, base_url)
+        # Some servers accept any key, but refuse a request that has none.
+        headers = {} if key else {"Authorization": "Bearer none"}
+        if self._url.host.endswith(".openai.com"):
+            for header, variable in _ACCOUNT_HEADERS.items():
+                if value := os.environ.get(variable, "").strip():
+                    headers[header] = value
+        self._http = HttpClient(self._provider, str(self._url), headers)
         self._model = chat.model
-        self._key = key
-        self._client: openai.AsyncOpenAI | None = None
 
     async def start(self) -> None:
         """A server that is down now may be up by the first turn, so that is only a warning."""
-        self._client = self._client or await asyncio.to_thread(self._make_client)
+        if routes.is_secure(self._url):
+            await asyncio.to_thread(routes.tls_context)
         try:
-            self._model = self._model or await self._only_model(self._client)
+            self._model = self._model or await self._only_model()
         except EngineFailed as error:
             log.warning("%s", error.message)
 
@@ -54,92 +55,69 @@ class OpenAIChat(ChatModel):
         return speakable(self._provider.stream(lambda: self._attempt(history)), self._settings.timeout)
 
     async def aclose(self) -> None:
-        if self._client:
-            await self._client.close()
+        await self._http.aclose()
 
-    def _make_client(self) -> openai.AsyncOpenAI:
-        # The SDK's own waits and retries take minutes, and it drops a connection between two turns.
-        proxy = routes.proxy_for(self._provider, self._url)
-        limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-        transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=str(proxy) if proxy else None)
-        client = openai.AsyncOpenAI(
-            base_url=str(self._url),
-            # Without one the SDK would send OPENAI_API_KEY, whoever the server is.
-            api_key=self._key or "none",
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=self._provider.connect_timeout),
-            http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
-        )
-        # The first use of this imports hundreds of modules, which must not happen on the event loop.
-        client.chat.completions.with_streaming_response  # noqa: B018
-        return client
-
-    async def _only_model(self, client: openai.AsyncOpenAI) -> str:
-        """With no `chat.model`, the one that the server has."""
-        with self._our_errors():
-            try:
-                listing = await client.get(
-                    "/models", cast_to=object, options={"timeout": self._settings.timeout}
-                )
-            except openai.APIStatusError as error:
-                if error.status_code not in (404, 405, 501):
-                    raise
-                # A server that lists no models has one, and ignores its name.
-                return "default"
-        models = listing.get("data") if isinstance(listing, dict) else None
+    async def _only_model(self) -> str:
+        """The name of the server's one model, for when `chat.model` is not set."""
+        seconds, models = self._settings.timeout, None
+        try:
+            async with asyncio.timeout(seconds), self._http.get("/models") as reply:
+                listing = await reply.read()
+            with suppress(Refused):
+                models = self._provider.parse(listing).get("data")
+        except TimeoutError:
+            raise self._provider.failure(f"no list of models within {seconds:g} s (chat.timeout).") from None
+        except Refused as error:
+            if error.status not in (404, 405, 501):
+                raise
         names = [str(model.get("id")) for model in models or () if isinstance(model, dict)]
         if len(names) > 1:
             raise InvalidRequest(
                 f"Set chat.model. The server has {len(names)}, such as {', '.join(names[:5])}."
             )
+        # A server that lists no models has only one, and ignores the name in a request.
         return names[0] if names else "default"
 
     async def _attempt(self, history: list[Any]) -> AsyncGenerator[str, None]:
-        client = self._client = self._client or await asyncio.to_thread(self._make_client)
         try:
-            self._model = self._model or await self._only_model(client)
+            self._model = self._model or await self._only_model()
         except InvalidRequest as error:
             raise self._provider.failure(error.message) from None
         limit = "max_completion_tokens" if self._url.host == "api.openai.com" else "max_tokens"
         optional = {limit: self._settings.max_tokens, "temperature": self._settings.temperature}
-        fields = {name: value for name, value in optional.items() if value is not None}
-        request = client.chat.completions.with_streaming_response.create(
-            model=self._model, messages=history, stream=True, extra_body=fields | self._settings.extra_body
-        )
-        with self._our_errors():
-            async with request as response, aclosing(self._read(response.http_response)) as pieces:
-                async for piece in pieces:
-                    yield piece
+        body: dict[str, Any] = {"model": self._model, "messages": history, "stream": True}
+        body |= {name: value for name, value in optional.items() if value is not None}
+        async with (
+            self._http.post("/chat/completions", json=body | self._settings.extra_body) as reply,
+            aclosing(self._read(reply)) as pieces,
+        ):
+            async for piece in pieces:
+                yield piece
 
-    async def _read(self, response: httpx2.Response) -> AsyncGenerator[str, None]:
-        """The SDK's parser hides `[DONE]`, without which a cut stream looks like a short reply."""
-        if "application/json" in response.headers.get("content-type", ""):
-            body = await response.aread()
-            if not body.lstrip().startswith(b"data:"):
-                yield self._content(self._provider.parse(body), "message")[0]
-                return
-        finished, lines = False, _lines(response.aiter_bytes())
-        async with aclosing(lines):
-            async for line in lines:
-                if not line.startswith(b"data:") or not (data := line[5:].strip()):
-                    continue
+    async def _read(self, reply: HttpReply) -> AsyncGenerator[str, None]:
+        """A reply must end with `[DONE]` or a finish reason. Otherwise a cut one would pass as short."""
+        finished = False
+        async with aclosing(reply.events()) as events:
+            async for data in events:
                 if data == b"[DONE]":
-                    await _drain(lines)
+                    await reply.finish()
                     return
-                text, ends = self._content(self._provider.parse(data), "delta")
+                text, ends = self._content(self._provider.parse(data), "json" in reply.content_type)
                 finished |= ends
                 if text:
                     yield text
         if not finished:
             raise self._provider.failure("the reply ended before it was finished.", Dropped)
 
-    def _content(self, chunk: dict[str, Any], field: str) -> tuple[str, bool]:
-        """The chunk's text and whether it is the last. Reasoning is in other fields, never read."""
+    def _content(self, chunk: dict[str, Any], may_be_whole: bool) -> tuple[str, bool]:
+        """The chunk's text and whether it is the last. A model's reasoning is in fields that are not read."""
         if chunk.get("error") or chunk.get("object") == "error":
             raise self._provider.failure(message_of(chunk), Transient)
         try:
             choice = (chunk.get("choices") or [{}])[0]
-            part = choice.get(field) or {}
+            # A server that cannot stream sends the whole message at once.
+            whole = may_be_whole and choice.get("message")
+            part = whole or choice.get("delta") or {}
             content = part.get("content") or part.get("refusal") or ""
             if not isinstance(content, str):
                 content = "".join(item["text"] for item in content if item.get("type") == "text")
@@ -147,36 +125,4 @@ class OpenAIChat(ChatModel):
             raise self._provider.failure("the reply is not a chat completion. Check base_url.") from None
         if choice.get("finish_reason") == "error":
             raise self._provider.failure(message_of(choice.get("error")) or "the model failed.", Transient)
-        return content, bool(choice.get("finish_reason"))
-
-    @contextmanager
-    def _our_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except openai.APIStatusError as error:
-            answer = error.response
-            raise self._provider.rejection(answer.status_code, dict(answer.headers), answer.content) from None
-        except (openai.APIError, httpx2.HTTPError) as error:
-            cause: BaseException = error.__cause__ or error if isinstance(error, openai.APIError) else error
-            if isinstance(cause, httpx2.TimeoutException):
-                raise routes.unreachable(self._provider, self._url, TimeoutError()) from None
-            if isinstance(cause, httpx2.ConnectError):
-                raise routes.unreachable(self._provider, self._url, cause) from None
-            raise self._provider.failure("the connection ended before the reply did.", Dropped) from None
-
-
-async def _lines(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-    """Split as bytes: text would also split at U+2028, which JSON may hold."""
-    rest = b""
-    async for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            yield line
-    yield rest
-
-
-async def _drain(lines: AsyncIterator[bytes]) -> None:
-    with suppress(TimeoutError, httpx2.HTTPError):
-        async with asyncio.timeout(_TAIL_SECONDS):
-            async for _ in lines:
-                pass
+        return content, bool(whole or choice.get("finish_reason"))

@@ -13,7 +13,7 @@ BROKEN = (OSError, EOFError, httptools.HttpParserError, httptools.HttpParserUpgr
 
 
 def request_head(line: str, headers: Mapping[str, str]) -> bytes:
-    """Without the blank line, so that more headers can follow."""
+    """The request line and headers. The closing blank line is left out, so that more headers can follow."""
     fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     return f"{line} HTTP/1.1\r\n{fields}".encode()
 
@@ -34,7 +34,7 @@ class ParsedResponse:
     def feed(self, data: bytes) -> None:
         self._parser.feed_data(data)
         if self.complete:
-            del self._parser  # It refers back to this, which would leave both to the garbage collector.
+            del self._parser  # Breaks a reference cycle, so that both are freed at once.
         elif not self.status:
             self._head_bytes += len(data)
             if self._head_bytes > _LONGEST_HEAD:
@@ -57,13 +57,13 @@ class ParsedResponse:
         self.complete = bool(self.status)
 
     def on_close(self) -> None:
-        """Only a body that states no length may end this way."""
+        """A closed connection completes the body only if the response gave no length for it."""
         if self.status and not self.headers.keys() & {"content-length", "transfer-encoding"}:
             self.complete = True
 
 
 class HttpConnection(asyncio.Protocol):
-    """A reply that nobody is waiting for is left in the kernel, which bounds it and costs no wake-ups."""
+    """Reading pauses while nobody waits for data. That is back-pressure, and it saves wake-ups too."""
 
     _transport: asyncio.Transport
     #: The socket under any TLS. If TLS itself is paused, uvloop drops what it holds when the peer closes.
@@ -95,7 +95,7 @@ class HttpConnection(asyncio.Protocol):
         return response
 
     def more(self) -> asyncio.Future[None]:
-        """Done when more of the response has come. Raises if no more can."""
+        """A future that is done when more of the response has arrived. Raises if the connection broke."""
         if self._failure:
             raise self._failure
         self._read_on()
@@ -103,7 +103,7 @@ class HttpConnection(asyncio.Protocol):
         return self._waiter
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
-        """Go on in TLS, with the peer or with the host behind its tunnel."""
+        """Switch to TLS, either with the peer or with the host behind a proxy's tunnel."""
         if self._failure or self._transport.is_closing():
             raise EOFError
         self._response = None

@@ -1,14 +1,15 @@
 """Streamed HTTP/1.1 requests on warm connections.
 
-httpx's client is not used: it cannot open a connection ahead of a request, and with 300 replies under way it
-takes several times the CPU.
+This is the one HTTP client for engines, chat, recognition and `legato bench`. httpx only parses addresses and
+builds forms. Neither its client nor aiohttp's can open a connection ahead of a request, and both take more
+CPU (see docs/performance.md).
 """
 
 import asyncio
 import base64
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import httpx
@@ -21,7 +22,7 @@ from legato.net.provider import Dropped, Provider, Refused
 _ERROR_BYTES = 64 * 1024
 #: MiniMax's last event can repeat a whole phrase in hex, on one line.
 _LONGEST_MESSAGE = 32 * 1024 * 1024
-#: How long the end of a body is awaited after its last event, to keep the connection.
+#: How long to wait for a body to end after its last event. A connection is reused only if it does.
 _TAIL_SECONDS = 0.1
 _encode_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
@@ -56,24 +57,25 @@ class HttpReply:
         return bytes(body)
 
     async def events(self) -> AsyncGenerator[bytes, None]:
-        """The data of each server-sent event. A body that is bare JSON instead counts as one event."""
+        """The data of each server-sent event (SSE). A body that is plain JSON counts as one event."""
         data: list[bytes] = []
-        bare = False
+        plain = False
         async with aclosing(self._lines()) as lines:
             async for line in lines:
-                bare = bare or (not data and line.startswith(b"{"))
-                if bare or line.startswith(b"data:"):
-                    data.append(line.removeprefix(b"data:").strip())
-                    if sum(map(len, data)) > _LONGEST_MESSAGE:
-                        raise self._provider.failure("the reply has an event that never ends.")
-                elif not line and data:
+                plain = plain or (not data and line.lstrip().startswith(b"{"))
+                value = line.removeprefix(b"data:").strip() if plain or line.startswith(b"data:") else b""
+                if data and not plain and (not line or _starts_another(data[-1], value)):
                     yield b"\n".join(data)
                     data = []
+                if value:
+                    data.append(value)
+                    if sum(map(len, data)) > _LONGEST_MESSAGE:
+                        raise self._provider.failure("the reply has an event that never ends.")
         if data:
             yield b"\n".join(data)
 
     async def finish(self) -> None:
-        """Read past the last event, so that the connection can be kept."""
+        """Read what follows the last event, so that the connection can be reused."""
         with suppress(TimeoutError, Dropped):
             async with asyncio.timeout(_TAIL_SECONDS):
                 await self.read(_ERROR_BYTES)
@@ -94,31 +96,44 @@ class HttpReply:
 class HttpClient:
     """Requests under one base URL. Raises only EngineFailed; `Provider.stream` and `call` add the retries."""
 
-    def __init__(self, provider: Provider, base_url: str) -> None:
+    def __init__(self, provider: Provider, base_url: str, headers: dict[str, str] | None = None) -> None:
         self._provider = provider
         url = routes.parse_url(provider, base_url)
         self._url = url.copy_with(scheme="https" if routes.is_secure(url) else "http", userinfo=b"")
         self._headers = provider.headers() | {"Accept": "*/*", "Accept-Encoding": "identity"}
-        self._headers |= _basic_login("Authorization", url)
+        self._headers |= (headers or {}) | _basic_login("Authorization", url)
         self._proxy = routes.proxy_for(provider, url)
         self._forwarded = self._proxy is not None and not routes.is_secure(url)
         if self._proxy and self._forwarded:
             self._headers |= _basic_login("Proxy-Authorization", self._proxy)
-        self._heads: dict[str, bytes] = {}
+        self._heads: dict[tuple[str, str], bytes] = {}
         self._pool: Pool[None, HttpConnection] = Pool(self._connect)
 
     def warm(self) -> None:
         """Start to open a connection, unless one is spare. Sends no request."""
         self._pool.warm(None)
 
-    @asynccontextmanager
-    async def post(self, path: str, **body: Any) -> AsyncIterator[HttpReply]:
-        """Send httpx's `json`, or `data` and `files`. Any status but 2xx raises the provider's reason."""
-        if path not in self._heads:
+    def get(self, path: str) -> AbstractAsyncContextManager[HttpReply]:
+        """A status other than 2xx raises an error with the provider's reason."""
+        return self._exchange(self._head("GET", path) + b"\r\n")
+
+    def post(self, path: str, **body: Any) -> AbstractAsyncContextManager[HttpReply]:
+        """Like `get`, with a body: `json`, or the `data` and `files` of a form as httpx takes them."""
+        return self._exchange(self._head("POST", path) + _content(body))
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+    def _head(self, method: str, path: str) -> bytes:
+        if (method, path) not in self._heads:
             url = self._url.copy_with(path=self._url.path.rstrip("/") + path, fragment=None)
             target = url if self._forwarded else url.raw_path.decode()
-            self._heads[path] = request_head(f"POST {target}", {"Host": url.netloc.decode()} | self._headers)
-        request = self._heads[path] + _content(body)
+            headers = {"Host": url.netloc.decode()} | self._headers
+            self._heads[method, path] = request_head(f"{method} {target}", headers)
+        return self._heads[method, path]
+
+    @asynccontextmanager
+    async def _exchange(self, request: bytes) -> AsyncIterator[HttpReply]:
         async with self._pool.lease(None) as connection:
             try:
                 response = await connection.ask(request)
@@ -132,9 +147,6 @@ class HttpClient:
             with suppress(Dropped):
                 explanation = await reply.read(_ERROR_BYTES)
         raise self._provider.rejection(response.status, reply.headers, explanation)
-
-    async def aclose(self) -> None:
-        await self._pool.aclose()
 
     async def _connect(self, key: None) -> HttpConnection:
         first = self._proxy or self._url
@@ -162,6 +174,11 @@ class HttpClient:
         if (status := (await connection.ask(head + b"\r\n")).status) != 200:
             raise Refused(f"{self._provider.name}: the proxy answered HTTP {status}. Check HTTPS_PROXY.")
         await connection.start_tls(await asyncio.to_thread(routes.tls_context), self._url.host)
+
+
+def _starts_another(previous: bytes, value: bytes) -> bool:
+    """Some servers omit the blank line between events. One JSON value never has `{` or `[` after `}`."""
+    return previous.endswith(b"}") and value.startswith((b"{", b"["))
 
 
 def _content(body: dict[str, Any]) -> bytes:

@@ -1,4 +1,4 @@
-"""Connections kept for the next request. Taking one and giving it back cost the same at any size."""
+"""A pool of keep-alive connections. Taking one and giving it back take constant time."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
@@ -28,7 +28,7 @@ IDLE_SECONDS = 50.0
 
 
 class Pool(Generic[K, C]):
-    """A key stands for whatever is fixed when a connection opens, such as a voice."""
+    """Connections are grouped by a key, which holds what cannot change once one is open, such as a voice."""
 
     def __init__(self, connect: Callable[[K], Awaitable[C]], *, max_idle: int = 256) -> None:
         self._connect = connect
@@ -49,7 +49,7 @@ class Pool(Generic[K, C]):
 
     @asynccontextmanager
     async def lease(self, key: K) -> AsyncIterator[C]:
-        """Use a connection alone. An error or a cancellation closes it, which stops the provider's work."""
+        """Borrow a connection. An error or a cancellation closes it, which stops the provider's work."""
         connection = self._take(key)
         if connection is None and (warming := self._warming.pop(key, None)):
             await asyncio.shield(warming)
@@ -62,7 +62,7 @@ class Pool(Generic[K, C]):
         except BaseException as error:
             self._discard(connection)
             if kept and isinstance(error, Dropped) and not connection.answered:
-                # The other spares have been idle for longer still.
+                # The other spares have been idle even longer, so they are probably closed too.
                 self._discard_idle(key)
                 raise Stale(error.message) from None
             raise
@@ -127,7 +127,7 @@ def _spawn(work: Coroutine[Any, Any, None], owner: set[asyncio.Task[None]]) -> a
     def finished(task: asyncio.Task[None]) -> None:
         owner.discard(task)
         if not task.cancelled():
-            task.exception()  # Marks it as seen: nobody need be waiting for a spare.
+            task.exception()  # Nobody may await this task, and asyncio would log its error as unseen.
 
     task = asyncio.create_task(work)
     owner.add(task)

@@ -1,4 +1,4 @@
-"""How to reach a host: its address, the proxy in between, and whom to trust."""
+"""How to reach a host: its address, the proxy in between, and the TLS certificates to trust."""
 
 import functools
 import ipaddress
@@ -7,6 +7,7 @@ import re
 import socket
 import ssl
 import urllib.request
+from contextlib import suppress
 
 import httpx
 
@@ -17,7 +18,7 @@ _HOST = re.compile(r"[\w.:-]+")
 
 
 def parse_url(provider: Provider, text: str) -> httpx.URL:
-    """Raises EngineFailed without quoting the address, which may hold a password."""
+    """Raises EngineFailed for a bad address, and does not quote it, since it may hold a password."""
     try:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL:
@@ -27,6 +28,12 @@ def parse_url(provider: Provider, text: str) -> httpx.URL:
             f"{provider.address_setting} is not an address. Write it as https://HOST/PATH."
         )
     return url
+
+
+def openai_root(provider: Provider, text: str) -> httpx.URL:
+    """The base URL of a server with OpenAI's API, where an address without a path means `/v1`."""
+    url = parse_url(provider, text)
+    return url.copy_with(path="/v1") if url.path == "/" else url
 
 
 def is_secure(url: httpx.URL) -> bool:
@@ -39,15 +46,21 @@ def port_of(url: httpx.URL) -> int:
 
 @functools.cache
 def tls_context() -> ssl.SSLContext:
-    """Takes tens of milliseconds the first time, so call it on a thread. Honours SSL_CERT_FILE."""
-    return httpx.create_ssl_context()
+    """Trusts SSL_CERT_FILE or SSL_CERT_DIR if one is set, and otherwise certifi's and the system's CAs.
+
+    The first call takes tens of milliseconds, so make it on a thread.
+    """
+    context = httpx.create_ssl_context()
+    if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
+        context.load_default_certs()
+    return context
 
 
 def proxy_for(provider: Provider, url: httpx.URL) -> httpx.URL | None:
     """The proxy that the usual variables name for this address. This machine is always reached directly."""
     proxies = urllib.request.getproxies()
     named = proxies.get("https" if is_secure(url) else "http") or proxies.get("all")
-    if not named or _is_local(url.host) or urllib.request.proxy_bypass(f"{url.host}:{port_of(url)}"):
+    if not named or _is_direct(url, proxies.get("no", "")):
         return None
     if named.lower().startswith("socks"):
         raise provider.failure("a SOCKS proxy cannot be used. Set HTTPS_PROXY to an HTTP proxy.")
@@ -57,11 +70,13 @@ def proxy_for(provider: Provider, url: httpx.URL) -> httpx.URL | None:
         raise provider.failure("the proxy variable is not an address. Check HTTPS_PROXY.") from None
 
 
-def _is_local(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+def _is_direct(url: httpx.URL, no_proxy: str) -> bool:
+    # urllib matches the names in NO_PROXY, but not ranges such as 10.0.0.0/8.
+    for entry in ("127.0.0.0/8", "::1", *no_proxy.split(",")):
+        with suppress(ValueError):
+            if ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return url.host == "localhost" or bool(urllib.request.proxy_bypass(f"{url.host}:{port_of(url)}"))
 
 
 def unreachable(provider: Provider, url: httpx.URL, error: Exception) -> Refused:

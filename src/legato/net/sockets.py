@@ -1,4 +1,4 @@
-"""WebSockets that carry JSON, with the provider's errors. Keep them in a `Pool`."""
+"""Outbound WebSockets that carry JSON. They raise the provider's errors, and can be kept in a `Pool`."""
 
 import asyncio
 import json
@@ -17,7 +17,8 @@ _LONGEST_MESSAGE = 16 * 1024 * 1024
 
 # At debug level the library logs the handshake with its key, and every frame with the user's text.
 _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
-#: More than a phrase has. Beyond it reading pauses, and uvloop loses what TLS holds if the peer then closes.
+#: The receive queue holds more messages than a phrase has. If it fills, reading pauses, and uvloop loses the
+#: data buffered in TLS if the peer closes during that pause.
 _WAITING_MESSAGES = 1024
 
 

@@ -19,7 +19,7 @@ from legato.recognition.wording import spoken_words
 from legato.scheduling.threads import in_own_thread
 
 _OFFICIAL_MODEL = "gpt-transcribe"
-# The name that compatible servers answer to.
+# Servers that copy OpenAI's API accept this model name.
 _COMPATIBLE_MODEL = "whisper-1"
 _CONTEXT_CHARACTERS = 200
 
@@ -30,8 +30,8 @@ class OpenAIRecognizer(Recognizer):
         base_url = table.base_url or OPENAI_URL
         key = find_key("recognizer", table.api_key, base_url)
         self._provider = Provider("recognizer", key, connect_timeout=settings.timeouts.connect)
-        url = routes.parse_url(self._provider, base_url)
-        self._http = HttpClient(self._provider, str(url.copy_with(path="/v1") if url.path == "/" else url))
+        url = routes.openai_root(self._provider, base_url)
+        self._http = HttpClient(self._provider, str(url))
         self._model = table.model or (_OFFICIAL_MODEL if url.host == "api.openai.com" else _COMPATIBLE_MODEL)
 
     async def start(self) -> None:

@@ -93,7 +93,7 @@ async def measure(
 
 
 async def _one_reply(client: SpeechClient, text: str, report: Report) -> float:
-    """Gives the time at which its listener asks again."""
+    """Request and play one reply. Returns the time at which the listener asks again."""
     loop = asyncio.get_running_loop()
     playback = SimulatedPlayback(loop.time())
     wait = 0.0
@@ -111,6 +111,6 @@ async def _one_reply(client: SpeechClient, text: str, report: Report) -> float:
 
 
 def _api_root(url: str) -> str:
-    """From a bare host, a base URL as OpenAI's clients take it, or the route's whole address."""
+    """The API's base URL. `url` may be a bare host, a base URL, or the speech route's whole address."""
     root = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/audio/speech")
     return root if "/" in root.partition("://")[2] else f"{root}/v1"

@@ -8,12 +8,12 @@ from legato.events import Pcm, Samples
 _AUDIBLE = 328
 #: The most silence that counts as a pause. Speech that needs more than this to arrive is late.
 _PAUSE_SECONDS = 0.25
-#: What a sound card's own buffer hides.
+#: A shorter gap is not a stall, because a sound card's buffer hides it.
 _TOLERANCE_SECONDS = 0.02
 
 
 class SimulatedPlayback:
-    """Play starts with the first audible sample. Silence neither stops the clock nor covers a stall."""
+    """Playback starts at the first audible sample. Sending silence does not hide a delay or a stall."""
 
     def __init__(self, asked_at: float) -> None:
         self._asked_at = asked_at

@@ -10,7 +10,7 @@ from legato.cli.bench.playback import SimulatedPlayback
 
 
 def percentile(values: Sequence[float], percent: float) -> float:
-    """By nearest rank, so always a value that was measured."""
+    """The nearest-rank percentile, which is always a value that was measured."""
     return sorted(values)[max(math.ceil(len(values) * percent / 100), 1) - 1]
 
 
@@ -18,7 +18,7 @@ def percentile(values: Sequence[float], percent: float) -> float:
 class Report:
     listeners: int
     seconds: float = 0.0
-    #: Those that arrived whole.
+    #: The number of replies that arrived whole.
     replies: int = 0
     refusals: int = 0
     failures: Counter[str] = field(default_factory=Counter)

@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         tell(f"{type(error).__name__}: {error}. Set PYTHONDEVMODE=1 to see where.")
         status = _FAILED
     if status > _SIGNALLED:
-        # Drafts are gone by now. An orderly exit would wait for a download, which cannot be cancelled.
+        # Partial files are already removed. A normal exit would wait for a download, which cannot stop.
         os._exit(status)
     sys.exit(status)
 

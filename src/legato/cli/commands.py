@@ -1,4 +1,4 @@
-"""The commands' arguments. Each imports its work when it runs, so that the others start quickly."""
+"""The commands' arguments. Each command imports its modules only when it runs, to keep start-up quick."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -25,7 +25,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _given(**values: Any) -> dict[str, Any]:
-    """A flag that is left out must not hide a variable or legato.toml."""
+    """Keep only the flags that were given, so that the others do not override variables or legato.toml."""
     return {name: value for name, value in values.items() if value is not None}
 
 

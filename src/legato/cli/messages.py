@@ -5,7 +5,7 @@ import sys
 
 
 def tell(message: str) -> None:
-    """Print one line. It may quote a user's text, which must not steer the terminal."""
+    """Print one line. It may quote a user's text, so terminal control characters are neutralised."""
     line = "".join(filter(str.isprintable, " ".join(message.split())))
     print(f"legato: {line}", file=sys.stderr, flush=True)
 

@@ -14,7 +14,7 @@ _READ_BYTES = 1 << 20
 
 
 def read_text(words: Sequence[str] | None, file: Path | None, encoding: str | None) -> str | Iterator[str]:
-    """A string if the text is all there, as in a file, so that it sounds the same; else its pieces."""
+    """An argument or a file gives one string, so that both sound the same. A pipe gives its pieces."""
     if words and file:
         raise InvalidRequest("Give the text or -f FILE, not both.")
     if words and list(words) != ["-"]:

@@ -37,7 +37,7 @@ class Destinations:
     subtitles: Path | None
 
     def check(self, source: Path | None) -> None:
-        """Find what would fail, or overwrite the wrong file, before any work is done."""
+        """Before any work is done, refuse a destination that would fail or overwrite the wrong file."""
         if self.audio == _STANDARD_OUTPUT and sys.stdout.isatty():
             raise InvalidRequest("-o - would write audio to the terminal. Pipe it, or name a file.")
         if self.subtitles and self.subtitles.suffix.lower() not in _SUBTITLE_WRITERS:
@@ -147,7 +147,7 @@ def _kept(text: str | Iterator[str], pieces: list[str]) -> str | Iterator[str]:
 
 @contextmanager
 def _text_file(path: Path) -> Iterator[Callable[[str], object]]:
-    """Gives the function that writes it. The file appears only if the block ends well."""
+    """Yields a function that writes the file, which appears only if the block ends without an error."""
     with ExitStack() as stack:
         try:
             draft = stack.enter_context(draft_of(path))

@@ -1,4 +1,4 @@
-"""Lets `kill` and a closed terminal unwind a command as Ctrl-C does, so that its drafts are removed."""
+"""Makes `kill` and a closed terminal stop a command as Ctrl-C does, so that partial files are removed."""
 
 import signal
 import threading

@@ -121,7 +121,7 @@ def _cues(tokens: list[_PunctuatedWord]) -> Iterator[Cue]:
 
 
 def _best_cut(tokens: list[_PunctuatedWord], widest: float) -> int | None:
-    """Near the middle, and at a comma if one is near enough. None if a part would always be too wide."""
+    """Where to split a cue: near the middle, best at a comma. None if no split makes both parts fit."""
     reach = list(itertools.accumulate(_columns(token.text) + token.spaced for token in tokens))
     total = reach[-1]
 

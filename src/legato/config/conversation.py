@@ -27,7 +27,7 @@ class RecognizerSettings(Section):
     model: str | None = None
     #: The language of conversations that name none. By default it is detected in each turn.
     language: str | None = None
-    #: Caption a turn while it is spoken. For `openai` that costs extra requests, so there it is off.
+    #: Send partial transcripts during a turn. Off by default for `openai`, where they cost extra requests.
     partials: bool | None = None
     #: How long a remote recogniser may take over a result, reconnecting included.
     timeout: float = Field(10.0, gt=0)
@@ -40,7 +40,7 @@ class ChatSettings(Section):
     base_url: Address | None = None
     api_key: SecretStr | None = None
     model: str | None = None
-    #: What the model can take in, the reply included. The oldest turns are left out to fit.
+    #: The model's context window, including the reply. The oldest turns are left out to fit.
     context_tokens: int = Field(4096, ge=256)
     max_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
@@ -52,7 +52,7 @@ class ChatSettings(Section):
 
 @contextmanager
 def needing_talk_extra() -> Iterator[None]:
-    """Turn a failed import into the line that fixes it."""
+    """Turn a failed import into an error that says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -90,13 +90,13 @@ class InterviewSettings(Section):
 
 
 class ConversationSettings(Section):
-    #: Off, the server only speaks, and loads no recogniser, chat model or database.
+    #: If false, the server only speaks, and loads no recogniser, chat model or database.
     enabled: bool = True
     #: The persona of a conversation that names none.
     persona: str = "assistant"
     #: The silence that ends the user's turn.
     end_of_turn: float = Field(0.4, ge=0.1, le=30)
-    #: The same, when the words so far are plainly unfinished.
+    #: The silence that ends a turn whose words are plainly unfinished.
     unfinished_wait: float = Field(1.5, ge=0.1, le=30)
     #: Only `submit` ends a turn.
     submit_only: bool = False
@@ -114,7 +114,7 @@ class ConversationSettings(Section):
     #: Make every persona's greeting at start.
     warm_greetings: bool = False
     idle_seconds: float = Field(300.0, gt=0)
-    #: How long before the pause the warning comes; at most half of `idle_seconds`.
+    #: How long before an idle conversation is paused to warn the client; at most half of `idle_seconds`.
     idle_warning: float = Field(30.0, gt=0)
     interview: InterviewSettings = InterviewSettings()
 

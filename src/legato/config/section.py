@@ -12,13 +12,13 @@ _JSON_LIST = re.compile(r"\s*\[(?![0-9A-Fa-f]*:[0-9A-Fa-f:.]*\])")
 
 
 class Section(BaseModel):
-    """Unknown keys are errors, so that a mistyped setting names itself."""
+    """Unknown keys are errors, so that a mistyped setting is reported."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
 def _check_address(text: str) -> str:
-    """An empty one stands for the default. The error does not quote it, since it may hold a password."""
+    """An empty URL means the default. The error does not quote the URL, which may hold a password."""
     with suppress(ValueError):
         url = urlsplit(text.strip())
         if not text or (url.scheme in ("http", "https", "ws", "wss") and url.hostname and url.port != 0):

@@ -9,7 +9,7 @@ from legato.config.section import Section, as_list
 
 
 def _as_origin(text: str) -> str:
-    """Browsers send an origin in lower case and with no path, and it is compared as it comes."""
+    """Normalise an origin to the form that browsers send, in lower case and with no path."""
     origin = text.lower().rstrip("/")
     scheme, _, host = origin.partition("://")
     if origin not in ("*", "null") and (not scheme or not host or "/" in host or "*" in host):

@@ -118,7 +118,7 @@ def _read_file() -> dict[str, Any]:
 
 
 def _check_variables(variables: Mapping[str, str]) -> None:
-    """pydantic-settings passes over a variable that it does not know, which would hide a slip."""
+    """Report unknown variables. pydantic-settings ignores them, which would hide a typo."""
     for name, value in ((name.upper(), value) for name, value in variables.items()):
         # Kubernetes gives LEGATO_PORT as tcp://ADDRESS:PORT.
         is_link = _SERVICE_LINK.fullmatch(name) and not (name == f"{_PREFIX}PORT" and value.isdecimal())
@@ -133,14 +133,14 @@ def _check_variables(variables: Mapping[str, str]) -> None:
         if key in ServerSettings.model_fields:
             nested = [f"server__{key}"]
         if key in ("host", "port"):
-            # An application may well say where its Legato is by these names.
+            # An application may use these names for the address of its Legato server.
             _log.warning("%s is ignored. The server's setting is %sSERVER__%s", name, _PREFIX, key.upper())
             continue
         if meant := nested or difflib.get_close_matches(key, Settings.model_fields, 1, 0.7):
             raise InvalidRequest(f"Unknown setting {name}. Did you mean {_PREFIX}{meant[0].upper()}?")
         if "__" in name:
             raise InvalidRequest(f"Unknown setting {name}: there is no table {key}. Correct it or unset it.")
-        # Like no setting, so it may be the application's own, such as LEGATO_URL.
+        # It resembles no setting, so it may be the application's own, such as LEGATO_URL.
         _log.warning("%s is not a setting, and is ignored", name)
 
 

@@ -41,7 +41,7 @@ class SynthesisSettings(Section):
     workers: int | None = Field(None, ge=1)
     #: Sentences of one stream in flight at a remote engine.
     in_flight: int = Field(3, ge=1, le=16)
-    #: The share of the workers that a server gives away before it refuses streams.
+    #: The share of the workers' time that admitted streams may need. Beyond it, a server refuses streams.
     max_load: float = Field(0.85, gt=0)
 
 
@@ -49,5 +49,5 @@ class TimeoutSettings(Section):
     connect: float = Field(5.0, gt=0)
     no_audio: float = Field(8.0, gt=0)
     sentence: float = Field(30.0, gt=0)
-    #: Silence from a voice after which the fallback starts too.
+    #: If a voice gives no audio for this long, the fallback voice is started as well.
     fallback: float = Field(1.5, gt=0)

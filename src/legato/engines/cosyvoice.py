@@ -31,7 +31,7 @@ class CosyVoiceEngine(RemoteEngine):
         self._sockets: Pool[None, JsonSocket] = Pool(self._connect)
 
     def warm(self, phrase: Phrase) -> None:
-        # Only the socket: a task that is started early fails after 23 s without text.
+        # Open only the socket: a task that is started early fails after 23 s without text.
         self._sockets.warm(None)
 
     async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:

@@ -48,7 +48,7 @@ class MiniMaxEngine(RemoteEngine):
                 last = data.get("status") == _LAST_EVENT
                 if words := _word_times(times, data):
                     yield words
-                # The last event may repeat the whole phrase. It is news only if nothing came before it.
+                # The last event may repeat the whole phrase, so use it only if no audio came before.
                 if data.get("audio") and not (last and streamed):
                     streamed = True
                     for sound in audio.feed(bytes.fromhex(data["audio"])):
@@ -75,7 +75,7 @@ class MiniMaxEngine(RemoteEngine):
         }
 
     def _data_of(self, event: dict[str, Any], headers: dict[str, str]) -> dict[str, Any]:
-        """Failures come under HTTP 200, in any event."""
+        """MiniMax reports a failure with HTTP status 200, in any of the events."""
         status = event.get("base_resp") or {}
         if code := status.get("status_code"):
             reason = f"{status.get('status_msg') or 'no reason given'} ({code}){_ADVICE.get(code, '')}"

@@ -1,1 +1,1 @@
-"""Voice activity and recognisers."""
+"""Voice activity detection (VAD) and speech recognition (ASR)."""

@@ -1,4 +1,4 @@
-"""Voice activity, from the Silero model that faster-whisper ships."""
+"""Voice activity detection (VAD), with the Silero model that faster-whisper ships."""
 
 import functools
 import importlib.util

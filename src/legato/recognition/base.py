@@ -1,4 +1,4 @@
-"""What every recogniser looks like from outside."""
+"""The interface that every speech recogniser (ASR) implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,7 +13,7 @@ REMOTE_PAUSE = 0.16
 
 
 class Recognition(ABC):
-    """One turn of one user, so that a late result cannot reach the next turn. Lives on the event loop."""
+    """Recognises one user turn, so a late result cannot reach the next turn. Lives on the event loop."""
 
     @abstractmethod
     def feed(self, pcm: Pcm) -> None:
@@ -48,7 +48,7 @@ class Recognizer(ABC):
         on_partial: Callable[[str], None] | None = None,
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
-        """Begin a turn in this language (`en`, `zh-CN`, ...), or with None in any.
+        """Begin a turn in this language (`en`, `zh-CN`, ...). None detects the language.
 
         `on_partial` gets the whole turn's words so far, each time in place of the last.
         """

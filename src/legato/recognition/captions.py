@@ -1,4 +1,4 @@
-"""Turns for recognisers that take whole clips: captions while the user speaks, and a quick result after."""
+"""Adapts recognisers that take whole clips: gives captions during a turn, and a quick final transcript."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from legato.recognition.wording import joined
 
 _LONGEST_CLIP = frames_in(28)
 _CAPTION_EVERY = frames_in(0.7)
-# A long turn is settled clip by clip while it goes on, so that its end is no slower than a short turn's.
+# A long turn is transcribed clip by clip as it is spoken, so its final result comes as fast as a short one's.
 _SETTLE_AFTER = frames_in(7)
 _SHORTEST_SETTLED = frames_in(3)
 _SHORTEST_REST = frames_in(1.5)
@@ -26,18 +26,18 @@ class ClipReader(Protocol):
         """The clip's words, as soon as possible."""
 
     async def caption(self, clip: Clip, before: str) -> str | None:
-        """The same when there is time, never delaying `final`. None if the words are in doubt."""
+        """The clip's words at low priority, never delaying `final`. None if they are in doubt."""
 
 
 class ClipRecognition(Recognition):
     def __init__(
         self, reader: ClipReader, on_partial: Callable[[str], None] | None, pause: float = 0.0
     ) -> None:
-        """A result is worked on only after `pause` seconds of silence."""
+        """Work on a final transcript starts only after `pause` seconds of silence."""
         self._reader = reader
         self._pause = pause
         self._audio = TurnAudio()
-        # Each is a frame and the words up to it.
+        # Each is a frame index and the transcript up to that frame.
         self._settled = (0, "")
         self._result = (0, "")
         self._finals_running = 0
@@ -80,7 +80,7 @@ class ClipRecognition(Recognition):
             ):
                 continue
             began, captioned = loop.time(), self._audio.frames
-            # The final result reports a failure that lasts.
+            # A failed caption is ignored. If the failure lasts, the final transcript reports it.
             with suppress(EngineFailed):
                 text = await self._words_up_to(captioned)
                 if text and text != shown and captioned > self._result[0]:

@@ -25,10 +25,10 @@ _START = {
     "is_speaking": True,
     "itn": True,
 }
-# The Python server calls every corrected sentence final. So the end also changes the name that results
-# carry, and asks for the receipt that newer servers give.
+# The Python server marks every corrected sentence as final. To recognise the real last result, the end
+# message changes the `wav_name` that results carry, and asks for newer servers' acknowledgement.
 _END = {"is_speaking": False, "wav_name": "end", "is_end": True}
-# For servers that give neither sign: how long a corrected sentence must be the last word.
+# If a server does neither, a corrected sentence is final once no message has followed for this long.
 _QUIET_SECONDS = 0.7
 # SenseVoice models write the language and the mood as <|zh|><|NEUTRAL|>.
 _LABEL = regex.compile(r"<\|[^|]*\|>")

@@ -1,4 +1,4 @@
-"""Turns for recognisers that take audio over a socket while it is spoken.
+"""The base of streaming recognisers, which take audio over a WebSocket while it is spoken.
 
 Each `transcribe` closes a segment of the turn. A segment has a socket to itself and keeps its audio until
 the result has come, so a new connection can be sent all of it and no result can reach the wrong turn.
@@ -25,7 +25,7 @@ _RETRY_DELAYS = (0.0, 0.05, 0.2, 0.5, 1.0, 1.0)
 
 
 class Rejected(Refused):
-    """The service understood and said no, so another connection would not help."""
+    """The service refused the request itself, so reconnecting would not help."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class SegmentText:
 
     text: str = ""
     final: bool = False
-    #: Once the segment is closed, this is final too if no message follows within so many seconds.
+    #: Once the segment is closed, this text becomes final if no message follows within this many seconds.
     final_after: float | None = None
 
 
@@ -62,7 +62,7 @@ class StreamingRecognizer(Recognizer):
 
     @abstractmethod
     def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
-        """Something that takes each message about one segment. It raises EngineFailed for an error."""
+        """A parser for the messages about one segment. It raises EngineFailed for an error message."""
 
     async def start(self) -> None:
         await in_own_thread(VoiceDetector.load)
@@ -158,7 +158,7 @@ class _Segment:
         return self.text
 
     async def _recognize(self) -> None:
-        """Keeps trying while the user speaks, and for a few seconds more."""
+        """Retries after a failure for as long as the user speaks, and for a few seconds more."""
         failures = late_failures = 0
         told = False
         while True:
@@ -205,7 +205,7 @@ class _Segment:
     async def _receive(self, socket: JsonSocket, sending: asyncio.Task[None]) -> None:
         read, heard = self._recognizer.reader(), SegmentText()
         while not (heard.final and sending.done()):
-            # A connection can die without a word, so half of the time is kept for another one.
+            # A connection can die silently, so wait half the timeout and keep the rest for a retry.
             patience = heard.final_after or self._recognizer.settings.timeout / 2
             message = await _next_message(socket, sending, patience)
             if message is None:

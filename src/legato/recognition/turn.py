@@ -1,4 +1,4 @@
-"""A turn's audio, with where in it somebody speaks."""
+"""A turn's audio, and which parts of it are speech."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Clip:
 
 
 class TurnAudio:
-    """Positions are frames of the voice detector."""
+    """Positions are counted in VAD frames."""
 
     def __init__(self) -> None:
         self._detector = VoiceDetector()

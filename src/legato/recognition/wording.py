@@ -1,4 +1,4 @@
-"""Decisions about a transcript's words: which were invented, and how pieces join."""
+"""Cleans a transcript: drops hallucinated words, and joins its pieces."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ _CREDITS = regex.compile(
     r"|(中文)?字幕(由|by|制作|製作|提供|志愿者).*|[请請]不吝[点點][赞贊讚].*"
     r"|([谢謝]{2}|感[谢謝])(大家)?的?([观觀]看|收看)"
 )
-# It says these over noise too, but so do people. Each has the least voiced time that saying it takes.
+# Whisper invents these in noise, but people say them too. Each maps to the least voiced time that it takes.
 _STOCK_SECONDS = {
     "you": 0.25,
     "bye": 0.15,
@@ -33,7 +33,7 @@ def letters(text: str) -> str:
 
 
 def spoken_words(text: str, voiced_seconds: float, no_speech: float = 0.0) -> str:
-    """The transcript without what nobody said. `no_speech` is the model's own doubt, from 0 to 1."""
+    """The transcript without hallucinations. `no_speech` is the model's probability of no speech."""
     text = " ".join(_SOUND.sub(" ", text).split())
     plain = letters(text)
     if not plain or _CREDITS.fullmatch(plain):

@@ -133,7 +133,7 @@ def _ends_sentence(
         return False
     if after_number:
         return not word  # After a unit, as in "5 ft. tall", the dot is the unit's.
-    # Before a small letter, a short word that is no ordinary one is an abbreviation that is not listed.
+    # Before a lower-case word, take a short uncommon word for an abbreviation that our lists lack.
     return word in COMMON or (len(word) > 3 and bool(_VOWEL.search(word)))
 
 
@@ -147,7 +147,7 @@ def _smaller_unit_follows(prose: Tape, index: int, end: int) -> bool:
 
 
 def _names_speaker(prose: Tape, index: int) -> bool:
-    """Whether the words after a quotation are its tag, as in `"Why?" Mary asked`."""
+    """Whether the words after a quotation say who spoke it, as in `"Why?" Mary asked`."""
     start = prose.after_space(index)
     name = word_at(prose, start)
     if not name.istitle() or (name != "I" and name.lower() in OPENERS):

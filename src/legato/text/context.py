@@ -1,4 +1,4 @@
-"""Which language the text is in at this point."""
+"""Tracks which language the text is in, word by word."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ import unicodedata
 from legato.text.tape import CELL, Tape, is_han, is_wide
 from legato.text.vocabulary import COMMON, WITH_READINGS, table, words
 
-#: The languages of each script but Latin, the most common first.
+#: The languages that use each script other than Latin, the most common first.
 _SCRIPTS = {
     script: languages.split()
     for script, languages in table("""CYRILLIC=ru uk bg sr mk be kk ky mn tg; GREEK=el; ARABIC=ar fa ur ps
@@ -17,7 +17,7 @@ _SCRIPTS = {
 }
 _NOT_LATIN = {code for codes in _SCRIPTS.values() for code in codes} - {"sr"}
 
-#: One of these shows that Latin text is not English. It takes two of the doubtful ones, or of accented words.
+#: One of these words shows that Latin text is not English. So do two `_DOUBTFUL` or accented words.
 _FOREIGN = words("""ist und ich nicht sind eine einen wir wurde habe kostet gibt beträgt für sie je est nous
     vous une sont avec il coûte ai está tiene tengo cuesta hay una por unos sono costa è não você uma tem
     tenho custa het een zijn och är jest się""")
@@ -25,7 +25,7 @@ _DOUBTFUL = words("""der die das den dem ein es mit von zu um am im hat le la le
     las del y que con para son di che per da em os van""")
 _ENGLISH = COMMON - words("a i in an so no me do on as was also will her")
 
-#: A language that has no readings of its own, when its name is not known.
+#: The code for an unidentified language, whose numbers and signs are left as written.
 OTHER = "und"
 
 _ACCENTED = re.compile("[ß-ɏ]")
@@ -78,7 +78,7 @@ class LanguageContext:
             self._foreign = 0
         elif not is_name and not self._has_english:
             self._foreign += 2 if lower in _FOREIGN else lower in _DOUBTFUL or bool(_ACCENTED.search(lower))
-        # Within Chinese, it takes a phrase of English and not just a name or a term.
+        # Inside Chinese, only a whole English phrase changes the language, not a name or a term.
         if self._has_han:
             phrase = not is_name and self._run > (1 if lower in _ENGLISH else 3)
         else:
@@ -112,7 +112,7 @@ class LanguageContext:
         return language
 
     def language_at(self, prose: Tape, index: int) -> str:
-        """The language for a number or a sign. If the sentence has not shown it yet, what follows does."""
+        """The language in which to read a number or sign. Looks ahead if the words so far do not tell."""
         if (self._has_han and not self._has_english) or not self.has_readings:
             return self.language
         end = index + 1 + len(prose.run(_NAME, index + 1))

@@ -16,7 +16,7 @@ _SLICE = 1024
 
 
 class TextReader:
-    """Feed it text in pieces of any size. Short of `flush` and `stalled`, the cuts change nothing."""
+    """Feed it text in pieces of any size. Only `flush` and `stalled` make the output depend on the cuts."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class TextReader:
         return self._release()
 
     def stalled(self, *, for_long: bool = False) -> list[SpokenWord | Break]:
-        """The writer has paused: release a sentence that looks finished, or nothing.
+        """The text has stopped coming: release the sentence if it looks finished.
 
         After a pause `for_long`, sentence punctuation is enough, though `42.` could have become `42.5`.
         """

@@ -1,4 +1,4 @@
-"""Whether text that has stopped coming has stopped at the end of a sentence."""
+"""Decides whether text that has stalled ends with a finished sentence."""
 
 import re
 
@@ -24,7 +24,7 @@ def ends_in_stop(prose: Tape, held: str) -> bool:
 
 
 def looks_finished(prose: Tape, held: str, words: int) -> bool:
-    """`held` is the source that has not become prose yet, and `words` are in the sentence so far."""
+    """`held` is source whose markup is not yet stripped. `words` counts the sentence's words so far."""
     if held.startswith(("<", "[", "]", "&", "\\")):
         return False
     tail = _tail(prose, held)
@@ -47,7 +47,7 @@ def looks_finished(prose: Tape, held: str, words: int) -> bool:
 
 
 def _tail(prose: Tape, held: str) -> str:
-    """The end of the text, or "" if none of it waits."""
+    """The end of the text, or "" if all of it has been released."""
     if not held and prose.position == len(prose.text):
         return ""
     return prose.before(len(prose.text)) + held[-LOOK_BEHIND:].replace("_", "*")

@@ -43,11 +43,11 @@ class Choices:
 class Tape:
     def __init__(self) -> None:
         self.text = ""
-        #: Where reading goes on.
+        #: The index of the next character to read.
         self.position = 0
         #: How many characters have been dropped from the front.
         self.dropped = 0
-        #: Nothing more is waited for.
+        #: No more text will come, so looking past the end gives "" and does not raise.
         self.final = False
 
     def at(self, index: int) -> str:

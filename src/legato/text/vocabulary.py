@@ -30,7 +30,7 @@ COMMON = (
     under through up out us me them please let""")
 )
 
-#: With a capital, these begin sentences far more often than they go on a name.
+#: When capitalised, these begin a sentence far more often than they continue a name.
 OPENERS = (COMMON - words("may will us")) | words("""meanwhile moreover furthermore therefore thus otherwise
     instead finally next later today tomorrow yesterday tonight sometimes often perhaps maybe overall
     additionally unfortunately fortunately luckily actually usually currently recently afterwards nevertheless

@@ -6,7 +6,7 @@ from legato.events import Pcm, Samples
 
 #: -40 dB of full scale, in 16-bit samples.
 _AUDIBLE = 328
-#: The most silence that counts as a pause. Speech that needs more than this to arrive is late.
+#: At most this much silence counts as a pause. Speech that arrives later than that is a stall.
 _PAUSE_SECONDS = 0.25
 #: A shorter gap is not a stall, because a sound card's buffer hides it.
 _TOLERANCE_SECONDS = 0.02

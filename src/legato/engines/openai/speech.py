@@ -63,7 +63,7 @@ class SpeechRoute:
         return body_audio(self._provider, reply, self._pcm_rate)
 
     async def _sounds_in_events(self, reply: HttpReply) -> AsyncGenerator[Sound, None]:
-        """Some servers send events although they were not asked to."""
+        """Some servers send server-sent events although plain audio was asked for."""
         audio = ProviderAudio(self._pcm_rate, None)
         async with aclosing(reply.events()) as events:
             async for data in events:

@@ -41,7 +41,7 @@ class EncodedText:
     def __init__(self, text: str, committed: int, script: PhonemeIds, encoded: Encoded, frames: Ints) -> None:
         self.encoded = encoded
         self.frames = frames
-        #: Where the draft's text ends, and where its committed words do.
+        #: Where the encoded text ends, and where its committed words do.
         self.end = len(text)
         self.committed = committed
         self.goes_on = script.goes_on

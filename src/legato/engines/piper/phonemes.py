@@ -71,7 +71,7 @@ def word_time(word: PhonemeWord, starts: Sequence[float]) -> WordTime:
 
 
 class Phonemizer:
-    """Writes scripts for one voice, with the phonemes and ids that piper-tts would give it."""
+    """Turns text into the phonemes and ids that piper-tts would give it, for one voice."""
 
     def __init__(self, config: PiperConfig, data_dir: Path) -> None:
         self._config = config
@@ -105,7 +105,7 @@ class Phonemizer:
     def write(
         self, text: str, window: Span | None = None, boundary: int = 0, *, goes_on: bool = False
     ) -> PhonemeIds:
-        """The script for this part of the text. No word of it reaches across `boundary`.
+        """The ids for the `window` of the text. No word reaches across `boundary`.
 
         If the sentence `goes_on`, a few neutral words may stand in for the rest of it. Without them the
         voice would say its first words as it does a very short sentence.

@@ -130,7 +130,7 @@ class SentenceSynthesis:
         """Encode the text again if more of it can be seen. None if that needs another step."""
         if self._encoding is None:
             draft = self._draft
-            # A window must get past a draft that has no word left to give, however long its last word.
+            # With no settled word left, the window must grow past the last word, however long that is.
             beyond = draft.end if draft and not draft.settled else 0
             span = window(step.text, self.committed, step.horizon, beyond)
             goes_on = span[1] < len(step.text) or not (step.closed or step.last_resort)
@@ -148,7 +148,7 @@ class SentenceSynthesis:
         return self._draft
 
     def _commit(self, draft: EncodedText, step: Step) -> list[WordTime]:
-        """Move words from the draft to the track: as few as the step needs, unless no more text can come."""
+        """Commit words to the latent stream: as few as the step needs, unless no more text can come."""
         may_end = draft.end == len(step.text) and not draft.goes_on
         final = may_end and step.closed
         stuck = may_end and step.last_resort and not draft.settled and (not self._track or self._track.dry)

@@ -1,4 +1,4 @@
-"""A provider's audio bytes as sounds."""
+"""Decodes the audio that a provider sends."""
 
 from collections.abc import AsyncGenerator, Iterable
 
@@ -10,7 +10,7 @@ from legato.net.provider import Provider, reason_in
 
 
 class ProviderAudio:
-    """One reply's audio bytes as sounds, through one decoder."""
+    """Decodes one reply's bytes into `Sound`s, with one decoder for the whole reply."""
 
     def __init__(self, pcm_rate: int, content_type: str | None = "audio/pcm") -> None:
         self._decoder = AudioDecoder(pcm_rate, content_type)

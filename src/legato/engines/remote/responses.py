@@ -1,4 +1,4 @@
-"""Responses on a realtime socket, which OpenAI and DashScope frame alike, and errors sent as events."""
+"""Reads responses and error events from a realtime socket. OpenAI and DashScope use the same framing."""
 
 import base64
 import re

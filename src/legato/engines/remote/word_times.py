@@ -1,4 +1,4 @@
-"""A provider's word times as spans of the phrase.
+"""Aligns a provider's word timestamps with the words of the phrase.
 
 Providers count offsets in their own ways, in text that they may have normalised, so words are matched by
 their letters instead. One that the provider respelled is left out, and estimated like any untimed word.
@@ -22,7 +22,7 @@ class _TimedSegment:
 
 
 class WordAligner:
-    """The times of one phrase, which the provider sends in segments, each perhaps again as it grows."""
+    """Collects one phrase's times. They come in segments, and a segment may be sent again as it grows."""
 
     def __init__(self, text: str) -> None:
         self._offsets = [at for at, character in enumerate(text) if character.isalnum()]
@@ -67,7 +67,7 @@ class WordAligner:
         return times
 
     def _places(self, spoken: str) -> dict[int, int]:
-        """For each of the provider's letters that is in the text, which of the text's letters it is."""
+        """Maps the index of each of the provider's letters to that of the matching letter in the text."""
         if self._letters.startswith(spoken):
             return {at: at for at in range(len(spoken))}
         blocks = SequenceMatcher(None, spoken, self._letters, autojunk=False).get_matching_blocks()

@@ -1,4 +1,4 @@
-"""When to doubt what Whisper wrote."""
+"""Detects Whisper's hallucinations: repeated, dropped or guessed words, and words heard in noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ _MOST_LETTERS_A_SECOND = 26
 _LOOP_REPEATS = 5
 # Whisper's own limit for a failed decoding.
 _LEAST_LOG_PROBABILITY = -1.0
-# Noise is above the first of a pair and below the second. Whisper's own pair comes first; coughs that pass
-# it scored over 0.5 and under -1.9, and single words that were misheard about 0.4 and -1.3.
+# Noise has a no-speech probability above, and a log probability below, one of these pairs. The first is
+# Whisper's own. Coughs that passed it scored over 0.5 and under -1.9; misheard words about 0.4 and -1.3.
 _NOISE = ((0.6, -1.0), (0.45, -1.6), (0.0, -3.0))
 
 
@@ -33,7 +33,7 @@ class Decoding:
 
 
 def token_limit(seconds: float) -> int:
-    """More than anyone says in this time, so that a decoder caught in a loop stops early."""
+    """More tokens than anyone says in this time, so that a decoder caught in a loop stops early."""
     return 12 + int(seconds * _MOST_TOKENS_A_SECOND)
 
 
@@ -57,13 +57,13 @@ def is_doubtful(decoding: Decoding, voiced_seconds: float) -> bool:
 
 
 def without_loop(tokens: Sequence[int]) -> Sequence[int]:
-    """The tokens up to the first round of a phrase that they end by repeating over and over."""
+    """If the tokens end in a phrase repeated over and over, keep only its first occurrence."""
     for period in range(1, len(tokens) // 3 + 1):
         start = len(tokens) - period
         while start > 0 and tokens[start - 1] == tokens[start - 1 + period]:
             start -= 1
         length = len(tokens) - start
-        # People do say "no, no, no" and give long numbers, so a short phrase needs many rounds.
+        # People do say "no, no, no" and give long numbers, so a short phrase must repeat many times.
         if length >= max(16, period * (3 if period > 5 else _LOOP_REPEATS)):
             return tokens[: start + period]
     return tokens

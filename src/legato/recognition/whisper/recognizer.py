@@ -1,4 +1,4 @@
-"""Runs Whisper for all conversations, off the event loop and behind speech."""
+"""Runs Whisper for all conversations, off the event loop and at a lower priority than synthesis."""
 
 import asyncio
 import threading
@@ -21,16 +21,16 @@ from legato.recognition.whisper.model import WhisperModel
 from legato.scheduling.cpus import usable_cpus
 from legato.scheduling.threads import in_own_thread
 
-# The largest that keeps a turn of any length within the target of bench/recognition.py.
+# The largest model that meets the latency target of bench/recognition.py for a turn of any length.
 DEFAULT_MODEL = "base"
 
 
 class _ModelWorker:
-    """A copy of the model with its own threads. Decoding cannot be interrupted, so captions get a lane."""
+    """A copy of the model with its own threads. Captions get their own: decoding cannot be interrupted."""
 
     def __init__(self, folder: Path, device: str, niceness: int, jobs: int, threads: int) -> None:
         self.model = WhisperModel(folder, device=device, jobs=jobs, threads=threads, niceness=niceness)
-        # Each turn has at most one job in a lane, so the conversations bound the queue.
+        # Each turn has at most one job here, so the number of conversations bounds the queue.
         self._waiters = ThreadPoolExecutor(jobs, "legato-whisper")
 
     async def read(self, clip: Clip, language: str | None, before: str, *, retry: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""Recognises markup within a line: tags, entities, links, citations and LaTeX. Each rule only looks."""
+"""Recognises markup within a line: tags, entities, links, citations and LaTeX. No rule changes state."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from legato.text.vocabulary import table, words
 @dataclass(frozen=True, slots=True)
 class InlineMarkup:
     end: int
-    #: What stands in its place.
+    #: The text that replaces the markup.
     text: str = ""
     #: The string up to which nothing is spoken.
     hides_until: str = ""
@@ -33,7 +33,7 @@ _TAGS = (
         PARAGRAPH,
     )
 )
-#: Before these, a tag is spoken of and not used: "the <br> tag".
+#: Before these words, a tag is being mentioned rather than used: "the <br> tag".
 _MENTIONS = Choices([" tag", " tags", " element", " elements"])
 _BARE_ATTRIBUTES = words("open controls disabled checked hidden required selected html")
 _LATEX = table("""times cdot=×; div=÷; pm=±; approx=≈; neq ne=≠; leq le=≤; geq ge=≥; infty=∞; sqrt=√; pi=π
@@ -101,7 +101,7 @@ def _tag_end(source: Tape, index: int) -> int | None:
 
 
 def _hidden(source: Tape, index: int, closer: str, doubtful: bool) -> InlineMarkup | None:
-    """A block that is not spoken. If it may be a mere mention of the tag, it must close soon."""
+    """A block that is not spoken. A `doubtful` tag may be a mere mention, so it must close soon."""
     if doubtful and source.text.find(closer, index, index + _ASIDE) < 0:
         source.at(index + _ASIDE)  # Wait until it is too late for the closing tag.
         return None
@@ -145,7 +145,7 @@ def terminal_escape(source: Tape, index: int) -> InlineMarkup:
 
 
 def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> InlineMarkup:
-    """A citation, a footnote mark or a task's box goes whole; of any other bracket, the words stay."""
+    """Citations, footnote marks and task boxes are dropped whole. Other brackets keep their words."""
     if source.at(index + 1) == "^" or source.has("citation:", index + 1):
         end = index + 1 + len(source.run(_LABEL, index + 1))
         if source.at(end) == "]":

@@ -113,11 +113,11 @@ class Wrapping:
     def __init__(self) -> None:
         self._width = 0
         self._listing = False
-        #: The line that was last begun goes on with a sentence, so it is no title.
+        #: The current line continues a sentence, so it cannot be a title.
         self._mid_sentence = False
 
     def continues(self, line: Line, source: Tape, index: int, indented: bool) -> bool:
-        """Whether the text at `index` goes on from `line`, the one above it."""
+        """Whether the text at `index` continues `line`, the line above it."""
         text = line.text.rstrip()
         if not text:
             return False

@@ -28,7 +28,7 @@ _INDENT = re.compile(r"[ \t\xa0\u3000]{0,80}")
 _RUNS = {mark: re.compile(re.escape(mark) + "{0,80}") for mark in "*_`~"}
 _OPERAND = re.compile(r"(?:[\d)%]|(?<![A-Za-z'’])[A-Za-z]) ?$")
 
-#: Other forms of characters that the rules know, one for one so that offsets hold.
+#: Maps variants, such as full-width letters, to the usual character. One for one, so offsets stay valid.
 _FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) not in "！（），：；？"}
 _FORMS |= str.maketrans("￥￡￦‐‑‒〜⋯µ∶‼⁉⁇⁈ℹ", "¥£₩--–~…μ:!??? ")
 _FORMS |= {code: ord(unicodedata.normalize("NFKC", chr(code))) for code in range(0x1D400, 0x1D800)}
@@ -43,7 +43,7 @@ class MarkupStripper:
         self._wrapping = Wrapping()
         self._line = Line(0)
         self._at_line_start = True
-        #: The line above, until it is known whether this one goes on from it.
+        #: The previous line, kept until it is known whether this line continues it.
         self._above: Line | None = None
         self._fence = ""
         self._hidden_until = ""
@@ -74,12 +74,12 @@ class MarkupStripper:
 
     @property
     def held(self) -> str:
-        """The source that waits for more."""
+        """The source text that cannot be stripped until more arrives."""
         return "" if self._hidden_until else self._source.text[self._source.position :]
 
     @property
     def line_looks_whole(self) -> bool:
-        """Whether the text stops after a line that the next is unlikely to go on from."""
+        """Whether the text ends after a list item or a colon, which the next line seldom continues."""
         above = self._above
         return above is not None and (above.block is Block.ITEM or above.text.rstrip().endswith((":", "：")))
 
@@ -343,7 +343,7 @@ class MarkupStripper:
 
 
 def _blank(character: str) -> str:
-    """What stands for a character that has no shape."""
+    """The replacement for an invisible character."""
     if character in "\f\u2029":
         return PARAGRAPH
     if character == "\u20e3":  # A keycap, which numbers a list item.

@@ -78,7 +78,7 @@ _RULERS = words("""Henry Edward George William Richard Charles James Elizabeth M
     Alexander Nicholas Peter Catherine Frederick Wilhelm Ferdinand Paul John Benedict Pius Leo Gregory
     Ramesses Ramses Ivan Carlos Felipe Francis Constantine Darius Cleopatra Mehmed""")
 
-#: Every word that may be more than an ordinary one even with only a space after it.
+#: Words that may be abbreviations even without a dot.
 SPECIAL = frozenset([*_UNDOTTED, *_CALENDAR, "St"])
 
 
@@ -136,7 +136,7 @@ def _dotted(prose: Tape, index: int, word: str, context: LanguageContext) -> Rea
 
 
 def _has_subject(prose: Tape, start: int) -> bool:
-    """Whether one word with a capital and then a small one follow, which a longer name would not give."""
+    """Whether a capitalised word and then a lower-case one follow: a new sentence, not more of a name."""
     word = word_at(prose, start) if prose.at(start).isupper() else ""
     if not word.istitle() or prose.at(start + len(word)) != " ":
         return False
@@ -145,7 +145,7 @@ def _has_subject(prose: Tape, start: int) -> bool:
 
 
 def _is_answer(prose: Tape, index: int, word: str, context: LanguageContext) -> bool:
-    """Whether `no.` before a number is the word: "The answer is no. 20 is too many", "No. 3.5 is right"."""
+    """Whether `no.` is the word "no", not "number": "The answer is no. 20 is too many"."""
     if word == "no":
         return word_before(prose, index) in ("is", "was", "said", "or", "say")
     start = prose.after_space(index + len(word) + 1)
@@ -231,7 +231,7 @@ def read_roman(prose: Tape, index: int, word: str) -> Reading | None:
 
 
 def is_unfinished(word: str) -> bool:
-    """Whether a sentence is likely to go on after this word and a dot."""
+    """Whether a sentence is likely to continue after this word and a dot."""
     listed = (
         word in _TITLES
         or word in _LEADING

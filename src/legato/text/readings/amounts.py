@@ -98,7 +98,7 @@ def parse_amount(prose: Tape, index: int) -> Amount | None:
 
 def _number(prose: Tape, amount: Amount) -> None:
     figures = prose.run(_FIGURES, amount.end)
-    # The slash of `$3/1M tokens` is no fraction's.
+    # The slash in `$3/1M tokens` means "per", and is not a fraction.
     is_rate = amount.currency and prose.is_digit(amount.end)
     if not is_rate and _fraction(prose, amount, amount.end, mixed=False):
         return
@@ -109,7 +109,7 @@ def _number(prose: Tape, amount: Amount) -> None:
     amount.whole, amount.decimals = number[1].replace(",", ""), number[2] or ""
     amount.grouped = "," in number[1]
     amount.end += number.end()
-    # Spaces part thousands only where the next group could not stand alone, as in `10 000`.
+    # A space separates thousands only if the next group could not stand alone, as in `10 000`.
     while not amount.decimals and len(amount.whole) < 13 and prose.has(" 0", amount.end):
         group = prose.run(_DIGITS, amount.end + 1)
         if len(group) != 3 or not amount.whole:

@@ -1,4 +1,4 @@
-"""What a rule found."""
+"""The result of a rule: what to say for a stretch of text, and where that stretch ends."""
 
 from typing import NamedTuple
 

@@ -17,7 +17,7 @@ _MEASURES = frozenset(
     "頓字票度百"
 ) | words("""小时 小時 星期 公里 公斤 公顷 千米 千克 厘米 毫米 毫升 毫克 平方 立方 英里 英寸 美元 欧元 英镑
     日元 港元 汤匙 茶匙""")
-#: The number before these names a place in an order.
+#: The number before these is an ordinal.
 _ORDERED = words("年级 年級 月 日 号 號 楼 樓 班 级 級 路 线 線 期 季度 单元 單元 分之")
 _SPANS_OF_YEARS = words("年前 年来 年间 年历史 年的历史 年多")
 _AFTER_YEARS = words("年 年代 年度 学年 财年 届 级 赛季")

@@ -28,7 +28,7 @@ _DATES = words("on by until till due from since before after dated date deadline
 _RATINGS = words("rated rating score scored rate give gave")
 _SCRIPTURE = words("""genesis exodus psalm psalms proverbs isaiah matthew mark luke john acts romans
     corinthians ephesians philippians hebrews james peter revelation""")
-# Words after a number that show that it counts.
+# These words after a number show that it is a count.
 _COUNTED = words("""people men women children feet words years days hours minutes seconds times steps miles
     meters metres kilometers calories dollars euros pounds points pages characters tokens units items users
     square pixels ways more per yen yuan""")
@@ -44,14 +44,14 @@ class Cues:
         self._words = [word.lower() for word in self._written]
         #: The word before, in small letters.
         self.previous = self._words[-1] if self._words else ""
-        #: The nearest word that is not mere filling: "code" in "your code is 1234".
+        #: The nearest word before that is not a filler: "code" in "your code is 1234".
         self._subject = next((word for word in reversed(self._words) if word not in _FILLERS), "")
 
     def next_word(self, end: int) -> str:
         return word_at(self._prose, end + 1) if self._prose.at(end) == " " else ""
 
     def next_name(self, end: int) -> str:
-        """The next word if it has a capital, which takes only its first letter to rule out."""
+        """The next word if it is capitalised. Otherwise "", without waiting for the rest of the word."""
         return self.next_word(end) if self._prose.at(self._prose.after_space(end)).isupper() else ""
 
     def counts(self, end: int) -> bool:

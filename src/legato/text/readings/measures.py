@@ -10,12 +10,12 @@ class Measure(NamedTuple):
     one: str
     many: str
     chinese: str
-    #: A currency's hundredth, if prices are said with it.
+    #: The name of a hundredth of the currency, such as "cent", if prices are said with it.
     cent: str = ""
 
 
 def _measures(text: str) -> dict[str, Measure]:
-    """Parse `symbols=name,chinese[,cent]`. In a name, `~` stands for a plural s and `/` parts two forms."""
+    """Parse `symbols=name,chinese[,cent]`. In a name, `~` is a plural s and `/` separates two forms."""
     measures = {}
     for symbol, value in table(text).items():
         name, *rest = value.split(",")
@@ -82,7 +82,7 @@ SCALES = {name: name for name in words("hundred thousand million billion trillio
     千=千; 万 萬=万; 十万=十万; 百万=百万; 千万=千万; 亿 億=亿; 万亿=万亿; 多万=多万; 多亿=多亿""")
 
 CURRENCY_CHOICES = Choices(CURRENCIES)
-#: After a number, `Rs` and the like are not used.
+#: The symbols that may follow a number. `Rs` and the like only come before one.
 SUFFIX_CHOICES = Choices([*UNITS, *(symbol for symbol in CURRENCIES if symbol.isupper() or len(symbol) == 1)])
 PER_CHOICES = Choices(PER)
 SCALE_CHOICES = Choices(SCALES)

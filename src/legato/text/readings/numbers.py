@@ -121,7 +121,7 @@ def _time_ends_sentence(prose: Tape, index: int, context: LanguageContext) -> bo
     word = word_at(prose, start)
     if word in DAY_NAMES or word in MONTH_NAMES or word in _ZONES or (word.isupper() and len(word) > 1):
         return False
-    # "At 5 a.m. Mr. Smith left" has only begun.
+    # In "At 5 a.m. Mr. Smith left", the sentence has only just begun, so the dot does not end it.
     return context.words > 1 or (opens_sentence(prose, start) and word not in ("I", "Mr", "Mrs", "Ms", "Dr"))
 
 
@@ -223,7 +223,7 @@ def _pair(prose: Tape, first: Amount, wording: Wording) -> Reading | None:
     if prose.text[mark] in "-–" and _is_sum(prose, first.start, second.end):
         return Reading(second.end, wording.difference(first, second))
     if mark > first.end and first.is_bare and len(first.whole) == 4 and len(second.whole) < 4:
-        return None  # `2024 - 3 new offices` has a dash.
+        return None  # In `2024 - 3 new offices` it is a dash, not a range or a minus.
     if first.currency and not second.currency and not second.unit:
         second.currency = first.currency
     return wording.range(first, second)

@@ -1,4 +1,4 @@
-"""The reading position in the prose, and the two things that happen there: a word is said, or a pause."""
+"""The reading position in the prose. Rules call it to release a word or a break, and to move on."""
 
 from legato.text.context import OTHER, LanguageContext
 from legato.text.readings.base import Reading
@@ -23,7 +23,7 @@ class Cursor:
         start, end = prose.position, reading.end
         if reading.spoken:
             span = (prose.starts[start], prose.ends[end - 1 - (prose.text[end - 1] == " ")])
-            # Without readings of its own, a language keeps its spacing: "20%", "3D".
+            # A language whose numbers are left as written keeps its spacing too: "20%", "3D".
             joined = self._word_end == prose.dropped + start and not self.context.has_readings
             language = self.context.latin if language == OTHER else language
             self.output.word(prose.source(span), span, reading.spoken, language, joined)

@@ -52,7 +52,7 @@ class Lists:
         return Item(label, label_end, end) if known or (mark == ")" and len(label) == 1) else None
 
     def saw(self, label: str) -> None:
-        # A list that gives its second item a line of its own does not run on.
+        # Once a list's second item has begun a line of its own, no item is expected in mid-line.
         self._runs_on = self._runs_on or label != self._next
         self._next = str(int(label) + 1) if label.isdigit() else chr(ord(label) + 1)
 

@@ -96,7 +96,7 @@ class Punctuation:
         prose.position += 1
 
     def other(self, index: int) -> None:
-        """A dash, an arrow, a bullet or an emoji may part clauses or sentences. Anything else is skipped."""
+        """A dash, an arrow, a bullet or an emoji may separate clauses or sentences. Others are skipped."""
         cursor, prose = self._cursor, self._prose
         sign, previous = prose.text[index], prose.before(index, 1)
         end = index + 1

@@ -129,7 +129,7 @@ class Scanner:
             self._marks.stop_after_abbreviation()
 
     def _compound(self, index: int, word: str, letters: Run) -> str:
-        """Go on over hyphens and apostrophes, but not over a range such as `Monday-Friday`."""
+        """Extend a word across hyphens and apostrophes, but not across a range such as `Monday-Friday`."""
         prose = self._prose
         while len(word) < _LONGEST_WORD and prose.is_in("-'’", end := index + len(word)):
             more = prose.run(letters, end + 1)

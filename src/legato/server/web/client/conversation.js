@@ -12,7 +12,7 @@ import { SourceText } from "./timeline.js";
  * @import { Message, ServerOptions, Socket } from "./server.js"
  *
  * @typedef {object} ConversationOptions
- * @property {string} [id] of a conversation to go on with
+ * @property {string} [id] of a conversation to resume
  * @property {string} [persona]
  * @property {string} [system]
  * @property {string} [greeting]
@@ -30,7 +30,7 @@ const FINAL_CODES = [1000, 1008, 1009];
 const GIVE_UP_AFTER = 300_000;
 /** One second of the microphone is kept through a break in the link. */
 const KEPT_FRAMES = Math.floor(CAPTURE_RATE / FRAME);
-/** Five seconds. Behind more than this, speech would be answered far too late. */
+/** Five seconds of audio, in bytes. With more than this unsent, speech would be answered far too late. */
 const MOST_UNSENT = 5 * 2 * CAPTURE_RATE;
 const MOST_TYPED = 20;
 
@@ -47,14 +47,14 @@ export class Conversation {
   /** @type {Socket | undefined} */
   #socket;
   #format = "";
-  /** The user has typed, or is probably speaking since a reply was cut short, and has no answer yet. */
+  /** The user has typed, or has probably barged in, and has had no answer yet. */
   #turnBegun = false;
   /** Aborted at each stop, so that a step that was waiting can tell that it is no longer wanted. */
   #run = new AbortController();
   /** The request that makes the conversation, which a second `start` shares. @type {Promise<any> | undefined} */
   #making;
   #failures = 0;
-  /** When the first of those failures came. */
+  /** When the first failure of this outage came. */
   #lostAt = 0;
   /** Milliseconds that the server's last error asked us to wait. */
   #retryAfter = 0;
@@ -85,7 +85,7 @@ export class Conversation {
     });
   }
 
-  /** Known once `start` has settled. Pass it as an option to go on with this conversation later. */
+  /** Known once `start` has settled. Pass it as an option to resume this conversation later. */
   get id() {
     return this.#id;
   }
@@ -100,7 +100,7 @@ export class Conversation {
     return this.#player.output.node;
   }
 
-  /** Milliseconds of audio in hand. */
+  /** Milliseconds of audio that are buffered and not yet played. */
   get reserve() {
     return this.#player.reserve;
   }
@@ -111,7 +111,7 @@ export class Conversation {
   }
 
   /**
-   * Makes the conversation, or goes on with it, and connects. Call it from a tap or a key press.
+   * Makes the conversation, or resumes it, and connects. Call it from a tap or a key press.
    * A microphone that cannot be opened is an `error` event, and typing still works.
    * @param {{microphone?: boolean}} [options]
    * @returns {Promise<Details>}
@@ -126,7 +126,7 @@ export class Conversation {
         ? this.#server.request(this.#path)
         : this.#make());
       this.#id = id;
-      // The microphone comes first, so that the greeting is not spoken behind the browser's question.
+      // Open the microphone first, so that the greeting does not play during the permission prompt.
       if (microphone && !run.aborted) await this.#listen(run);
       await this.#connect(run);
       return { id, persona, demo, messages };
@@ -164,7 +164,7 @@ export class Conversation {
     this.#socket?.send({ type: "interrupt" });
   }
 
-  /** Hangs up, and gives up the microphone, the socket and the audio context. */
+  /** Hangs up, and releases the microphone, the socket and the audio context. */
   close() {
     this.#player.cancel();
     this.#socket?.send({ type: "hangup" });
@@ -216,7 +216,7 @@ export class Conversation {
   /** @param {AbortSignal} run */
   #listen(run) {
     const report = (/** @type {Error} */ error) => this.#report(error);
-    // The user may never answer the browser's question.
+    // The user may never answer the permission prompt.
     const stopped = new Promise((resolve) => run.addEventListener("abort", resolve));
     return Promise.race([openMicrophone((frame) => this.#hear(frame), report, run).catch(report), stopped]);
   }
@@ -227,7 +227,7 @@ export class Conversation {
     this.#events.emit("microphone", { level: Math.hypot(...frame) / Math.sqrt(frame.length) / 32768 });
     if (!this.#socket) this.#keptFrames = [...this.#keptFrames, frame.buffer].slice(-KEPT_FRAMES);
     else if (this.#socket.unsent < MOST_UNSENT) this.#socket.send(frame.buffer);
-    // A link that takes nothing is dead, though the browser may need minutes to say so.
+    // If nothing is being sent, the link is dead, though the browser may need minutes to notice.
     else void this.#reconnect();
   }
 
@@ -249,7 +249,7 @@ export class Conversation {
 
   async #reconnect() {
     const run = this.#run.signal;
-    // A full or broken server accepts each socket and closes it, which is all one outage.
+    // A full or broken server accepts each socket and then closes it. Count that as one outage.
     if (this.#failures === 0) this.#lostAt = performance.now();
     if (this.#lostTooLong) {
       const message = "The server keeps closing the connection. Call start() to try again.";
@@ -261,11 +261,11 @@ export class Conversation {
     this.#player.cancel();
     this.#setState("reconnecting");
     while (!run.aborted && !this.#socket) {
-      // The spread keeps all of a restarted server's clients from coming back at once.
+      // Random jitter keeps a restarted server's clients from all reconnecting at once.
       const wait = Math.max(this.#retryAfter, BACK_OFF[Math.min(this.#failures++, BACK_OFF.length - 1)]);
       await new Promise((resolve) => setTimeout(resolve, wait * (1 + Math.random() / 2)));
       try {
-        // Unlike a socket, a request says why it was refused.
+        // Make an HTTP request first: unlike a socket, it says why it was refused.
         if (!run.aborted) await this.#server.request(this.#path);
         await this.#connect(run);
       } catch (error) {

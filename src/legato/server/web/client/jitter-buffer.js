@@ -42,12 +42,12 @@ export class JitterBuffer {
   /** @type {"open" | "whole" | "cut"} */
   #ending = "open";
   #held = false;
-  /** Samples of time for which fresh audio has waited for the reserve to fill. */
+  /** How long new audio has waited for the reserve to fill, in samples. */
   #waited = 0;
   #writtenWhenDry = 0;
   #silentRun = 0;
   #lateness = 0;
-  /** Waiting in a pause may be the writer's doing, so only that same pause makes up for it. */
+  /** A wait in a pause may be due to slow text, so only that same pause is shortened to make up for it. */
   #latenessInPause = 0;
 
   /** @param {number} rate */
@@ -112,7 +112,7 @@ export class JitterBuffer {
    * @param {Float32Array} output
    */
   render(output) {
-    // A fade-in is let finish first, or its samples would be left short of their full level.
+    // Let a fade-in finish before a hold, or its samples would never reach their full level.
     if (this.#held && this.#fadeInAt === this.#rise.length) this.#stop();
     let at = 0;
     while (at < output.length) {
@@ -136,7 +136,7 @@ export class JitterBuffer {
 
   #isFilled() {
     if (this.#ending !== "open") return true;
-    // A few words may be all there is for now, so they wait no longer than the reserve would last.
+    // A few words may be all there is for now, so wait at most the reserve's length for it to fill.
     const enough = this.level >= this.reserve || this.#waited >= this.reserve;
     return enough && this.#playable >= this.#rise.length;
   }

@@ -139,10 +139,10 @@ export class MediaSink {
   #steer() {
     const now = performance.now() / 1000;
     const target = this.#policy.target(now);
-    // When nothing more comes, the writer is probably thinking, and the last word must not wait for that.
+    // If nothing more comes, the LLM is probably slow, and the last word must not wait for it.
     const lastForNow = this.#source.readyState === "ended" || now - this.#receivedAt > NEARLY_DRY + target;
     const needed = lastForNow ? 0 : NEARLY_DRY + (this.#sounding ? 0 : target);
-    // Until the context may run, the browser would refuse to play the element too.
+    // While the audio context is blocked, the browser would refuse to play the element too.
     const allowed = this.#sounding || this.#output.running;
     const sounding = this.#wanted && allowed && this.#received > 0 && this.reserve >= needed;
     if (sounding === this.#sounding) return;

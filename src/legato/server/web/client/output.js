@@ -1,11 +1,11 @@
-/** The loudspeaker: an audio context, its clock, the tap that it may need, and the node that renders. */
+/** Audio output: the audio context, its clock, the browser's autoplay block, and the rendering node. */
 
 import { Renderer } from "./renderer.js";
 
 /** @import { Command, Report } from "./renderer.js" */
 
 const GESTURES = ["pointerup", "touchend", "keydown"];
-/** Milliseconds that a context which is allowed to start may take over it. */
+/** A context that has not started after this many milliseconds is taken to be blocked. */
 const BLOCKED_AFTER = 400;
 const SCRIPT_BLOCK = 1024;
 
@@ -46,7 +46,7 @@ export class Output {
     return this.context.state === "running";
   }
 
-  /** The audio clock at the listener's ear. `currentTime` runs ahead of it, in steps of `baseLatency`. */
+  /** The audio time that is being heard now. `currentTime` runs ahead of it, in steps of `baseLatency`. */
   get heardTime() {
     const { currentTime, outputLatency, baseLatency } = this.context;
     return currentTime - (outputLatency || 0) - (baseLatency || 0) / 2;
@@ -142,7 +142,7 @@ export class Output {
     processor.onaudioprocess = ({ outputBuffer, playbackTime }) => {
       const block = outputBuffer.getChannelData(0);
       if (shut) {
-        // The gate opens again in this silent block, behind the last of the old sound.
+        // Unmute during this silent block, once the last of the old sound has played.
         block.fill(0);
         gate.gain.setValueAtTime(1, Math.max(playbackTime, context.currentTime) + outputBuffer.duration / 2);
         shut = false;
@@ -152,10 +152,10 @@ export class Output {
     return (command) => {
       renderer.obey(command);
       if (command.type !== "clear") return;
-      // Two blocks are already on their way, which is too long for a cancel.
+      // Two blocks are already queued, which is too long for a cancel, so mute them with the gain node.
       gate.gain.cancelScheduledValues(0).setTargetAtTime(0, context.currentTime, 0.002);
       shut = true;
-      // The gate has done the fade, so the buffer's own is used up before a new stream can follow it.
+      // The gain node has faded out, so discard the buffer's own fade before a new stream starts.
       renderer.render(new Float32Array(SCRIPT_BLOCK), context.currentTime);
     };
   }

@@ -22,7 +22,7 @@ import { Timeline } from "./timeline.js";
  *
  * @typedef {object} Sink one stream's way to the loudspeaker
  * @property {number} position seconds heard
- * @property {number} reserve seconds in hand
+ * @property {number} reserve seconds buffered and not yet played
  * @property {number} underruns
  * @property {boolean} endsInPause whether the newest audio is silence
  * @property {boolean} finished
@@ -96,7 +96,7 @@ export class Player {
     return this.#queue.length === 0;
   }
 
-  /** Milliseconds of audio in hand. */
+  /** Milliseconds of audio that are buffered and not yet played. */
   get reserve() {
     return Math.round(1000 * (this.#queue[0]?.sink.reserve ?? 0));
   }
@@ -268,7 +268,7 @@ export class Player {
    * @param {number} now
    */
   #watchLink({ format, sink, held }, now) {
-    // The reserve also runs down when the text is late, but then the audio in hand ends in a pause.
+    // Late text also drains the reserve, but then the buffered audio ends in a pause.
     if (held || sink.endsInPause) this.#link.restart();
     else if (format === "pcm" && this.#link.observe(now, sink.reserve, sink.underruns)) this.#slowLink = true;
   }

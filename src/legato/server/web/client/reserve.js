@@ -1,6 +1,6 @@
 /** How much audio to collect before playing, and when PCM is too much for the link. Pure; times in seconds. */
 
-/** Milliseconds. `balanced` is under the default voice's first chunk, so a clean link starts on it. */
+/** Milliseconds. `balanced` is less than the default voice's first chunk, so that chunk can play at once. */
 const PRESETS = { lowest: 20, balanced: 60, steady: 300 };
 /** The server sends at most 2 s ahead, so a larger reserve would never fill. */
 const MOST = 1.5;
@@ -16,7 +16,7 @@ const LOW_FOR = 1;
 
 /** @typedef {keyof typeof PRESETS | number} ReserveSetting */
 
-/** Grows the reserve to the head start that recent audio would have needed, and lets it shrink again. */
+/** An adaptive jitter buffer target: it grows to cover recent lateness, and then shrinks again. */
 export class ReservePolicy {
   #least;
   #jitter = 0;
@@ -73,7 +73,7 @@ export class ReservePolicy {
   }
 }
 
-/** Notices a reserve that keeps falling under 100 ms. A second spent there, or running dry, is a further fall. */
+/** Detects a slow link by counting falls of the reserve under 100 ms. An underrun or a low second adds one. */
 export class LinkWatch {
   /** @type {number[]} */
   #falls = [];

@@ -88,7 +88,7 @@ export class Speaker {
   #queue = [];
   /** The one that `push` adds to. @type {Utterance | undefined} */
   #open;
-  /** The open one was cancelled, which `end` has yet to say. */
+  /** The open utterance was cancelled, and `end` has yet to report that. */
   #openCancelled = false;
   #count = 0;
 
@@ -110,7 +110,7 @@ export class Speaker {
     return this.#player.output.node;
   }
 
-  /** Milliseconds of audio in hand. */
+  /** Milliseconds of audio that are buffered and not yet played. */
   get reserve() {
     return this.#player.reserve;
   }
@@ -190,7 +190,7 @@ export class Speaker {
     }
   }
 
-  /** Cancels, and gives up the socket and the audio context. */
+  /** Cancels, and releases the socket and the audio context. */
   close() {
     this.cancel();
     this.#socket?.close();
@@ -295,7 +295,7 @@ export class Speaker {
   }
 
   /**
-   * Only once: on a new socket, the silence is that of a server which is loading a voice.
+   * Done only once: if a new socket is silent too, the server is probably loading a voice.
    * @param {Utterance} utterance
    */
   #replaceSilentSocket(utterance) {

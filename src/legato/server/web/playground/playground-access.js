@@ -3,7 +3,7 @@
 import { find } from "./playground-dom.js";
 import { Server } from "./server.js";
 
-/** Seconds before its end at which a token is no longer used for anything new. */
+/** A token is no longer used for anything new from this many seconds before it expires. */
 const MARGIN = 5;
 
 let token = "";

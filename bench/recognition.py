@@ -23,16 +23,16 @@ from legato import Settings
 from legato.inference.ctranslate2.threads import job_shape
 from legato.recognition.turn import TurnAudio
 from legato.recognition.whisper.files import model_folder
-from legato.recognition.whisper.model import FULL_WINDOW, WhisperModel, Window
+from legato.recognition.whisper.model import FULL_WINDOW, EncoderWindow, WhisperModel
 from legato.scheduling.cpus import usable_cpus
 from tests.support.heard import spoken
 from tests.support.whisper import word_error_rate
 
 TARGET_SECONDS, AIM_SECONDS = 0.65, 0.22
 WINDOWS = {
-    "full": Window(shortest=FULL_WINDOW),
-    "short": Window(silence_step=0),
-    "short + silence": Window(),
+    "full": EncoderWindow(shortest=FULL_WINDOW),
+    "short": EncoderWindow(silence_step=0),
+    "short + silence": EncoderWindow(),
 }
 QUESTIONS = (
     "What is the capital of France?",

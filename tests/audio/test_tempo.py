@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from legato.audio.tempo import Tempo
+from legato.audio.tempo import TimeStretcher
 from tests.support.sound import cut, pitch, sine
 
 RATE = 24000
@@ -9,7 +9,7 @@ each_factor = pytest.mark.parametrize("factor", [0.25, 0.7, 1, 1.02, 1.5, 4])
 
 
 def stretch(pieces, factor):
-    tempo = Tempo(RATE, factor)
+    tempo = TimeStretcher(RATE, factor)
     return np.concatenate([*map(tempo.feed, pieces), tempo.flush()])
 
 

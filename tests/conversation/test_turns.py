@@ -10,7 +10,6 @@ from legato.conversation.turns.signals import (
     Announce,
     Answer,
     Caption,
-    CarryOn,
     Connected,
     Ending,
     Greet,
@@ -20,6 +19,7 @@ from legato.conversation.turns.signals import (
     Playing,
     ReplyPlayed,
     Say,
+    SayRest,
     StartReply,
     Transcribe,
     Transcript,
@@ -68,7 +68,7 @@ class Table:
             case StartReply(reply, text):
                 assert self.reply is None and text
                 self.reply, self.draft_text = reply, text
-            case Greet(reply) | CarryOn(reply):
+            case Greet(reply) | SayRest(reply):
                 assert self.reply is None
                 self.reply, self.open = reply, True
             case Answer(text, times):
@@ -340,7 +340,7 @@ def test_a_reply_that_a_long_noise_dropped_is_carried_on():
     table = Table().speaking()
     table.utter("", 1.5)
     table.quiet(1)
-    assert table.times("drop") < table.times(CarryOn) and table.state == "thinking"
+    assert table.times("drop") < table.times(SayRest) and table.state == "thinking"
 
 
 def test_a_late_echo_is_ignored_but_the_same_words_later_are_a_turn():

@@ -1,6 +1,6 @@
 import pytest
 
-from legato.recognition.whisper.guards import Decoding, is_doubtful, without_loop
+from legato.recognition.whisper.guards import WhisperResult, is_doubtful, without_loop
 from legato.recognition.wording import joined, spoken_words
 
 
@@ -43,7 +43,7 @@ def test_pieces_join_with_spaces_only_where_the_script_has_them():
     ],
 )
 def test_dropped_and_repeated_words_are_doubted(text, voiced, doubtful):
-    assert is_doubtful(Decoding(text, [*map(hash, text.split())], "en", -0.2, 0.1), voiced) == doubtful
+    assert is_doubtful(WhisperResult(text, [*map(hash, text.split())], "en", -0.2, 0.1), voiced) == doubtful
 
 
 def test_a_loop_is_cut_to_one_round_and_a_number_is_not():

@@ -17,7 +17,7 @@ from legato.recognition.catalog import create_recognizer
 from legato.recognition.turn import Clip
 from legato.recognition.whisper import files
 from legato.recognition.whisper.features import log_mel
-from legato.recognition.whisper.model import FULL_WINDOW, WhisperModel, Window
+from legato.recognition.whisper.model import FULL_WINDOW, EncoderWindow, WhisperModel
 from tests.support.heard import NOISES, noise, spoken
 from tests.support.programs import unavailable
 from tests.support.whisper import word_error_rate
@@ -87,7 +87,7 @@ async def test_a_caption_that_is_stuck_does_not_delay_the_result(recognizer, spe
         turn.feed(pcm[: len(pcm) * 2 // 3])
         assert (await captions.get()).startswith("What")
     monkeypatch.setattr(
-        recognizer._lanes[1].model, "transcribe", lambda *_, **__: started.set() or release.wait()
+        recognizer._workers[1].model, "transcribe", lambda *_, **__: started.set() or release.wait()
     )
     async with aclosing(recognizer.open("en", on_partial=captions.put_nowait)) as turn:
         turn.feed(pcm)
@@ -113,7 +113,7 @@ def test_only_the_models_own_threads_run_behind_speech(recognizer):
 def test_a_doubtful_result_is_tried_again_in_the_full_window(tiny, speech, windows):
     text, pcm = speech["request"]
     # This window cuts most of the speech off.
-    model = WhisperModel(tiny, window=Window(shortest=1, after_speech=-10, silence_step=0))
+    model = WhisperModel(tiny, window=EncoderWindow(shortest=1, after_speech=-10, silence_step=0))
     clip = Clip(pcm, 3)
     assert model.transcribe(clip, "en", retry=False) is None
     assert word_error_rate(text, model.transcribe(clip, "en")) == 0

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 import legato
-from legato.scheduling.loop_load import TURNS_PER_START, Census, LoopLoad
+from legato.scheduling.loop_load import TURNS_PER_START, LoopLoad, StreamCounts
 from legato.speech import service as service_module
 from legato.speech.options import Options
 from tests.support.speech import now, speech_service, virtual
@@ -21,12 +21,12 @@ async def load_after_a_second(census, cpu):
 @pytest.mark.parametrize(
     ("census", "cpu", "share"),
     [
-        pytest.param(Census(300, 300, 300), 0.6, 0.6, id="in real time"),
-        pytest.param(Census(300, 300, 400), 1.0, 0.75, id="new streams fill their lead"),
-        pytest.param(Census(900, 40, 40), 0.1, 0.1, id="most wait for text"),
-        pytest.param(Census(3, 3, 0), 1.0, 0.0, id="busy with something else"),
-        pytest.param(Census(200, 1, 90), 1.0, 0.0, id="one download takes all that is spare"),
-        pytest.param(Census(200, 50, 125), 1.0, 0.4, id="a download beside listeners"),
+        pytest.param(StreamCounts(300, 300, 300), 0.6, 0.6, id="in real time"),
+        pytest.param(StreamCounts(300, 300, 400), 1.0, 0.75, id="new streams fill their lead"),
+        pytest.param(StreamCounts(900, 40, 40), 0.1, 0.1, id="most wait for text"),
+        pytest.param(StreamCounts(3, 3, 0), 1.0, 0.0, id="busy with something else"),
+        pytest.param(StreamCounts(200, 1, 90), 1.0, 0.0, id="one download takes all that is spare"),
+        pytest.param(StreamCounts(200, 50, 125), 1.0, 0.4, id="a download beside listeners"),
     ],
 )
 @virtual
@@ -38,7 +38,7 @@ async def test_the_share_is_what_real_time_needs(census, cpu, share):
 
 @virtual
 async def test_a_burst_is_judged_by_the_cost_of_those_before_it():
-    load = await load_after_a_second(Census(100, 100, 100), 0.25)
+    load = await load_after_a_second(StreamCounts(100, 100, 100), 0.25)
     load.check(370)
     with pytest.raises(legato.Overloaded):
         load.check(380)
@@ -47,7 +47,7 @@ async def test_a_burst_is_judged_by_the_cost_of_those_before_it():
 @virtual
 async def test_one_busy_window_refuses_nobody_but_two_do():
     cpu = iter([0.0, 0.25, 1.25, 2.25])
-    load = LoopLoad(lambda: Census(100, 100, 100), lambda: next(cpu))
+    load = LoopLoad(lambda: StreamCounts(100, 100, 100), lambda: next(cpu))
     shares = []
     for _ in range(3):
         await asyncio.sleep(1)
@@ -79,7 +79,7 @@ async def test_a_full_loop_refuses_remote_streams_until_some_leave(monkeypatch):
 
 @virtual
 async def test_a_lone_newcomer_starts_at_once_and_the_next_ones_some_turns_apart():
-    load, turn, started = LoopLoad(lambda: Census(100, 0, 0)), 0, []
+    load, turn, started = LoopLoad(lambda: StreamCounts(100, 0, 0)), 0, []
 
     async def arrive():
         await load.wait_for_turn()
@@ -95,7 +95,7 @@ async def test_a_lone_newcomer_starts_at_once_and_the_next_ones_some_turns_apart
 
 @virtual
 async def test_overdue_newcomers_start_one_in_each_turn_and_none_waits_long():
-    loop, load, started = asyncio.get_running_loop(), LoopLoad(lambda: Census(100, 0, 0)), []
+    loop, load, started = asyncio.get_running_loop(), LoopLoad(lambda: StreamCounts(100, 0, 0)), []
 
     async def arrive(number):
         with contextlib.suppress(legato.Overloaded):

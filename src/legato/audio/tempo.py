@@ -10,7 +10,7 @@ _HOP_SECONDS = 0.015
 _SEARCH_SECONDS = 0.009
 
 
-class Tempo:
+class TimeStretcher:
     """Waveform-similarity overlap-add. A `factor` above 1 is faster.
 
     Each hop of output fades from what would have come next into the best match for it near the place that

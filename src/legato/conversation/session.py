@@ -21,19 +21,19 @@ from legato.conversation.turns.signals import (
     Announce,
     Answer,
     Caption,
-    CarryOn,
     Command,
     Connected,
     Ending,
     Greet,
     Input,
-    Keep,
     Leave,
     Listen,
     Partial,
     Say,
+    SayRest,
     StartReply,
     Step,
+    StoreTurn,
     Transcribe,
     Transcript,
 )
@@ -227,11 +227,11 @@ class Session:
                 self._current.times = times
                 if await self._store(StoredMessage("user", text)):
                     await self._tell(UserText(text, final=True))
-            case Keep(text):
+            case StoreTurn(text):
                 await self._store(StoredMessage("user", text))
             case Greet(number):
                 await self._recite(number, self._persona.greeting or "", greeting=True)
-            case CarryOn(number):
+            case SayRest(number):
                 await self._carry_on(number)
 
     async def _take_step(self, step: Step) -> None:

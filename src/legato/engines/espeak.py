@@ -138,7 +138,7 @@ def _phonemize(text: str, voice: str) -> str:
     return unicodedata.normalize("NFD", "".join(parts))
 
 
-class _Selection:
+class _VoiceSelection:
     """Setting the voice takes 2 ms, and checking that it is still set a hundredth of that."""
 
     def __init__(self) -> None:
@@ -159,4 +159,4 @@ class _Selection:
         self._chosen = (voice, espeakbridge.get_phonemes(_PROBE))
 
 
-_selection = functools.cache(_Selection)
+_selection = functools.cache(_VoiceSelection)

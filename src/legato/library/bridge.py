@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from legato.errors import InvalidRequest
 from legato.events import Event
-from legato.scheduling.threads import Threads
+from legato.scheduling.threads import LastingThreadPool
 from legato.speech.options import Options
 from legato.speech.stream.utterance import TEXT_BACKLOG, Utterance
 
@@ -22,7 +22,7 @@ class LoopThread:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(Threads(thread_name_prefix="legato-io"))
+        self.loop.set_default_executor(LastingThreadPool(thread_name_prefix="legato-io"))
         self.accepting = True
         self._process = os.getpid()
         self._last: asyncio.Future[Callable[[], Awaitable[None]]] = self.loop.create_future()

@@ -50,7 +50,7 @@ def _submission(data: object) -> Request:
     return Say(text) if text and text.strip() else "submit"
 
 
-class _Files:
+class _WavFiles:
     """One reply's audio, cut into files, and the playhead of a client that plays them."""
 
     def __init__(self, id: str, *, merged: bool) -> None:
@@ -101,7 +101,7 @@ class InterviewProtocol:
     def __init__(self, *, merged: bool, unix_time: Callable[[], float] = time.time) -> None:
         self._merged = merged
         self._unix_time = unix_time
-        self._files: _Files | None = None
+        self._files: _WavFiles | None = None
         self._welcomed = False
         self._recognizer_lost = False
 
@@ -137,15 +137,15 @@ class InterviewProtocol:
                     {"type": "subtitle", "text": text, "isFinal": final},
                 ]
             case outputs.ReplyStarted(id, greeting=greeting), _:
-                self._files = _Files(id, merged=self._merged or greeting)
-            case outputs.ReplyText(_, piece, last), _Files() as files:
+                self._files = _WavFiles(id, merged=self._merged or greeting)
+            case outputs.ReplyText(_, piece, last), _WavFiles() as files:
                 files.text += piece
                 return [{"type": "text", "content": files.text, "final": last}]
-            case outputs.ReplyEvent(_, Timing() as timing), _Files() as files:
+            case outputs.ReplyEvent(_, Timing() as timing), _WavFiles() as files:
                 files.time(timing)
-            case outputs.ReplyEvent(_, Audio() as audio, text), _Files() as files:
+            case outputs.ReplyEvent(_, Audio() as audio, text), _WavFiles() as files:
                 return files.add(audio, text, now)
-            case outputs.ReplySent(reason="complete" | "failed"), _Files() as files:
+            case outputs.ReplySent(reason="complete" | "failed"), _WavFiles() as files:
                 complete = [] if files.merged else [self._control("audio_complete", "The reply is complete.")]
                 return files.cut(now) + complete
             case outputs.Notice("taken_over"), _:

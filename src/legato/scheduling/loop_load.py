@@ -20,7 +20,7 @@ TURNS_PER_START = 8
 _WINDOW_SECONDS = 0.5
 
 
-class Census(NamedTuple):
+class StreamCounts(NamedTuple):
     """The streams now, and what they have done since the last census."""
 
     open: int
@@ -33,7 +33,7 @@ class LoopLoad:
     """Made and used on the loop."""
 
     def __init__(
-        self, census: Callable[[], Census], cpu_time: Callable[[], float] = time.thread_time
+        self, census: Callable[[], StreamCounts], cpu_time: Callable[[], float] = time.thread_time
     ) -> None:
         self._census = census
         self._cpu_time = cpu_time

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from legato.scheduling.order import DeadlineOrder
-from legato.scheduling.threads import Threads
+from legato.scheduling.threads import LastingThreadPool
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ class Scheduler:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self._threads = Threads(2 * workers, thread_name_prefix="legato-worker")
+        self._threads = LastingThreadPool(2 * workers, thread_name_prefix="legato-worker")
         self._waiting: DeadlineOrder[tuple[Callable[[], Any], asyncio.Future[Any]]] = DeadlineOrder()
         self._started_at: dict[asyncio.Future[Any], float] = {}
         self._timer: asyncio.TimerHandle | None = None

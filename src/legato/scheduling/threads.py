@@ -10,7 +10,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Threads(ThreadPoolExecutor):
+class LastingThreadPool(ThreadPoolExecutor):
     """Python stops all pools when the main thread ends, while a user's other threads may still be speaking.
 
     From then on, each job gets a thread of its own.
@@ -48,7 +48,7 @@ async def in_own_thread(job: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     Voice activity detection and DNS need the loop's small default pool, so slow work must not fill it.
     A caller that clients can set off must limit how many of its jobs run at once.
     """
-    thread = Threads(1, "legato-slow")
+    thread = LastingThreadPool(1, "legato-slow")
     try:
         return await asyncio.get_running_loop().run_in_executor(thread, lambda: job(*args, **kwargs))
     finally:

@@ -16,7 +16,7 @@ from legato.errors import Error, InvalidRequest, UnknownVoice
 from legato.failover import VoiceHealth
 from legato.scheduling.admission import Admission
 from legato.scheduling.cpus import usable_cpus
-from legato.scheduling.loop_load import CROWD, Census, LoopLoad
+from legato.scheduling.loop_load import CROWD, LoopLoad, StreamCounts
 from legato.scheduling.scheduler import Scheduler
 from legato.scheduling.threads import in_own_thread
 from legato.speech.cache import PhraseCache
@@ -182,11 +182,11 @@ class SpeechService:
         self._closed_seconds += utterance.duration - self._open.pop(utterance)
         metrics.STREAMS.dec()
 
-    def _census(self) -> Census:
+    def _census(self) -> StreamCounts:
         sent = [utterance.duration - before for utterance, before in self._open.items()]
         self._open = {utterance: utterance.duration for utterance in self._open}
         closed, self._closed_seconds = self._closed_seconds, 0.0
-        return Census(self.admission.busy, sum(map(bool, sent)), closed + sum(sent))
+        return StreamCounts(self.admission.busy, sum(map(bool, sent)), closed + sum(sent))
 
     async def _watch(self, voice: Voice) -> None:
         health = self._resources.health

@@ -22,7 +22,7 @@ _EXCLAIMED_NAMES = words("Yahoo Jeopardy Wham Panic Mia Yum Joomla")
 
 
 @dataclass(frozen=True, slots=True)
-class Stop:
+class Boundary:
     end: int
     #: None if the marks make no pause.
     strength: Strength | None = None
@@ -65,7 +65,9 @@ def opens_sentence(prose: Tape, index: int) -> bool:
     return word.istitle() and word.lower() in OPENERS
 
 
-def read_stop(prose: Tape, index: int, context: LanguageContext, quoted: bool, after_number: bool) -> Stop:
+def read_stop(
+    prose: Tape, index: int, context: LanguageContext, quoted: bool, after_number: bool
+) -> Boundary:
     """Judge the run of sentence punctuation at `index`. `quoted` says that a straight quote is open."""
     marks = prose.run(_TERMINALS, index)
     end = index + len(marks)
@@ -76,39 +78,39 @@ def read_stop(prose: Tape, index: int, context: LanguageContext, quoted: bool, a
         closers = closers[:-1]
     end += len(closers)
     if prose.is_in(TERMINALS + ",;，、；", end):
-        return Stop(end)
+        return Boundary(end)
     if "…" in marks or ".." in marks:
         return _ellipsis(prose, index, end, marks)
     mark = next((mark for mark in "?？!！" if mark in marks), marks[0])
     if mark not in ".!?":
         if closers and prose.is_in("的地等之と", end):
-            return Stop(end, Strength.CLAUSE, "，")
-        return Stop(end, Strength.SENTENCE, mark)
+            return Boundary(end, Strength.CLAUSE, "，")
+        return Boundary(end, Strength.SENTENCE, mark)
     if prose.at(end) == " " and prose.is_in("»›", end + 1) and not prose.at(end + 2).isalnum():
         end, closers = end + 2, "»"
     if _ends_sentence(prose, index, end, context, bool(closers), after_number):
-        return Stop(end, Strength.SENTENCE, mark)
-    return Stop(end, Strength.CLAUSE, ",") if closers else Stop(end)
+        return Boundary(end, Strength.SENTENCE, mark)
+    return Boundary(end, Strength.CLAUSE, ",") if closers else Boundary(end)
 
 
-def _ellipsis(prose: Tape, index: int, end: int, marks: str) -> Stop:
+def _ellipsis(prose: Tape, index: int, end: int, marks: str) -> Boundary:
     start = next_start(prose, end)
     following = prose.at(start)
     chinese = is_han(prose.before(index, 1))
     for mark in "?？!！。":
         if mark in marks and not following.islower():
-            return Stop(end, Strength.SENTENCE, mark)
+            return Boundary(end, Strength.SENTENCE, mark)
     if following in _BREAKS or (chinese and prose.text[end - 1] in CLOSERS):
-        return Stop(end, Strength.SENTENCE, "……" if chinese else "...")
+        return Boundary(end, Strength.SENTENCE, "……" if chinese else "...")
     if following.isupper() and marks == "....":
         # In "ended. . . . Next", the first dot is a full stop and the rest open the next sentence.
         first_stands_alone = prose.text[index + 1] == " " and prose.before(index, 1) != " "
-        return Stop(
+        return Boundary(
             index + 1 if first_stands_alone and prose.text[end - 1] == "." else end, Strength.SENTENCE, "."
         )
     if following.isupper() and not chinese and word_at(prose, start) != "I" and opens_sentence(prose, start):
-        return Stop(end, Strength.SENTENCE, "...")
-    return Stop(end, Strength.CLAUSE, "……" if chinese else "...")
+        return Boundary(end, Strength.SENTENCE, "...")
+    return Boundary(end, Strength.CLAUSE, "……" if chinese else "...")
 
 
 def _ends_sentence(

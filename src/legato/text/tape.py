@@ -26,7 +26,7 @@ class NeedMore(Exception):
     """The answer depends on text that has not come yet."""
 
 
-class Run(Protocol):
+class RunPattern(Protocol):
     """A compiled pattern of one repeated character class with an upper bound, such as `[a-z]{0,40}`."""
 
     def match(self, string: str, pos: int, /) -> Any: ...
@@ -65,7 +65,7 @@ class Tape:
     def is_digit(self, index: int) -> bool:
         return "0" <= self.at(index) <= "9"
 
-    def run(self, pattern: Run, index: int) -> str:
+    def run(self, pattern: RunPattern, index: int) -> str:
         found: str = pattern.match(self.text, index)[0]
         if index + len(found) >= len(self.text) and not self.final:
             raise NeedMore

@@ -30,7 +30,7 @@ class Pair:
         folder = converted(files.model, Settings().data_dir)
         self.graphs = len(layout.encoder_files(folder))
         self.encoder, self.decoder = TextEncoder(folder), LatentDecoder(folder, threads=2)
-        self.scribe = Phonemizer(read_config(files.config), Settings().data_dir)
+        self.phonemizer = Phonemizer(read_config(files.config), Settings().data_dir)
         model = onnx.load(files.model)
         noises = [node for node in model.graph.node if node.op_type == "RandomNormalLike"]
         for node, name in zip(noises, ("duration_noise", "latent_noise"), strict=True):
@@ -43,7 +43,7 @@ class Pair:
 
     def latents_and_reference(self, text, length_scale=1.0):
         random = np.random.default_rng(len(text))
-        ids = self.scribe.write(text).ids
+        ids = self.phonemizer.ids_for(text).ids
         duration_noise = random.standard_normal((len(ids), 2), np.float32) * np.float32(0.8)
         job = self.encoder.start(ids, duration_noise, {})
         while (encoded := job.advance()) is None:
@@ -61,16 +61,16 @@ class Pair:
             0
         ].ravel()
 
-    def stream(self, track, steps, *, ahead=False, urgent_until=0):
+    def stream(self, sampled, steps, *, ahead=False, urgent_until=0):
         """The latents come only as they are needed, unless the decoder is to work ahead."""
-        progress, pieces = self.decoder.start({}), []
+        state, pieces = self.decoder.start({}), []
         for until in itertools.accumulate(itertools.cycle(steps)):
-            known = track if ahead else track[: until + self.decoder.lookahead]
-            ended = len(known) == len(track)
+            known = sampled if ahead else sampled[: until + self.decoder.lookahead]
+            ended = len(known) == len(sampled)
             manner = {"ahead": ahead, "urgent": until <= urgent_until}
-            progress, sound = self.decoder.decode(progress, known, ended=ended, until=until, **manner)
+            state, sound = self.decoder.decode(state, known, ended=ended, until=until, **manner)
             pieces.append(sound)
-            if progress.finished:
+            if state.finished:
                 return np.concatenate(pieces)
 
 
@@ -90,23 +90,23 @@ def test_the_encoder_was_rebuilt_and_not_merely_cut_out(pair):
 
 
 def test_any_step_sizes_give_the_one_piece_sound(pair):
-    track, reference = pair.latents_and_reference("Yes, that is it.")
-    assert_same(reference, pair.stream(track, [1, 2, 17, 3, 1, 9]))
-    assert_same(reference, pair.stream(track, [1000]))
-    assert_same(reference, pair.stream(track, [8], ahead=True))
+    sampled, reference = pair.latents_and_reference("Yes, that is it.")
+    assert_same(reference, pair.stream(sampled, [1, 2, 17, 3, 1, 9]))
+    assert_same(reference, pair.stream(sampled, [1000]))
+    assert_same(reference, pair.stream(sampled, [8], ahead=True))
 
 
 def test_the_urgent_flow_hands_over_to_the_usual_one(pair, monkeypatch):
     monkeypatch.setattr("legato.engines.piper.graph.idle_cores", lambda: 1)
-    track, reference = pair.latents_and_reference("Yes, that is it.")
-    assert_same(reference, pair.stream(track, [4, 8], urgent_until=12))
+    sampled, reference = pair.latents_and_reference("Yes, that is it.")
+    assert_same(reference, pair.stream(sampled, [4, 8], urgent_until=12))
 
 
 @pytest.mark.parametrize(("text", "length_scale"), [("Oh", 1.0), ("", 0.01)])
 def test_a_sentence_shorter_than_the_lookahead(pair, text, length_scale):
-    track, reference = pair.latents_and_reference(text, length_scale)
-    assert len(track) < pair.decoder.lookahead
-    assert_same(reference, pair.stream(track, [1, 4]))
+    sampled, reference = pair.latents_and_reference(text, length_scale)
+    assert len(sampled) < pair.decoder.lookahead
+    assert_same(reference, pair.stream(sampled, [1, 4]))
 
 
 def assert_speaks_like_piper_tts(engine, voice, path, text, speaker=None):

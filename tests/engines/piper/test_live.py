@@ -150,14 +150,14 @@ def test_forks_and_returns_leave_no_seam(seed):
     chance = np.random.default_rng(seed)
     latents = chance.standard_normal((150, decoder.channels), np.float32)
     _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=150)
-    track, pieces, forked = LatentStream(decoder, {}), [], False
-    while not track.finished:
-        if not track.ended and (track.dry or chance.random() < 0.2):
-            end = track.frames + int(chance.integers(5, 30))
-            track.extend(latents[track.frames : end], latents[end:] if end < 150 else None)
-        pieces.append(track.next(StepPlan(int(chance.integers(1, 12)), 12)))
-        assert track.samples_given <= track.frames * decoder.samples_per_frame
-        forked |= track.guessing
+    stream, pieces, forked = LatentStream(decoder, {}), [], False
+    while not stream.finished:
+        if not stream.ended and (stream.dry or chance.random() < 0.2):
+            end = stream.frames + int(chance.integers(5, 30))
+            stream.extend(latents[stream.frames : end], latents[end:] if end < 150 else None)
+        pieces.append(stream.next(StepPlan(int(chance.integers(1, 12)), 12)))
+        assert stream.samples_given <= stream.frames * decoder.samples_per_frame
+        forked |= stream.guessing
     assert forked
     assert snr(whole[: 100 * 256], np.concatenate(pieces)[: 100 * 256]) >= 80
     assert len(np.concatenate(pieces)) == len(whole)
@@ -167,9 +167,9 @@ def test_leisurely_steps_run_flow_and_vocoder_in_turn_and_give_the_same_sound():
     decoder = LatentDecoder(converted(stock_files().model, Settings().data_dir))
     latents = np.random.default_rng(0).standard_normal((320, decoder.channels), np.float32)
     _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=320)
-    track, pieces = LatentStream(decoder, {}), []
-    track.extend(latents, None)
-    while not track.finished:
-        pieces.append(track.next(StepPlan(45, 45, ahead=True, leisurely=True)))
+    stream, pieces = LatentStream(decoder, {}), []
+    stream.extend(latents, None)
+    while not stream.finished:
+        pieces.append(stream.next(StepPlan(45, 45, ahead=True, leisurely=True)))
     assert [len(piece) > 0 for piece in pieces].count(False) == 2
     assert snr(whole, np.concatenate(pieces)) >= 80

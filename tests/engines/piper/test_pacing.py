@@ -8,9 +8,9 @@ FRAMES_PER_SECOND = 86
 UNREAD = SimpleNamespace(seconds=0)
 
 
-def first_frames(*, seeded=False, **situation):
+def first_frames(*, seeded=False, **state):
     pacer = Pacer(FRAMES_PER_SECOND, 50_000_000, 1.0, seeded=seeded)
-    return pacer.decide(UNREAD, FeedState("Hello there.", awaited=True, **situation)).effort.frames
+    return pacer.decide(UNREAD, FeedState("Hello there.", awaited=True, **state)).plan.frames
 
 
 @pytest.mark.parametrize("first_step", [0.015, 0.03, 0.05])

@@ -142,7 +142,7 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
-class Keep:
+class StoreTurn:
     """The connection ends while a submitted turn waits for its reply: store it unanswered."""
 
     text: str
@@ -154,7 +154,7 @@ class Greet:
 
 
 @dataclass(frozen=True, slots=True)
-class CarryOn:
+class SayRest:
     """What cut the last reply short was no turn after all: say the rest."""
 
     reply: int
@@ -174,5 +174,5 @@ Step: TypeAlias = Literal[
     "warn_idle",
 ]
 Action: TypeAlias = (
-    Announce | Listen | Transcribe | Caption | StartReply | Answer | Keep | Greet | CarryOn | Step
+    Announce | Listen | Transcribe | Caption | StartReply | Answer | StoreTurn | Greet | SayRest | Step
 )

@@ -33,20 +33,20 @@ from legato.conversation.turns.signals import (
     Announce,
     Answer,
     Caption,
-    CarryOn,
     Connected,
     Ending,
     Greet,
     Input,
-    Keep,
     Leave,
     Listen,
     Partial,
     Playing,
     ReplyPlayed,
     Say,
+    SayRest,
     StartReply,
     State,
+    StoreTurn,
     Transcribe,
     Transcript,
     TurnTimes,
@@ -391,7 +391,7 @@ class TurnTaker:
                 self._do(Caption(""))
             self._resume()
             if turn.cut_reply and not turn.failed:
-                self._do(CarryOn(self._new_reply(_AgentState.THINKING)))
+                self._do(SayRest(self._new_reply(_AgentState.THINKING)))
         self._do("stop_listening")
 
     # The reply
@@ -473,7 +473,7 @@ class TurnTaker:
         turn = self._turn
         self._clear_floor()
         if turn and turn.submitted and turn.words:
-            self._do(Keep(turn.words))
+            self._do(StoreTurn(turn.words))
         self.ending = ending
 
     def _do(self, action: Action) -> None:

@@ -59,7 +59,7 @@ class DecoderState:
 
 class LatentDecoder:
     def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
-        shapes = layout.Layout.read(folder)
+        shapes = layout.DecoderLayout.read(folder)
         flow = Graph(folder / layout.FLOW, device, threads, folder / layout.URGENT_FLOW)
         self._flow = _DecoderStage(flow, shapes.flow)
         self._vocoder = _DecoderStage(Graph(folder / layout.VOCODER, device, threads), shapes.vocoder)
@@ -75,7 +75,7 @@ class LatentDecoder:
 
     def decode(
         self,
-        progress: DecoderState,
+        state: DecoderState,
         latents: Floats,
         *,
         ended: bool,
@@ -89,34 +89,34 @@ class LatentDecoder:
         frames past `until`. An `urgent` step may use more than one core. One that works `ahead` saves
         later ones time.
         """
-        wanted = self._wanted(progress, until)
-        if wanted <= 0 or progress.finished:
-            return progress, np.zeros(0, np.float32)
-        if self.needs_flow(progress, until):
-            end = max(until + self.lookahead, progress.flow.fed + _FLOW_BATCH if ahead else 0)
-            progress = self._run_flow(progress, latents, ended, end, urgent)
-        flow, features = progress.flow, progress.features
+        wanted = self._wanted(state, until)
+        if wanted <= 0 or state.finished:
+            return state, np.zeros(0, np.float32)
+        if self.needs_flow(state, until):
+            end = max(until + self.lookahead, state.flow.fed + _FLOW_BATCH if ahead else 0)
+            state = self._run_flow(state, latents, ended, end, urgent)
+        flow, features = state.flow, state.features
         last = flow.finished and wanted >= len(features)
-        vocoder, sound = self._vocoder.run(progress.vocoder, features[:wanted], last, urgent)
-        return DecoderState(flow, vocoder, features[wanted:], progress.samples + len(sound)), sound[:, 0]
+        vocoder, sound = self._vocoder.run(state.vocoder, features[:wanted], last, urgent)
+        return DecoderState(flow, vocoder, features[wanted:], state.samples + len(sound)), sound[:, 0]
 
-    def needs_flow(self, progress: DecoderState, until: int) -> bool:
-        return len(progress.features) < self._wanted(progress, until) and not progress.flow.finished
+    def needs_flow(self, state: DecoderState, until: int) -> bool:
+        return len(state.features) < self._wanted(state, until) and not state.flow.finished
 
-    def stock_up(self, progress: DecoderState, latents: Floats, *, ended: bool) -> DecoderState:
+    def stock_up(self, state: DecoderState, latents: Floats, *, ended: bool) -> DecoderState:
         """A long step of the flow alone. The latents must reach as far as for `decode`."""
-        left = len(latents) - progress.flow.fed
+        left = len(latents) - state.flow.fed
         # Even shares, since a short last step would cost nearly as much as a long one.
         share = math.ceil(left / max(1, round(left / _FLOW_STOCK)))
-        return self._run_flow(progress, latents, ended, progress.flow.fed + share, urgent=False)
+        return self._run_flow(state, latents, ended, state.flow.fed + share, urgent=False)
 
-    def _wanted(self, progress: DecoderState, until: int) -> int:
+    def _wanted(self, state: DecoderState, until: int) -> int:
         """The frames that the vocoder must take to give sound up to this one."""
-        return until + self._vocoder.lookahead - progress.vocoder.fed
+        return until + self._vocoder.lookahead - state.vocoder.fed
 
     def _run_flow(
-        self, progress: DecoderState, latents: Floats, ended: bool, end: int, urgent: bool
+        self, state: DecoderState, latents: Floats, ended: bool, end: int, urgent: bool
     ) -> DecoderState:
-        frames, last = latents[progress.flow.fed : end], ended and end >= len(latents)
-        flow, made = self._flow.run(progress.flow, frames, last, urgent)
-        return replace(progress, flow=flow, features=np.concatenate([progress.features, made]))
+        frames, last = latents[state.flow.fed : end], ended and end >= len(latents)
+        flow, made = self._flow.run(state.flow, frames, last, urgent)
+        return replace(state, flow=flow, features=np.concatenate([state.features, made]))

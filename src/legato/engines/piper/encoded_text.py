@@ -3,7 +3,7 @@
 import numpy as np
 import regex
 
-from legato.engines.piper.encoder import Encoded, Floats, Ints
+from legato.engines.piper.encoder import EncoderOutput, Floats, Ints
 from legato.engines.piper.phonemes import PhonemeIds, PhonemeWord
 from legato.events import Span
 
@@ -38,17 +38,19 @@ def _word_end(text: str, start: int) -> int:
 class EncodedText:
     """A word is taken to the end of its sound. What follows depends on the next word, and goes with it."""
 
-    def __init__(self, text: str, committed: int, script: PhonemeIds, encoded: Encoded, frames: Ints) -> None:
-        self.encoded = encoded
+    def __init__(
+        self, text: str, committed: int, ids: PhonemeIds, output: EncoderOutput, frames: Ints
+    ) -> None:
+        self.output = output
         self.frames = frames
         #: Where the encoded text ends, and where its committed words do.
         self.end = len(text)
         self.committed = committed
-        self.goes_on = script.goes_on
-        self.words = [word for word in script.words if word.span[0] >= committed]
-        said = script.words[: len(script.words) - len(self.words)]
+        self.goes_on = ids.goes_on
+        self.words = [word for word in ids.words if word.span[0] >= committed]
+        said = ids.words[: len(ids.words) - len(self.words)]
         self._next_id = said[-1].sound_end if said else 0
-        self._lead_in = script.words[0].start if script.words else 0
+        self._lead_in = ids.words[0].start if ids.words else 0
         self._ends_clause = ends_clause(text)
         self._offsets = np.concatenate([[0], np.cumsum(frames)])
 
@@ -88,4 +90,4 @@ class EncodedText:
     def guess(self) -> Floats:
         """The likeliest latents after those that were taken."""
         ids = slice(self._next_id, self._next_id + _GUESSED_IDS)
-        return np.repeat(self.encoded.means[ids], self.frames[ids], axis=0)
+        return np.repeat(self.output.means[ids], self.frames[ids], axis=0)

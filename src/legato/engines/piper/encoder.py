@@ -35,7 +35,7 @@ def latents(means: Floats, log_spreads: Floats, frames: Ints, noise: Floats) -> 
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Encoded:
+class EncoderOutput:
     """One row for each id."""
 
     means: Floats
@@ -65,7 +65,7 @@ class EncodingJob:
         self._length = length
         self._graphs_per_step = max(1, len(graphs) * _IDS_PER_STEP // length)
 
-    def advance(self, *, urgent: bool = False) -> Encoded | None:
+    def advance(self, *, urgent: bool = False) -> EncoderOutput | None:
         """Do one step's worth. None means that there is more to do."""
         tensors = self._tensors
         for _ in range(min(self._graphs_per_step, len(self._left))):
@@ -74,7 +74,7 @@ class EncodingJob:
         if self._left:
             return None
         means, log_spreads = (tensors[name].reshape(self._length, -1) for name in ("means", "log_spreads"))
-        return Encoded(means, log_spreads, tensors["durations"].reshape(-1))
+        return EncoderOutput(means, log_spreads, tensors["durations"].reshape(-1))
 
 
 class TextEncoder:

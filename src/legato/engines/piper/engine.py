@@ -105,22 +105,23 @@ class PiperEngine(LiveEngine):
         files = self._library.find(name)
         config = read_config(files.config)
         speaker_id(config, name, speaker_name)
-        scribe = Phonemizer(config, self._setup.data_dir)
+        phonemizer = Phonemizer(config, self._setup.data_dir)
         folder = converted(files.model, self._setup.data_dir)
         self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}"
         try:
-            return self._open_converted(files.model, folder, config, scribe)
+            return self._open_graphs(files.model, folder, config, phonemizer)
         except (EngineFailed, OSError, ValueError):
             # The model itself may be at fault, and then the second try says so.
             shutil.rmtree(folder, ignore_errors=True)
-        return self._open_converted(files.model, converted(files.model, self._setup.data_dir), config, scribe)
+        folder = converted(files.model, self._setup.data_dir)
+        return self._open_graphs(files.model, folder, config, phonemizer)
 
-    def _open_converted(self, model: Path, folder: Path, config: PiperConfig, scribe: Phonemizer) -> _Model:
+    def _open_graphs(self, model: Path, folder: Path, config: PiperConfig, phonemizer: Phonemizer) -> _Model:
         device = self._setup.settings.device
         refusal = folder / layout.REFUSAL
         if not refusal.exists():
-            return StreamingVoice(folder, config, scribe, device)
-        whole = WholeVoice(model, config, scribe, device)
+            return StreamingVoice(folder, config, phonemizer, device)
+        whole = WholeVoice(model, config, phonemizer, device)
         logger.warning(
             "%s cannot be taken apart (%s), so it speaks a sentence at a time, and starts later.",
             model.name,

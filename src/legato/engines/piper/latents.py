@@ -77,31 +77,31 @@ class LatentStream:
             filler = np.repeat(guess[-1:], self._decoder.lookahead + 1, axis=0)
             self._with_guess = np.concatenate([self._latents, guess, filler])
 
-    def next(self, effort: StepPlan) -> Samples:
+    def next(self, plan: StepPlan) -> Samples:
         """The next sound. There may be none yet, if the step went on catching up or on working ahead."""
-        goal = min(self.samples_given // self._hop + effort.frames, self.frames)
+        goal = min(self.samples_given // self._hop + plan.frames, self.frames)
         reach = self.frames if self.ended else self.frames - self._decoder.lookahead
         behind = reach - self._true.samples // self._hop
-        if self._fork is None and (reach >= goal or behind >= effort.limit):
-            if effort.leisurely and self._decoder.needs_flow(self._true, min(goal, reach)):
+        if self._fork is None and (reach >= goal or behind >= plan.limit):
+            if plan.leisurely and self._decoder.needs_flow(self._true, min(goal, reach)):
                 self._true = self._decoder.stock_up(self._true, self._latents, ended=self.ended)
                 return _NO_SOUND
-            self._true, sound = self._decode(self._true, self._latents, min(goal, reach), effort)
+            self._true, sound = self._decode(self._true, self._latents, min(goal, reach), plan)
             return self._give(sound, self._true.samples, self._true.samples)
         # One frame more, to blend from.
-        fork, sound = self._decode(self._fork or self._true, self._with_guess, goal + 1, effort)
+        fork, sound = self._decode(self._fork or self._true, self._with_guess, goal + 1, plan)
         if self._fork is not None and self._fork.samples > self.samples_given:
             sound, self._spare = np.concatenate([self._spare, sound]), _NO_SOUND
         self._fork = fork
         return self._give(sound, fork.samples, goal * self._hop)
 
     def _decode(
-        self, progress: DecoderState, latents: Floats, goal: int, effort: StepPlan
+        self, state: DecoderState, latents: Floats, goal: int, plan: StepPlan
     ) -> tuple[DecoderState, Samples]:
-        until = min(goal, progress.samples // self._hop + effort.limit)
-        ahead = effort.ahead and latents is self._latents
+        until = min(goal, state.samples // self._hop + plan.limit)
+        ahead = plan.ahead and latents is self._latents
         return self._decoder.decode(
-            progress, latents, ended=self.ended, until=until, urgent=effort.urgent, ahead=ahead
+            state, latents, ended=self.ended, until=until, urgent=plan.urgent, ahead=ahead
         )
 
     def _give(self, sound: Samples, end: int, until: int) -> Samples:

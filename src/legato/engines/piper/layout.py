@@ -37,7 +37,7 @@ class StageLayout:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class DecoderLayout:
     flow: StageLayout
     vocoder: StageLayout
 
@@ -45,6 +45,6 @@ class Layout:
         (folder / _LAYOUT).write_text(json.dumps(asdict(self)), encoding="utf-8")
 
     @classmethod
-    def read(cls, folder: Path) -> "Layout":
+    def read(cls, folder: Path) -> "DecoderLayout":
         stages = json.loads((folder / _LAYOUT).read_bytes())
         return cls(StageLayout(**stages["flow"]), StageLayout(**stages["vocoder"]))

@@ -71,37 +71,37 @@ class Pacer:
         self._text_length = 0
         self._text_time = -math.inf
 
-    def decide(self, reading: SentenceSynthesis, at: FeedState) -> Step | Wait:
+    def decide(self, synthesis: SentenceSynthesis, at: FeedState) -> Step | Wait:
         if len(at.text) != self._text_length:
             self._text_length, self._text_time = len(at.text), at.now
         if at.closed:
-            return self._step(reading, at)
+            return self._step(synthesis, at)
         reserve = at.reserve or 0.0
         if not at.hurried:
             return Wait(None)
         if reserve > LOW_RESERVE:
             # A little past the mark, so that a held listener's reserve is not polled without end.
             return Wait(reserve - LOW_RESERVE + 0.02)
-        if reading.resting:
-            return self._start(reading, at)
-        if not reading.starved(at.text):
-            return self._step(reading, at)
+        if synthesis.resting:
+            return self._start(synthesis, at)
+        if not synthesis.starved(at.text):
+            return self._step(synthesis, at)
         if reserve > LAST_RESERVE:
             return Wait(reserve - LAST_RESERVE + 0.02)
-        return self._step(reading, at, last_resort=True)
+        return self._step(synthesis, at, last_resort=True)
 
-    def _start(self, reading: SentenceSynthesis, at: FeedState) -> Step | Wait:
-        fresh = at.text[reading.committed : reading.committed + HORIZON]
+    def _start(self, synthesis: SentenceSynthesis, at: FeedState) -> Step | Wait:
+        fresh = at.text[synthesis.committed : synthesis.committed + HORIZON]
         words = len(_WORD.findall(fresh))
         if not words:
             return Wait(None)
         # A Han character takes as long to say as three or four letters.
         length = len(fresh) + 2 * len(_HAN.findall(fresh))
         if ends_clause(fresh) or (words >= 2 and length >= self._enough_to_start(at.token_gap)):
-            return self._step(reading, at)
+            return self._step(synthesis, at)
         if (left := self._text_time + PATIENCE - at.now) > 0.001:
             return Wait(left)
-        return self._step(reading, at, last_resort=True)
+        return self._step(synthesis, at, last_resort=True)
 
     def _enough_to_start(self, token_gap: float | None) -> float:
         """Characters whose sound outlasts the wait for two long words."""
@@ -118,10 +118,10 @@ class Pacer:
         covering = round(_SECOND_STEP_RATIO * at.first_step_seconds * self._frames_per_second)
         return min(max(covering, _FIRST_STEP), _FIRST_STEP_WHEN_BUSY)
 
-    def _step(self, reading: SentenceSynthesis, at: FeedState, *, last_resort: bool = False) -> Step:
+    def _step(self, synthesis: SentenceSynthesis, at: FeedState, *, last_resort: bool = False) -> Step:
         # Rounding may differ with a step's size and threads, so for a seed neither depends on timing.
         repeatable = self._seeded and not at.hurried
-        reserve = (reading.seconds or None) if repeatable else at.reserve
+        reserve = (synthesis.seconds or None) if repeatable else at.reserve
         if reserve is None:
             frames = _FIRST_STEP_WHEN_BUSY if repeatable else self._first_frames(at)
         else:
@@ -131,8 +131,8 @@ class Pacer:
         urgent = reserve < (LOW_RESERVE if self._heavy else 0.02) and not repeatable
         leisurely = reserve >= _LEISURE_RESERVE
         limit = int(self._limit * _LEISURE_STRETCH) if leisurely else self._limit
-        effort = StepPlan(min(frames, limit), limit, urgent, reserve >= LAST_RESERVE, leisurely)
+        plan = StepPlan(min(frames, limit), limit, urgent, reserve >= LAST_RESERVE, leisurely)
         # The encoder's time must fit into the reserve: 0.2 to 0.5 ms for each character.
         head_start = at.awaited and not repeatable
         horizon = min(int(_FIRST_HORIZON + 500 * max(reserve, 0)), HORIZON) if head_start else HORIZON
-        return Step(at.text, at.closed, effort, horizon, last_resort)
+        return Step(at.text, at.closed, plan, horizon, last_resort)

@@ -87,9 +87,9 @@ class Phonemizer:
                 for phoneme in config.phoneme_id_map
             }
             self._stand_in: list[int] = []
-            script = self.write(_STAND_INS.get(language_of(config), "1"))
+            phonemes = self.ids_for(_STAND_INS.get(language_of(config), "1"))
             if language_of(config) in _STAND_INS:
-                self._stand_in = script.ids[len(self._head) : -len(self._tail)].tolist()
+                self._stand_in = phonemes.ids[len(self._head) : -len(self._tail)].tolist()
         except EngineFailed:
             raise
         except ImportError as error:
@@ -102,7 +102,7 @@ class Phonemizer:
                 f"This voice's phonemizer did not start: {models.first_line(error)}."
             ) from error
 
-    def write(
+    def ids_for(
         self, text: str, window: Span | None = None, boundary: int = 0, *, goes_on: bool = False
     ) -> PhonemeIds:
         """The ids for the `window` of the text. No word reaches across `boundary`.

@@ -32,12 +32,12 @@ _SAMPLE_NUMBERS = "12, 345, 67."
 
 
 class StreamingVoice:
-    def __init__(self, folder: Path, config: PiperConfig, scribe: Phonemizer, device: str) -> None:
+    def __init__(self, folder: Path, config: PiperConfig, phonemizer: Phonemizer, device: str) -> None:
         self.config = config
         self._folder = folder
         threads = 2 if usable_cpus() >= 2 else 1
-        self._parts = VoiceGraphs(
-            config, scribe, TextEncoder(folder, device, threads), LatentDecoder(folder, device, threads)
+        self._graphs = VoiceGraphs(
+            config, phonemizer, TextEncoder(folder, device, threads), LatentDecoder(folder, device, threads)
         )
         self._speakers: dict[int, tuple[Tensors, float]] = {}
         #: How many are under way, over all listeners.
@@ -63,19 +63,19 @@ class StreamingVoice:
         return self._read(phrase, *self._speakers[speaker])
 
     async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
-        reading, pacer = self._begin(feed.phrase, *self._speakers[speaker])
+        synthesis, pacer = self._begin(feed.phrase, *self._speakers[speaker])
         self._sentences += 1
         try:
-            while not reading.finished:
-                situation = self._situation(feed)
-                step = pacer.decide(reading, situation)
+            while not synthesis.finished:
+                state = self._feed_state(feed)
+                step = pacer.decide(synthesis, state)
                 if isinstance(step, Wait):
                     await feed.changed(step.timeout)
                     continue
-                outputs = await feed.run(functools.partial(reading.advance, step))
-                opened_alone = situation.reserve is None and not situation.busy and reading.seconds
-                if opened_alone and step.effort.urgent:
-                    took = asyncio.get_running_loop().time() - situation.now
+                outputs = await feed.run(functools.partial(synthesis.advance, step))
+                opened_alone = state.reserve is None and not state.busy and synthesis.seconds
+                if opened_alone and step.plan.urgent:
+                    took = asyncio.get_running_loop().time() - state.now
                     self._first_step_seconds = (took + self._first_step_seconds) / 2
                 for output in outputs:
                     yield output
@@ -84,7 +84,7 @@ class StreamingVoice:
         finally:
             self._sentences -= 1
 
-    def _situation(self, feed: Feed) -> FeedState:
+    def _feed_state(self, feed: Feed) -> FeedState:
         reserve, now = feed.reserve(), asyncio.get_running_loop().time()
         return FeedState(
             feed.phrase.text,
@@ -100,16 +100,16 @@ class StreamingVoice:
         )
 
     def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[EngineOutput]:
-        reading, pacer = self._begin(phrase, vectors, gain)
-        while not reading.finished:
-            step = pacer.decide(reading, FeedState(phrase.text, reserve=reading.seconds or None))
+        synthesis, pacer = self._begin(phrase, vectors, gain)
+        while not synthesis.finished:
+            step = pacer.decide(synthesis, FeedState(phrase.text, reserve=synthesis.seconds or None))
             assert not isinstance(step, Wait)
-            yield from (output for output in reading.advance(step) if not isinstance(output, Rest))
+            yield from (output for output in synthesis.advance(step) if not isinstance(output, Rest))
 
     def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[SentenceSynthesis, Pacer]:
-        decoder = self._parts.decoder
+        decoder = self._graphs.decoder
         frames_per_second = self.config.sample_rate / decoder.samples_per_frame
         # A voice whose noise is turned off is meant to repeat itself, as a seed is.
         seeded = phrase.seed is not None or not (self.config.noise_scale or self.config.noise_w_scale)
         pacer = Pacer(frames_per_second, decoder.flops_per_frame, phrase.speed, seeded=seeded)
-        return SentenceSynthesis(self._parts, vectors, gain, phrase.speed, phrase.seed), pacer
+        return SentenceSynthesis(self._graphs, vectors, gain, phrase.speed, phrase.seed), pacer

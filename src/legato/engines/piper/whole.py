@@ -16,25 +16,25 @@ _PEAK = 0.9
 
 
 class WholeVoice:
-    def __init__(self, model: Path, config: PiperConfig, scribe: Phonemizer, device: str) -> None:
+    def __init__(self, model: Path, config: PiperConfig, phonemizer: Phonemizer, device: str) -> None:
         self.config = config
         self._model = model
-        self._scribe = scribe
+        self._phonemizer = phonemizer
         self._session = sessions.onnx_session(model, device=device, arena=True)
 
     def warm(self, speaker: int) -> None:
         list(self.synthesize(Phrase("1.", ""), speaker))
 
     def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
-        script = self._scribe.write(phrase.text)
-        if not any(word.has_sound for word in script.words):
+        phonemes = self._phonemizer.ids_for(phrase.text)
+        if not any(word.has_sound for word in phonemes.words):
             yield Sound(np.zeros(1, np.float32), self.config.sample_rate)
             return
         config = self.config
         scales = [config.noise_scale, config.length_scale / phrase.speed, config.noise_w_scale]
         inputs = {
-            "input": script.ids[None],
-            "input_lengths": np.array([len(script.ids)], np.int64),
+            "input": phonemes.ids[None],
+            "input_lengths": np.array([len(phonemes.ids)], np.int64),
             "scales": np.array(scales, np.float32),
         }
         if config.num_speakers > 1:

@@ -21,7 +21,7 @@ _NOISE = ((0.6, -1.0), (0.45, -1.6), (0.0, -3.0))
 
 
 @dataclass(frozen=True, slots=True)
-class Decoding:
+class WhisperResult:
     text: str
     tokens: Sequence[int]
     language: str
@@ -37,11 +37,11 @@ def token_limit(seconds: float) -> int:
     return 12 + int(seconds * _MOST_TOKENS_A_SECOND)
 
 
-def is_noise(decoding: Decoding) -> bool:
+def is_noise(decoding: WhisperResult) -> bool:
     return any(decoding.no_speech > doubt and decoding.log_probability < score for doubt, score in _NOISE)
 
 
-def is_doubtful(decoding: Decoding, voiced_seconds: float) -> bool:
+def is_doubtful(decoding: WhisperResult, voiced_seconds: float) -> bool:
     """Whether words seem repeated, dropped or guessed, so that the full window is worth its time."""
     if is_noise(decoding):
         return False

@@ -28,7 +28,7 @@ from legato.recognition.base import SAMPLE_RATE, primary_language
 from legato.recognition.turn import Clip
 from legato.recognition.whisper import guards
 from legato.recognition.whisper.features import HOP, log_mel
-from legato.recognition.whisper.guards import Decoding
+from legato.recognition.whisper.guards import WhisperResult
 
 FULL_WINDOW = 30.0
 _MOST_TOKENS = 448
@@ -40,7 +40,7 @@ _WHISPER_CODES = {"nb": "no", "fil": "tl", "jv": "jw", "cmn": "zh"}
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class EncoderWindow:
     """How much is encoded, in seconds. `python -m bench.recognition` compares the choices."""
 
     shortest: float = 4.0
@@ -58,7 +58,7 @@ class WhisperModel:
         threads: int = 1,
         jobs: int = 1,
         niceness: int = 0,
-        window: Window | None = None,
+        window: EncoderWindow | None = None,
     ) -> None:
         try:
             self._tokenizer = _tokenizer(folder)
@@ -69,7 +69,7 @@ class WhisperModel:
                 f"Cannot load the Whisper model in {folder} on {device} ({first_line(error)}). "
                 "It needs model.bin, config.json, tokenizer.json and a vocabulary; delete a damaged copy."
             ) from error
-        self._window = window or Window()
+        self._window = window or EncoderWindow()
         self._end_of_text = self._tokenizer.token_to_id("<|endoftext|>")
         # A GPU has time for the full window.
         self._shortens = device == "cpu"
@@ -126,7 +126,7 @@ class WhisperModel:
         language: str | None,
         before: str = "",
         check: Callable[[], None] = lambda: None,
-    ) -> Decoding:
+    ) -> WhisperResult:
         """One greedy pass over a window of this length."""
         check()
         encoded = self._encode(clip.pcm, seconds)
@@ -150,7 +150,7 @@ class WhisperModel:
         written = result.sequences_ids[0]
         tokens = [token for token in written if token < self._end_of_text]
         text = self._tokenizer.decode(tokens)
-        return Decoding(
+        return WhisperResult(
             text, tokens, language, result.scores[0], result.no_speech_prob, len(written) >= limit
         )
 

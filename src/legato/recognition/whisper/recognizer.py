@@ -49,19 +49,19 @@ class _ModelWorker:
 
 @dataclass(frozen=True, slots=True)
 class _WhisperClipReader:
-    lanes: list[_ModelWorker]
+    workers: list[_ModelWorker]
     language: str | None
 
     async def final(self, clip: Clip, before: str) -> str:
-        return await self._lane(0).read(clip, self.language, before, retry=True) or ""
+        return await self._worker(0).read(clip, self.language, before, retry=True) or ""
 
     async def caption(self, clip: Clip, before: str) -> str | None:
-        return await self._lane(-1).read(clip, self.language, before, retry=False)
+        return await self._worker(-1).read(clip, self.language, before, retry=False)
 
-    def _lane(self, index: int) -> _ModelWorker:
-        if not self.lanes:
+    def _worker(self, index: int) -> _ModelWorker:
+        if not self.workers:
             raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
-        return self.lanes[index]
+        return self.workers[index]
 
 
 class WhisperRecognizer(Recognizer):
@@ -72,7 +72,7 @@ class WhisperRecognizer(Recognizer):
         self._name = settings.recognizer.model or DEFAULT_MODEL
         self._data_dir = settings.data_dir
         self._captions = settings.recognizer.partials is not False
-        self._lanes: list[_ModelWorker] = []
+        self._workers: list[_ModelWorker] = []
         if self._settings.base_url:
             raise InvalidRequest(
                 "recognizer.base_url is set, but the recogniser is the local Whisper. "
@@ -81,7 +81,7 @@ class WhisperRecognizer(Recognizer):
 
     async def start(self) -> None:
         folder = await abandonable(lambda: model_folder(self._name, self._data_dir))
-        self._lanes[:] = await in_own_thread(self._load, folder)
+        self._workers[:] = await in_own_thread(self._load, folder)
 
     def open(
         self,
@@ -91,27 +91,27 @@ class WhisperRecognizer(Recognizer):
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
         # A language that the model lacks is left to detection, which is better than hearing nothing.
-        if not (language and self._lanes and self._lanes[0].model.knows(language)):
+        if not (language and self._workers and self._workers[0].model.knows(language)):
             language = self._settings.language
         return ClipRecognition(
-            _WhisperClipReader(self._lanes, language), on_partial if self._captions else None
+            _WhisperClipReader(self._workers, language), on_partial if self._captions else None
         )
 
     async def aclose(self) -> None:
-        while self._lanes:
-            await self._lanes.pop().aclose()
+        while self._workers:
+            await self._workers.pop().aclose()
 
     def _load(self, folder: Path) -> list[_ModelWorker]:
         VoiceDetector.load()
         device, (jobs, threads) = self._settings.device, job_shape(usable_cpus())
-        lanes = [_ModelWorker(folder, device, BEHIND_SPEECH, jobs, threads)]
-        if not lanes[0].model.knows(self._settings.language or "en"):
+        workers = [_ModelWorker(folder, device, BEHIND_SPEECH, jobs, threads)]
+        if not workers[0].model.knows(self._settings.language or "en"):
             raise InvalidRequest(
                 f"Bad setting recognizer.language: {self._name} has no {self._settings.language!r}. "
                 "Use a code such as en or zh, or leave it out."
             )
-        lanes[0].model.warm()
+        workers[0].model.warm()
         if self._captions:
-            lanes.append(_ModelWorker(folder, device, WHEN_IDLE, jobs=threads, threads=1))
-            lanes[1].model.silence = lanes[0].model.silence
-        return lanes
+            workers.append(_ModelWorker(folder, device, WHEN_IDLE, jobs=threads, threads=1))
+            workers[1].model.silence = workers[0].model.silence
+        return workers

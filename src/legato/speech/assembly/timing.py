@@ -19,7 +19,7 @@ _CLOSING_SECONDS = 0.02
 _SHORTEST_SILENCE = 0.04
 
 
-class _Slot(NamedTuple):
+class _WordSlot(NamedTuple):
     start: float
     end: float
     exact: bool
@@ -111,23 +111,23 @@ class PassageTiming:
             first -= 1
         return first
 
-    def _slots(self) -> list[_Slot]:
+    def _slots(self) -> list[_WordSlot]:
         known = self._marked_slots()[: self._word_limit]
         if self._timed_ahead and self._marks and self._end is None:
             while known and known[-1] is None:
                 known.pop()
-        slots: list[_Slot] = []
+        slots: list[_WordSlot] = []
         for index, slot in enumerate(known):
             if slot:
                 slots += self._estimates(slots, index, slot.start)
                 slots.append(slot)
         return slots + self._estimates(slots, len(known), self._end or self._expected_end)
 
-    def _marked_slots(self) -> list[_Slot | None]:
+    def _marked_slots(self) -> list[_WordSlot | None]:
         """Each word's time from the marks that overlap it. A mark over several words is shared out."""
         places = self._passage.places
         ends = [end for _, end in places]
-        slots: list[_Slot | None] = [None] * len(places)
+        slots: list[_WordSlot | None] = [None] * len(places)
         for mark in self._marks:
             first = last = bisect.bisect_right(ends, mark.span[0])
             while last < len(places) and places[last][0] < mark.span[1]:
@@ -136,11 +136,11 @@ class PassageTiming:
             for index in range(first, last):
                 start = mark.start + (index - first) * share
                 phonemes = mark.phonemes if last - first == 1 else ()
-                before = slots[index] or _Slot(start, start, True)
-                slots[index] = _Slot(before.start, start + share, True, before.phonemes + phonemes)
+                before = slots[index] or _WordSlot(start, start, True)
+                slots[index] = _WordSlot(before.start, start + share, True, before.phonemes + phonemes)
         return slots
 
-    def _estimates(self, before: list[_Slot], until_word: int, end: float | None) -> list[_Slot]:
+    def _estimates(self, before: list[_WordSlot], until_word: int, end: float | None) -> list[_WordSlot]:
         """Guesses for the words after `before`, fitted to `end` if that is known."""
         indices = range(len(before), until_word)
         if not indices:
@@ -152,10 +152,10 @@ class PassageTiming:
         slots = []
         for length, gap in zip(lengths, gaps, strict=True):
             start, at = at + gap * scale, at + (gap + length) * scale
-            slots.append(_Slot(start, at, False))
+            slots.append(_WordSlot(start, at, False))
         return slots
 
-    def _words(self, slots: list[_Slot]) -> list[tuple[Word, bool]]:
+    def _words(self, slots: list[_WordSlot]) -> list[tuple[Word, bool]]:
         words = []
         at = self._anchors[0][1]
         limit = float("inf") if self._end is None else self._in_stream(self._end)
@@ -175,7 +175,7 @@ class PassageTiming:
                 break
         return anchor[1] + engine_time - anchor[0]
 
-    def _visemes(self, words: list[Word], slots: list[_Slot], first: int) -> list[Viseme]:
+    def _visemes(self, words: list[Word], slots: list[_WordSlot], first: int) -> list[Viseme]:
         shapes: list[Viseme] = []
         for index, (word, slot) in enumerate(zip(words, slots, strict=True), first):
             if shapes and word.start - shapes[-1].end >= _SHORTEST_SILENCE:

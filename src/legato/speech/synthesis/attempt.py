@@ -12,7 +12,7 @@ import numpy as np
 
 from legato.aio import ReusableTimeout, Wakeup
 from legato.audio.pcm import to_pcm, to_samples
-from legato.audio.tempo import Tempo
+from legato.audio.tempo import TimeStretcher
 from legato.engines.base import EngineOutput, Phrase, Sound, WordTime
 from legato.engines.live import LiveEngine, Rest
 from legato.errors import EngineFailed, Error
@@ -109,7 +109,7 @@ class Attempt:
     async def items(self) -> AsyncGenerator[Item, None]:
         """The engine's output at the stream's speed. Any failure, and no sound at all, is an Error."""
         factor = self._status.options.speed / self._engine_speed
-        tempo: Tempo | None = None
+        tempo: TimeStretcher | None = None
         try:
             async with aclosing(self._outputs()) as outputs:
                 async for output in outputs:
@@ -119,7 +119,7 @@ class Attempt:
                         yield output if factor == 1 else [_faster(mark, factor) for mark in output]
                     elif sound := self._checked(output):
                         if factor != 1:
-                            tempo = tempo or Tempo(sound.sample_rate, factor)
+                            tempo = tempo or TimeStretcher(sound.sample_rate, factor)
                             sound = Sound(to_pcm(tempo.feed(to_samples(sound.samples))), sound.sample_rate)
                         if len(sound.samples):
                             yield sound

@@ -6,7 +6,7 @@ from dataclasses import replace
 from legato.text.readings.amounts import COUNTED_IN_BULK, Amount, is_year_and_month
 from legato.text.readings.base import Reading
 from legato.text.readings.english_amounts import count, measured, part_of
-from legato.text.readings.english_cues import Cues
+from legato.text.readings.english_cues import NumberCues
 from legato.text.readings.measures import UNITS
 from legato.text.readings.numerals import MOST_DIGITS, cardinal, digits, number, ordinal, pairs
 from legato.text.tape import Choices, Tape, is_latin
@@ -34,7 +34,7 @@ class English:
 
     def __init__(self, prose: Tape, index: int) -> None:
         self._prose = prose
-        self._cues = Cues(prose, index)
+        self._cues = NumberCues(prose, index)
 
     def amount(self, amount: Amount) -> Reading:
         if statute := self._prose.longest(_STATUTES, amount.start):

@@ -34,7 +34,7 @@ _COUNTED = words("""people men women children feet words years days hours minute
     square pixels ways more per yen yuan""")
 
 
-class Cues:
+class NumberCues:
     """The surroundings of the number that starts at `index`. Looks ahead only when it is asked to."""
 
     def __init__(self, prose: Tape, index: int) -> None:

@@ -13,7 +13,7 @@ _DIGITS = re.compile(r"[0-9]{0,4}")
 _TAKE_A_NUMBER = (LABELS | LEADING) - words("and or item point question answer option")
 
 
-class Item(NamedTuple):
+class ListItem(NamedTuple):
     #: Digits, also for a Roman numeral, or one letter.
     label: str
     label_end: int
@@ -21,14 +21,14 @@ class Item(NamedTuple):
     end: int
 
 
-class Lists:
+class ListNumbering:
     def __init__(self) -> None:
         #: The label of the item that would come next.
         self._next = ""
         #: Whether that item may come on this line.
         self._runs_on = False
 
-    def item_at(self, prose: Tape, index: int, letters: str, sentence_is_empty: bool) -> Item | None:
+    def item_at(self, prose: Tape, index: int, letters: str, sentence_is_empty: bool) -> ListItem | None:
         """The item that `letters`, or else the digits at `index`, begin."""
         label = letters or prose.run(_DIGITS, index)
         end = label_end = index + len(label)
@@ -49,7 +49,7 @@ class Lists:
         if letters.isupper() and prose.at(following).isupper() and prose.at(following + 1) == ".":
             return None  # Initials.
         known = label.isdigit() or label == self._next or (len(label) == 1 and label in "Aabcdefgh")
-        return Item(label, label_end, end) if known or (mark == ")" and len(label) == 1) else None
+        return ListItem(label, label_end, end) if known or (mark == ")" and len(label) == 1) else None
 
     def saw(self, label: str) -> None:
         # Once a list's second item has begun a line of its own, no item is expected in mid-line.

@@ -14,11 +14,11 @@ from legato.text.readings.foreign import copy_number
 from legato.text.readings.measures import CURRENCIES
 from legato.text.readings.numbers import read_number
 from legato.text.readings.numerals import plain_number, roman
-from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, Choices, NeedMore, Run, is_han, is_latin
+from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, Choices, NeedMore, RunPattern, is_han, is_latin
 from legato.text.units import Strength
 from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, TERMINALS, WITH_READINGS, words
 from legato.text.words.cursor import Cursor
-from legato.text.words.lists import Lists
+from legato.text.words.lists import ListNumbering
 from legato.text.words.pronunciations import Pronunciations
 from legato.text.words.punctuation import CLAUSE_MARKS, QUOTES, Punctuation
 
@@ -39,7 +39,7 @@ class Scanner:
         self._cursor, self._prose, self._context = cursor, cursor.prose, cursor.context
         self._markup = markup
         self._table = table
-        self._lists = Lists()
+        self._lists = ListNumbering()
         self._marks = marks = Punctuation(cursor)
         self._rules: dict[str, Callable[[int], None]] = {}
         for characters, rule in (
@@ -128,7 +128,7 @@ class Scanner:
         if reading.stops:
             self._marks.stop_after_abbreviation()
 
-    def _compound(self, index: int, word: str, letters: Run) -> str:
+    def _compound(self, index: int, word: str, letters: RunPattern) -> str:
         """Extend a word across hyphens and apostrophes, but not across a range such as `Monday-Friday`."""
         prose = self._prose
         while len(word) < _LONGEST_WORD and prose.is_in("-'’", end := index + len(word)):

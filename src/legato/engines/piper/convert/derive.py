@@ -78,7 +78,7 @@ def _write_decoder(
     flow = read_chain(source, source.latent, source.features, probe, speaker_inputs)
     vocoder = read_chain(source, source.features, source.sound, probe, speaker_inputs)
     write(layout.URGENT_FLOW, flow, direct=True)
-    layout.Layout(write(layout.FLOW, flow), write(layout.VOCODER, vocoder)).write(folder)
+    layout.DecoderLayout(write(layout.FLOW, flow), write(layout.VOCODER, vocoder)).write(folder)
 
 
 def _write_speaker_graph(source: SourceGraph, folder: Path) -> dict[str, str]:
@@ -113,12 +113,12 @@ def _check_decoder(source: SourceGraph, folder: Path, probe: Mapping[str, Array]
     frames = np.ceil(probe[source.durations]).astype(np.int64).reshape(-1)
     means, log_spreads = probe[source.means][0], probe[source.log_spreads][0]
     noise = probe["latent_noise"][0, : means.shape[1], : frames.sum()].T
-    track = latents(means, log_spreads, frames, noise)
+    sampled = latents(means, log_spreads, frames, noise)
     decoder = LatentDecoder(folder)
-    progress = decoder.start(speaker_vectors(folder, 0))
+    state = decoder.start(speaker_vectors(folder, 0))
     pieces: list[Array] = []
-    while not progress.finished:
-        progress, sound = decoder.decode(progress, track, ended=True, until=1 + 7 * len(pieces))
+    while not state.finished:
+        state, sound = decoder.decode(state, sampled, ended=True, until=1 + 7 * len(pieces))
         pieces.append(sound)
     _require_same("sound", np.concatenate(pieces), probe[source.sound])
 

@@ -10,7 +10,7 @@ from legato.engines.piper.convert.source import Array
 FRAMES, FIRST, LAST, ONE = np.eye(4, dtype=np.int64)
 
 
-class Positions:
+class StepPositions:
     def __init__(self, graph: GraphBuilder) -> None:
         self._graph = graph
         self._values: dict[tuple[int, ...], Value] = {}

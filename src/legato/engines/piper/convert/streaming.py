@@ -18,7 +18,7 @@ import onnx
 from legato.engines.piper.convert import kernels
 from legato.engines.piper.convert.builder import GraphBuilder, Value
 from legato.engines.piper.convert.chain import ChainSignal, Convolution, Operation, SpeakerVector
-from legato.engines.piper.convert.positions import FIRST, FRAMES, LAST, ONE, Positions
+from legato.engines.piper.convert.positions import FIRST, FRAMES, LAST, ONE, StepPositions
 from legato.engines.piper.convert.source import Array
 from legato.engines.piper.layout import StageLayout
 
@@ -42,7 +42,7 @@ class _GraphWriter:
     def __init__(self, result: ChainSignal, direct: bool) -> None:
         self._graph = GraphBuilder()
         self._direct = direct
-        self._positions = Positions(self._graph)
+        self._positions = StepPositions(self._graph)
         self._readers = _readers(result)
         #: Sources come before their readers, so the input is first and the result last.
         self._signals = [*graphlib.TopologicalSorter(self._readers).static_order()][::-1]

@@ -1,6 +1,6 @@
 """One encoder for each stream. What it returns is whole samples, frames, pages or clusters, at once.
 
-libav does the lossy coding. The framing is written here, because its muxers keep each page or cluster
+libav does the coding. The framing is written here, because its muxers keep each page or cluster
 until the next packet comes, which would hold the end of every sentence back.
 """
 

@@ -30,9 +30,10 @@ def configure(context: av.AudioCodecContext, sample_rate: int) -> None:
 class Codec:
     """Samples in any number go in; packets of `frame_size` samples come out."""
 
-    def __init__(self, name: str, sample_rate: int) -> None:
+    def __init__(self, name: str, sample_rate: int, **options: str) -> None:
         self._context = cast(av.AudioCodecContext, av.CodecContext.create(name, "w"))
         configure(self._context, sample_rate)
+        self._context.options |= options
         self._context.open()
         self.frame_size = self._context.frame_size
         self.extradata = self._context.extradata or b""

@@ -1,5 +1,7 @@
+import functools
 import hashlib
 import http.server
+import json
 import subprocess
 import sys
 import threading
@@ -12,6 +14,7 @@ import onnxruntime
 import pytest
 
 from legato import EngineFailed
+from legato.engines.piper.library import REPO, VoiceLibrary
 from legato.inference import models, sessions
 
 CONTENT = b"weights" * 1000
@@ -25,20 +28,26 @@ class Hub(http.server.ThreadingHTTPServer):
     commit = "a" * 40
     status = 200
     requests = 0
+    #: Content by the end of a path, for the files that differ.
+    files = ()
 
 
 class HubHandler(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests += 1
+        revision = self.path.split("/")[4]
+        self.content = next(
+            (data for end, data in self.server.files if self.path.endswith(end)), self.server.content
+        )
         self.send_response(self.server.status)
-        self.send_header("X-Repo-Commit", self.server.commit)
+        self.send_header("X-Repo-Commit", self.server.commit if revision == "main" else revision)
         self.send_header("ETag", f'"{hashlib.sha1(self.path.encode()).hexdigest()}"')
-        self.send_header("Content-Length", str(len(self.server.content)))
+        self.send_header("Content-Length", str(len(self.content)))
         self.end_headers()
 
     def do_GET(self):
         self.do_HEAD()
-        self.wfile.write(self.server.content)
+        self.wfile.write(self.content)
 
     def log_message(self, *_):
         pass
@@ -52,7 +61,7 @@ def hub(tmp_path, monkeypatch):
         download = huggingface_hub.hf_hub_download
         endpoint = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(
-            huggingface_hub, "hf_hub_download", lambda *names: download(*names, endpoint=endpoint)
+            huggingface_hub, "hf_hub_download", functools.partial(download, endpoint=endpoint)
         )
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
@@ -70,11 +79,28 @@ def test_a_file_is_downloaded_once_and_then_needs_no_network(hub):
     assert hub.requests == asked
 
 
-def test_a_change_to_the_repository_does_not_hide_earlier_downloads(hub):
-    first = models.fetch("some/model", "first.bin")
+def test_a_change_to_the_repository_does_not_hide_or_change_pinned_files(hub):
+    first = models.fetch(REPO, "first.bin")
     hub.commit = "b" * 40
-    models.fetch("some/model", "second.bin")
-    assert models.cached("some/model", "first.bin") == first
+    models.download(REPO, "second.bin", "main")
+    assert models.cached(REPO, "first.bin") == first
+    assert first.parent.name == models.revisions(REPO)[0] != "main"
+
+
+def test_what_the_first_release_downloaded_needs_no_network(hub):
+    left = huggingface_hub.hf_hub_download(REPO, "model.bin")
+    asked = hub.requests
+    assert str(models.fetch(REPO, "model.bin", md5=MD5)) == left
+    assert hub.requests == asked
+
+
+def test_a_piper_voice_newer_than_the_pinned_commit_is_downloaded_once(hub):
+    index = {"en_US-new-low": {"files": {"en/en_US/new/low/en_US-new-low.onnx": {"md5_digest": MD5}}}}
+    hub.files = [("main/voices.json", json.dumps(index).encode()), ("voices.json", b'{"old": {}}')]
+    files = VoiceLibrary(None).find("en_US-new-low")
+    asked = hub.requests
+    assert hub.commit in files.model.parts and files.model.read_bytes() == CONTENT
+    assert VoiceLibrary(None).find("en_US-new-low") == files and hub.requests == asked
 
 
 def test_a_damaged_download_is_refused_and_the_next_try_works(hub):

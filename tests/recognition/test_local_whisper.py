@@ -139,6 +139,8 @@ def test_the_features_are_whispers(speech, bands):
 def test_a_ctranslate2_model_is_used_as_it_is(tiny, tmp_path, place, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     folder = shutil.copytree(tiny, tmp_path / "models--someone--whisper" / "snapshots" / "0")
+    (folder.parents[1] / "refs").mkdir()
+    (folder.parents[1] / "refs" / "main").write_text("0")
     assert files.model_folder(str(folder) if place == "folder" else "someone/whisper", tmp_path) == folder
     assert not (tmp_path / "models").exists()
 

@@ -3,32 +3,56 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from legato.errors import EngineFailed
 
+#: The commits that Legato is tested with. Any other repository is taken from its main branch.
+_PINNED = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "onnx-community/Kokoro-82M-v1.0-ONNX": "1939ad2a8e416c0acfeecc08a694d14ef25f2231",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "rhasspy/piper-voices": "787e2bde51f316fdd6727dbe37b765f37c766413",
+}
 
-def cached(repo: str, filename: str) -> Path | None:
+
+def revisions(repo: str) -> list[str]:
+    """The one to download comes first. Legato 0.1.0 and other programs leave their copies under `main`."""
+    return [_PINNED[repo], "main"] if repo in _PINNED else ["main"]
+
+
+def cached(repo: str, filename: str, revision: str | None = None) -> Path | None:
     """The file's place in the Hugging Face cache, if it is there. Never uses the network."""
-    from huggingface_hub import constants
+    from huggingface_hub import try_to_load_from_cache
 
-    # The hub's own look-up sees only the newest snapshot, so one new download after a change to the
-    # repository would hide every file that was fetched before. Its import is slow, too.
-    snapshots = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
-    copies = [path for snapshot in snapshots.glob("*") if (path := snapshot / filename).is_file()]
-    return max(copies, key=lambda path: path.lstat().st_mtime, default=None)
+    for candidate in [revision] if revision else revisions(repo):
+        # A name that the hub would not accept is in no cache.
+        with suppress(ValueError):
+            if isinstance(path := try_to_load_from_cache(repo, filename, revision=candidate), str):
+                return Path(path)
+    return None
 
 
-def fetch(repo: str, filename: str, *, sha256: str | None = None, md5: str | None = None) -> Path:
+def fetch(
+    repo: str,
+    filename: str,
+    revision: str | None = None,
+    *,
+    sha256: str | None = None,
+    md5: str | None = None,
+) -> Path:
     """The file from the cache, or else from the hub. A copy with the wrong checksum is deleted."""
     checksums = {name: value for name, value in (("sha256", sha256), ("md5", md5)) if value}
-    while path := cached(repo, filename):
+    while path := cached(repo, filename, revision):
         if _keep_if_intact(path, checksums):
             return path
-    path = download(repo, filename)
+    path = download(repo, filename, revision)
     if not _keep_if_intact(path, checksums):
         raise EngineFailed(
             f"The download of {filename} from {repo} is damaged (wrong checksum). "
@@ -37,12 +61,12 @@ def fetch(repo: str, filename: str, *, sha256: str | None = None, md5: str | Non
     return path
 
 
-def download(repo: str, filename: str) -> Path:
-    """The hub's newest version of the file, with a progress bar. Goes on from an interrupted download."""
+def download(repo: str, filename: str, revision: str | None = None) -> Path:
+    """The hub's version of the file, with a progress bar. Goes on from an interrupted download."""
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(repo, filename))
+        return Path(hf_hub_download(repo, filename, revision=revision or revisions(repo)[0]))
     except Exception as error:  # The hub's client raises its transport's errors as well as its own.
         raise EngineFailed(
             f"Could not download {filename} from {repo} ({_root_cause(error)}). "
@@ -84,26 +108,44 @@ def derived(data_dir: Path, key: str, build: Callable[[Path], None]) -> Path:
     folder = data_dir / "models" / key
     if folder.is_dir():
         return folder
-    draft = folder.with_name(f"{folder.name}.draft")
+    with locked(folder):
+        if folder.is_dir():
+            return folder
+        draft = _cleared_draft(folder)
+        draft.mkdir()
+        try:
+            build(draft)
+            _sync(draft)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep every other thread and process from making or discarding this derived folder."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f"{folder.name}.lock")):
-            if folder.is_dir():
-                return folder
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
-                build(draft)
-                _sync(draft)
-                draft.rename(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+            yield
     except OSError as error:
         raise EngineFailed(
             f"Cannot write to {folder.parent}: {error.strerror or error}. "
             "Set data_dir to a writable folder with free space."
         ) from error
-    return folder
+
+
+def discard(folder: Path) -> None:
+    """Delete a derived folder, which must be `locked`. It is never seen half deleted."""
+    if folder.is_dir():
+        shutil.rmtree(folder.rename(_cleared_draft(folder)), ignore_errors=True)
+
+
+def _cleared_draft(folder: Path) -> Path:
+    draft = folder.with_name(f"{folder.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    return draft
 
 
 def _sync(folder: Path) -> None:

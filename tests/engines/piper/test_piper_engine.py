@@ -189,6 +189,22 @@ def test_a_damaged_conversion_is_made_again(tmp_path):
     assert (copy / layout.FLOW).stat().st_size == (good / layout.FLOW).stat().st_size
 
 
+def test_a_conversion_that_another_process_has_just_repaired_is_kept(tmp_path, monkeypatch):
+    good = converted(stock_files().model, Settings().data_dir)
+    copy = shutil.copytree(good, tmp_path / "models" / good.name)
+    (copy / layout.FLOW).write_bytes(b"rot")
+    locked = models.locked
+
+    def after_the_other(folder):
+        shutil.copytree(good, copy, dirs_exist_ok=True)
+        (copy / "theirs").touch()
+        return locked(folder)
+
+    monkeypatch.setattr(models, "locked", after_the_other)
+    new_engine(data_dir=tmp_path).load(MEDIUM)
+    assert (copy / "theirs").exists()
+
+
 def test_a_graph_that_cannot_be_taken_apart_speaks_whole_sentences_with_a_warning(tmp_path, caplog):
     model = onnx.load(stock_files().model)
     [node for node in model.graph.node if node.op_type == "Tanh"][-1].op_type = "Sin"

@@ -1,9 +1,9 @@
 """The Piper engine: which voices are loaded, and what each can say."""
 
 import logging
-import shutil
 import threading
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -108,13 +108,17 @@ class PiperEngine(LiveEngine):
         phonemizer = Phonemizer(config, self._setup.data_dir)
         folder = converted(files.model, self._setup.data_dir)
         self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}"
-        try:
+        with suppress(EngineFailed, OSError, ValueError):
             return self._open_graphs(files.model, folder, config, phonemizer)
-        except (EngineFailed, OSError, ValueError):
-            # The model itself may be at fault, and then the second try says so.
-            shutil.rmtree(folder, ignore_errors=True)
-        folder = converted(files.model, self._setup.data_dir)
-        return self._open_graphs(files.model, folder, config, phonemizer)
+        with models.locked(folder):
+            # Another process may have made the folder again meanwhile, and be using it.
+            with suppress(EngineFailed, OSError, ValueError):
+                return self._open_graphs(files.model, folder, config, phonemizer)
+            models.discard(folder)
+        # The model itself may be at fault, and then this try says so.
+        return self._open_graphs(
+            files.model, converted(files.model, self._setup.data_dir), config, phonemizer
+        )
 
     def _open_graphs(self, model: Path, folder: Path, config: PiperConfig, phonemizer: Phonemizer) -> _Model:
         device = self._setup.settings.device

@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,13 +70,10 @@ class VoiceLibrary:
         self._model_dir = model_dir.expanduser() if model_dir else None
 
     def installed(self, name: str) -> bool:
-        if self._own_model(name):
-            return True
-        stem = _hub_stem(name)
-        return bool(stem) and all(models.cached(REPO, stem + suffix) for suffix in (".onnx", ".onnx.json"))
+        return bool(self._own_model(name) or _installed_revision(name))
 
     def voices(self) -> list[VoiceInfo]:
-        names = sorted({*self._own_models(), *_cached_index()})
+        names = sorted({*self._own_models(), *_listed_names()})
         return [VoiceInfo(name, self._languages(name), self.installed(name)) for name in names]
 
     def find(self, name: str) -> VoiceFiles:
@@ -84,27 +82,31 @@ class VoiceLibrary:
             return VoiceFiles(model, model.with_name(f"{model.name}.json"))
         if name.endswith(".onnx"):
             raise UnknownVoice(f"There is no file {name}. Give the path of a Piper model.", param="voice")
-        checksums = {path: file["md5_digest"] for path, file in self._entry(name)["files"].items()}
+        revision, entry = self._entry(name)
+        checksums = {path: file["md5_digest"] for path, file in entry["files"].items()}
         model_name = next(path for path in checksums if path.endswith(".onnx"))
-        config = models.fetch(REPO, f"{model_name}.json", md5=checksums.get(f"{model_name}.json"))
-        return VoiceFiles(models.fetch(REPO, model_name, md5=checksums[model_name]), config)
+        config = models.fetch(REPO, f"{model_name}.json", revision, md5=checksums.get(f"{model_name}.json"))
+        return VoiceFiles(models.fetch(REPO, model_name, revision, md5=checksums[model_name]), config)
 
-    def _entry(self, name: str) -> dict[str, Any]:
-        index = _cached_index()
+    def _entry(self, name: str) -> tuple[str, dict[str, Any]]:
+        """A revision that has the voice, and the voice's entry in the index of that same revision."""
         stem = _hub_stem(name)
-        if name not in index and self.installed(name):
-            # The files came into the cache by other means than ours, so their checksums are not known.
-            return {"files": {f"{stem}.onnx": {"md5_digest": None}}}
-        if not index or (stem and name not in index):
-            try:
-                index = _read_index(models.download(REPO, _INDEX))
-            except EngineFailed:
-                if stem and not index:
-                    raise
-        if name in index:
-            entry: dict[str, Any] = index[name]
-            return entry
-        known = [*self._own_models(), *index]
+        if installed := _installed_revision(name):
+            # Files that came into the cache by other means than ours have no index, and so no checksums.
+            unlisted = {"files": {f"{stem}.onnx": {"md5_digest": None}}}
+            return installed, _cached_index(installed).get(name, unlisted)
+        pinned, newest = models.revisions(REPO)
+        try:
+            if name in (index := _cached_index(pinned) or _download_index(pinned)):
+                return pinned, index[name]
+        except EngineFailed:
+            if stem:
+                raise
+        # The voice may have been published after the pinned commit.
+        with suppress(EngineFailed):
+            if stem and name in (index := _download_index(newest)):
+                return newest, index[name]
+        known = [*self._own_models(), *_listed_names()]
         nearest = [other for other in known if name.lower() in other.lower()][:3] or (
             difflib.get_close_matches(name, known, cutoff=0.4)
         )
@@ -150,8 +152,24 @@ def _hub_stem(name: str) -> str:
     return f"{stock[2]}/{stock[1]}/{stock[3]}/{stock[4]}/{name}" if stock else ""
 
 
-def _cached_index() -> dict[str, Any]:
-    path = models.cached(REPO, _INDEX)
+def _installed_revision(name: str) -> str | None:
+    stem = _hub_stem(name)
+    for revision in models.revisions(REPO) if stem else ():
+        if all(models.cached(REPO, stem + suffix, revision) for suffix in (".onnx", ".onnx.json")):
+            return revision
+    return None
+
+
+def _listed_names() -> list[str]:
+    return sorted({name for revision in models.revisions(REPO) for name in _cached_index(revision)})
+
+
+def _download_index(revision: str) -> dict[str, Any]:
+    return _read_index(models.download(REPO, _INDEX, revision))
+
+
+def _cached_index(revision: str) -> dict[str, Any]:
+    path = models.cached(REPO, _INDEX, revision)
     try:
         return _read_index(path) if path else {}
     except EngineFailed:

@@ -74,6 +74,11 @@ def test_encoding_overrides_and_is_checked(legato, folder):
     assert "utf-8" in legato("split", "-f", "a.txt", "--encoding", "utf-8").error.lower()
 
 
+def test_a_document_is_named(legato, folder):
+    (folder / "a.txt").write_bytes(b"%PDF-1.7\n")
+    assert "PDF" in legato("split", "-f", "a.txt").error
+
+
 def test_split_follows_a_pipe_and_stops_quietly_when_its_reader_does(spawn):
     process = spawn("split")
     process.stdin.write("First one. Then a café".encode()[:-1])

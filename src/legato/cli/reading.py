@@ -6,11 +6,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from legato.charsets import decode_chunks
 from legato.cli.messages import tell
 from legato.errors import InvalidRequest
-from legato.text.decoding import decode_chunks
 
 _READ_BYTES = 1 << 20
+_DOCUMENTS = {
+    b"%PDF-": "a PDF file",
+    b"PK\x03\x04": "a ZIP file or a word processor's document",
+    b"\xd0\xcf\x11\xe0": "a word processor's document",
+    b"{\\rtf": "an RTF document",
+}
 
 
 def read_text(words: Sequence[str] | None, file: Path | None, encoding: str | None) -> str | Iterator[str]:
@@ -26,7 +32,8 @@ def read_text(words: Sequence[str] | None, file: Path | None, encoding: str | No
     if os.isatty(descriptor):
         tell(f"Type the text, and end it with {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.")
     is_whole = stat.S_ISREG(os.fstat(descriptor).st_mode)
-    pieces = iter(decode_chunks(_chunks(descriptor, name), encoding))
+    chunks = _chunks(descriptor, name)
+    pieces = decode_chunks(chunks if encoding else _unless_a_document(chunks), encoding)
     return "".join(pieces) if is_whole else pieces
 
 
@@ -51,3 +58,12 @@ def _chunks(descriptor: int, name: str) -> Iterator[bytes]:
         raise InvalidRequest(f"Cannot read {name}: {error.strerror}.") from None
     finally:
         os.close(descriptor)
+
+
+def _unless_a_document(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(chunks, b"")
+    for signature, kind in _DOCUMENTS.items():
+        if first.startswith(signature):
+            raise InvalidRequest(f"The input is {kind}, not plain text. Save it as text first.", param="text")
+    yield first
+    yield from chunks

@@ -20,6 +20,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from legato.charsets import UNICODE, decode_chunks
 from legato.config.conversation import ChatSettings, ConversationSettings, Persona, RecognizerSettings
 from legato.config.engines import EngineSettings
 from legato.config.section import as_list
@@ -106,12 +107,11 @@ def _read_file() -> dict[str, Any]:
     if not named and not path.exists():
         return {}
     try:
-        data = path.read_bytes()
         # Windows editors and shells write a byte order mark, some of them UTF-16.
-        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        return tomllib.loads("".join(decode_chunks([path.read_bytes()], among=UNICODE)))
     except OSError as error:
         raise InvalidRequest(f"Cannot read the settings in {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
+    except InvalidRequest:
         raise InvalidRequest(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InvalidRequest(f"{path} is not valid TOML: {error}.") from None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from legato.charsets import decode_chunks
 from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.remote.account import Vendor
@@ -13,7 +14,6 @@ from legato.engines.remote.engine import RemoteEngine
 from legato.engines.remote.incoming import body_audio
 from legato.engines.remote.wording import ALIBABA_MARKUP, without
 from legato.errors import EngineFailed
-from legato.text.decoding import decode_chunks
 
 _END_OF_PROMPT = "<|endofprompt|>"
 _V3_PROMPT = "You are a helpful assistant."

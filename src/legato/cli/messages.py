@@ -5,7 +5,7 @@ import sys
 
 
 def tell(message: str) -> None:
-    """Print one line. It may quote a user's text, so terminal control characters are neutralised."""
+    """Print one line. It may quote a user's text, so terminal control characters are removed."""
     line = "".join(filter(str.isprintable, " ".join(message.split())))
     print(f"legato: {line}", file=sys.stderr, flush=True)
 

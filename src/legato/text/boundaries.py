@@ -65,9 +65,7 @@ def opens_sentence(prose: Tape, index: int) -> bool:
     return word.istitle() and word.lower() in OPENERS
 
 
-def read_stop(
-    prose: Tape, index: int, context: LanguageContext, quoted: bool, after_number: bool
-) -> Boundary:
+def judge(prose: Tape, index: int, context: LanguageContext, quoted: bool, after_number: bool) -> Boundary:
     """Judge the run of sentence punctuation at `index`. `quoted` says that a straight quote is open."""
     marks = prose.run(_TERMINALS, index)
     end = index + len(marks)

@@ -149,19 +149,18 @@ class SentenceSynthesis:
 
     def _commit(self, encoded: EncodedText, step: Step) -> list[WordTime]:
         """Commit words to the latent stream: as few as the step needs, unless no more text can come."""
+        stream = self._stream
         may_end = encoded.end == len(step.text) and not encoded.goes_on
         final = may_end and step.closed
-        dry = not self._stream or self._stream.dry
-        stuck = may_end and step.last_resort and not encoded.settled and dry
+        stuck = may_end and step.last_resort and not encoded.settled and (not stream or stream.dry)
         words = encoded.words if final or stuck else encoded.settled
-        if self._stream is None:
+        if stream is None:
             if not any(word.has_sound for word in words):
                 encoded.take(len(words), to_end=False)
                 self.committed = encoded.committed
                 return []
-            self._stream = LatentStream(self._graphs.decoder, self._speaker)
-            self._stream.extend(self._latents(encoded, encoded.take_lead_in()), encoded.guess())
-        stream = self._stream
+            stream = self._stream = LatentStream(self._graphs.decoder, self._speaker)
+            stream.extend(self._latents(encoded, encoded.take_lead_in()), encoded.guess())
         if not (final and step.plan.ahead):
             words = words[: encoded.words_for(stream.shortfall(step.plan.frames))]
         ending = len(words) == len(encoded.words) and (final or (stuck and not words))

@@ -33,7 +33,7 @@ class Punctuation:
         if prose.dropped + index < self._title_end:
             cursor.comma(index + 1)
             return
-        stop = boundaries.read_stop(prose, index, cursor.context, self._quoted, cursor.after_number)
+        stop = boundaries.judge(prose, index, cursor.context, self._quoted, cursor.after_number)
         self._pass_quotes(index, stop.end)
         if stop.strength:
             cursor.pause(stop.end, stop.strength, stop.mark)

@@ -45,7 +45,7 @@ async def listen(reply, heard, *, message=0.02, replies=1):
         step = round(message * RATE)
         for at in range(0, len(heard), step):
             player.playhead = min((at + step) // 1600 * 1600, len(reply)) / RATE
-            async for batch in microphone.hear(pcm_bytes(heard[at : at + step])):
+            async for batch in microphone.feed(pcm_bytes(heard[at : at + step])):
                 frames += batch.frames
     voiced = np.array([frame.probability >= 0.5 for _, frame, _ in frames])
     return (np.flatnonzero(voiced[1:] & voiced[:-1]) + 2) * FRAME_SECONDS, sum(echo for *_, echo in frames)

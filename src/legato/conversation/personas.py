@@ -1,4 +1,4 @@
-"""Who the user talks to: the built-in personas, under those of the settings, under a request's own fields."""
+"""Who the user talks to. The settings override the built-in personas, and a request overrides both."""
 
 from legato.config import Settings
 from legato.config.conversation import Persona

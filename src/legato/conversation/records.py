@@ -16,7 +16,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class UnknownConversation(InvalidRequest):
-    """Also what a caller is told about another key's conversation."""
+    """There is no such conversation, or it belongs to another key."""
 
     def __init__(self) -> None:
         super().__init__("There is no such conversation. Make one with POST /v1/conversations.", param="id")
@@ -35,7 +35,7 @@ class StoredMessage:
 class StoredConversation:
     id: str
     persona_name: str
-    #: As it was when the conversation was made, so that a change of settings cannot strand it.
+    #: As it was when the conversation was made, so that it still works after the settings change.
     persona: Persona
     status: Status
     greeted: bool

@@ -1,4 +1,4 @@
-"""One live connection: passes what happens to the turn taker, and does what it says, strictly in turn."""
+"""One connection to a conversation: feeds events to the `TurnTaker`, and performs its actions in order."""
 
 import asyncio
 import contextlib
@@ -70,7 +70,7 @@ class SessionResources:
 
 @dataclass(frozen=True, slots=True)
 class SessionClient:
-    """The other end of a connection."""
+    """What a session needs to know about its client, and how it sends to it."""
 
     tell: Tell
     microphone: Microphone
@@ -81,37 +81,38 @@ class SessionClient:
 
 
 class Session:
-    def __init__(self, services: SessionResources, claim: "Claim", client: SessionClient) -> None:
+    def __init__(self, resources: SessionResources, claim: "Claim", client: SessionClient) -> None:
         self.claim = claim
-        self._services = services
+        self._resources = resources
         self._client = client
         self._tell = client.tell
         self._persona = claim.record.persona
-        longest_turn = services.settings.limits.utterance_seconds
+        longest_turn = resources.settings.limits.utterance_seconds
         self._turns = TurnTaker(client.rules, longest_turn, barge_in=client.barge_in)
         self._inbox: asyncio.Queue[_Event] = asyncio.Queue(_INBOX)
         self._tasks = asyncio.TaskGroup()
-        self._ear = Transcriber(
-            services.recognizer, self._persona.language, self._tasks, self._post, self._offer
+        self._transcriber = Transcriber(
+            resources.recognizer, self._persona.language, self._tasks, self._post, self._offer
         )
-        self._stage = ReplyResources(
+        self._reply_resources = ReplyResources(
             client.tell, self._post, self._tasks, client.microphone, client.rules.reply_interval
         )
-        #: The draft or the open reply; and the latest that the client was told of, open or not.
+        #: The reply in progress, which may still be a draft.
         self._reply: ReplySender | None = None
+        #: The last reply that the client was told of, even if it has ended.
         self._latest: ReplySender | None = None
         self._leaving: Ending | None = None
         self._draining = False
 
-    # From outside. Those that wait do so only for room in the inbox; cancelling them loses that input.
+    # The transport calls these. They wait only for room in the inbox, and cancelling one loses its input.
 
-    async def hear(self, data: bytes) -> None:
-        """Take microphone audio. Raises `TooLarge` if it comes too fast."""
-        async for heard in self._client.microphone.hear(data):
-            await self._post(heard)
+    async def receive_audio(self, data: bytes) -> None:
+        """Accept microphone audio. Raises `TooLarge` if it comes too fast."""
+        async for frames in self._client.microphone.feed(data):
+            await self._post(frames)
 
     async def say(self, text: str) -> None:
-        if len(text) > (limit := self._services.settings.limits.text_characters):
+        if len(text) > (limit := self._resources.settings.limits.text_characters):
             raise TooLarge(f"The text is over {limit:,} characters (limits.text_characters).", param="text")
         if text := storable(text).strip():
             await self._post(Say(text))
@@ -132,7 +133,7 @@ class Session:
         self._offer("tick")
 
     def leave(self, ending: Ending) -> None:
-        """End as soon as what has already arrived is dealt with."""
+        """End as soon as the events in the inbox have been handled."""
         self._leaving = self._leaving or ending
         self._offer("tick")
 
@@ -151,13 +152,13 @@ class Session:
             log.exception("a conversation broke")
             raise EngineFailed("The server failed in this conversation. Its log has the cause.") from None
         finally:
-            await self._ear.aclose()
+            await self._transcriber.aclose()
             # A failure of the database has been logged, and there is nobody left to tell.
             with contextlib.suppress(Error):
                 if self._reply:
                     await self._store_reply()
                 status: Status = "ended" if self.ending is Ending.HANGUP else "paused"
-                await self._services.store.release(self.claim, status)
+                await self._resources.store.release(self.claim, status)
 
     async def _post(self, event: _Event) -> None:
         await self._inbox.put(event)
@@ -173,7 +174,7 @@ class Session:
         while not self._turns.ending:
             match event := await self._next_event():
                 case MicrophoneFrames():
-                    await self._listen_to(event)
+                    await self._handle_frames(event)
                 case Notice() | Failure():
                     await self._tell(event)
                 case Partial() | Transcript() if self._latest:
@@ -196,33 +197,33 @@ class Session:
         except TimeoutError:
             return "tick"
 
-    async def _listen_to(self, heard: MicrophoneFrames) -> None:
-        for pcm, frame, echo in heard.frames:
-            self._ear.keep(pcm, echo=echo)
+    async def _handle_frames(self, batch: MicrophoneFrames) -> None:
+        for pcm, frame, echo in batch.frames:
+            self._transcriber.keep(pcm, echo=echo)
             await self._handle(frame)
             if self._turns.recording:
-                self._ear.record()
-            elif self._turns.deaf:
-                self._ear.forget()
+                self._transcriber.record()
+            elif self._turns.ignores_microphone:
+                self._transcriber.forget()
 
     async def _handle(self, event: Input) -> None:
         for action in self._turns.handle(event, asyncio.get_running_loop().time()):
-            await (self._take_step(action) if isinstance(action, str) else self._perform(action))
+            await (self._perform_step(action) if isinstance(action, str) else self._perform(action))
 
     async def _perform(self, action: Action) -> None:
         match action:
             case Announce(state):
                 await self._tell(action)
                 if state == "speaking" and self._reply and self._reply.greeting:
-                    await self._services.store.mark_greeted(self.claim)
+                    await self._resources.store.mark_greeted(self.claim)
             case Listen(turn):
-                self._ear.listen(turn)
+                self._transcriber.listen(turn)
             case Transcribe(attempt):
-                self._ear.transcribe(attempt)
+                self._transcriber.transcribe(attempt)
             case Caption(text):
                 await self._tell(UserText(text, final=False))
             case StartReply(number, text):
-                await self._ask(number, [*await self._history(), StoredMessage("user", text)])
+                await self._reply_from_chat(number, [*await self._history(), StoredMessage("user", text)])
             case Answer(text, times):
                 self._current.times = times
                 if await self._store(StoredMessage("user", text)):
@@ -230,16 +231,16 @@ class Session:
             case StoreTurn(text):
                 await self._store(StoredMessage("user", text))
             case Greet(number):
-                await self._recite(number, self._persona.greeting or "", greeting=True)
+                await self._reply_with_text(number, self._persona.greeting or "", greeting=True)
             case SayRest(number):
-                await self._carry_on(number)
+                await self._say_rest(number)
 
-    async def _take_step(self, step: Step) -> None:
+    async def _perform_step(self, step: Step) -> None:
         match step:
             case "cancel_transcribe":
-                await self._ear.cancel()
+                await self._transcriber.cancel()
             case "stop_listening":
-                await self._ear.stop_listening()
+                await self._transcriber.stop_listening()
             case "discard_draft" | "finish":
                 await self._store_reply()
             case "play":
@@ -256,7 +257,7 @@ class Session:
             case "learn_echo":
                 self._client.microphone.echo.learn()
             case "refuse_long_turn":
-                limit = self._services.settings.limits.utterance_seconds
+                limit = self._resources.settings.limits.utterance_seconds
                 reason = f"The turn reached {limit:g} s and was ended there (limits.utterance_seconds)."
                 await self._tell(Failure(TooLarge(reason)))
             case "warn_idle":
@@ -271,41 +272,43 @@ class Session:
 
     async def _history(self) -> list[StoredMessage]:
         # Read each time: a connection on another process may have added its last words after we took over.
-        return await self._services.store.entries(self.claim.record.id, _HISTORY)
+        return await self._resources.store.entries(self.claim.record.id, _HISTORY)
 
-    async def _ask(self, number: int, entries: list[StoredMessage]) -> None:
-        services = self._services
-        script = ReplyWriter(await services.speech.open(self._client.options, admitted=True))
-        self._reply = ReplySender(number, script, self._stage)
-        self._reply.writer = self._tasks.create_task(
-            script.write(
-                services.chat.reply(prompt(self._persona.system, entries)),
-                apology=personas.apology(services.settings, self._persona.language, entries[-1].content),
+    async def _reply_from_chat(self, number: int, entries: list[StoredMessage]) -> None:
+        resources = self._resources
+        writer = ReplyWriter(await resources.speech.open(self._client.options, admitted=True))
+        self._reply = ReplySender(number, writer, self._reply_resources)
+        self._reply.writing = self._tasks.create_task(
+            writer.write(
+                resources.chat.reply(prompt(self._persona.system, entries)),
+                apology=personas.apology(resources.settings, self._persona.language, entries[-1].content),
                 whole=self._client.rules.whole_reply,
             )
         )
 
-    async def _recite(self, number: int, text: str, *, greeting: bool = False) -> None:
+    async def _reply_with_text(self, number: int, text: str, *, greeting: bool = False) -> None:
         text = text.strip()
-        utterance = await self._services.speech.open(self._client.options, text or None, admitted=True)
+        utterance = await self._resources.speech.open(self._client.options, text or None, admitted=True)
         if not text:
             utterance.end()
-        self._reply = ReplySender(number, ReplyWriter(utterance, text), self._stage, greeting=greeting)
+        self._reply = ReplySender(
+            number, ReplyWriter(utterance, text), self._reply_resources, greeting=greeting
+        )
 
-    async def _carry_on(self, number: int) -> None:
+    async def _say_rest(self, number: int) -> None:
         assert self._latest
         _, rest = self._latest.split()
-        entries = [] if self._latest.script.complete else await self._history()
+        entries = [] if self._latest.writer.complete else await self._history()
         while entries and entries[-1].role == "assistant":
             entries.pop()
         if entries:
             # The rest was never written, so the question is put again.
-            await self._ask(number, entries)
+            await self._reply_from_chat(number, entries)
         else:
-            await self._recite(number, rest if has_words(rest) else "")
+            await self._reply_with_text(number, rest if has_words(rest) else "")
 
     async def _store_reply(self) -> None:
-        """Stop the reply, and keep what has been heard of it, which of a draft is nothing."""
+        """Stop the reply, and store the part that has been heard. A draft stores nothing."""
         reply = self._current
         await reply.aclose()
         self._reply = None
@@ -313,7 +316,7 @@ class Session:
             await self._store(entry)
 
     async def _store(self, entry: StoredMessage) -> bool:
-        store, id = self._services.store, self.claim.record.id
+        store, id = self._resources.store, self.claim.record.id
         if stored := await store.append(self.claim, entry):
             return stored
         self.leave(Ending.TAKEN_OVER if await store.holders([id]) else Ending.DELETED)

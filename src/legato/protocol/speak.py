@@ -149,7 +149,7 @@ class SpeakProtocol:
         if not self._ids:
             raise InvalidRequest(f'"{kind}" came before any utterance. Send "start" first.')
         if named is None:
-            # Only what was opened can be heard or ended, so these never mean a refused `start`.
+            # A refused `start` has nothing to play or to end, so these mean the last accepted one.
             about_opened = kind in ("played", "cancel", "end")
             return self._current if about_opened and self._current is not None else self._ids[-1]
         if named != self._current and named not in self._ids:

@@ -48,8 +48,8 @@ def build_app(runtime: Runtime) -> FastAPI:
     handle_errors(app)
     app.include_router(speech_routes(runtime))
     app.include_router(operator_routes(runtime))
-    conversations = conversation_routes(runtime.settings, runtime.access, runtime.talk.open_hub)
-    app.include_router(conversations, dependencies=[Depends(runtime.wait_for_talk)])
+    conversations = conversation_routes(runtime.settings, runtime.access, runtime.conversations.service)
+    app.include_router(conversations, dependencies=[Depends(runtime.wait_for_conversations)])
     pages = page_routes()
     app.router.routes.extend(pages)
 

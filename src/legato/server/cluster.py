@@ -35,7 +35,7 @@ class Replica:
 def application(settings: dict[str, Any]) -> serve.Application:
     """`settings` are the `args` of the Serve config. Each replica also reads its `LEGATO_*` variables."""
     Settings(**settings)  # A mistyped setting fails the deployment once, and not each replica in turn.
-    # Ray's default of 5 ongoing requests would queue the sixth listener. Legato does its own admission.
+    # Ray's default of 5 ongoing requests would queue the sixth stream. Legato does its own admission.
     deployment = serve.deployment(serve.ingress()(Replica), name="Legato", max_ongoing_requests=1000)
     bound: serve.Application = deployment.bind(settings)
     return bound

@@ -31,14 +31,14 @@ class ConversationRuntime:
     def __init__(
         self,
         settings: Settings,
-        service: SpeechService,
+        speech: SpeechService,
         chat: Callable[..., Any] | None = None,
     ) -> None:
         self._settings = settings
-        self._service = service
+        self._speech = speech
         self._chat = chat
-        self._hub: ConversationService | None = None
-        self._resources = AsyncExitStack()
+        self._service: ConversationService | None = None
+        self._to_close = AsyncExitStack()
         self.ready = False
 
     async def start(self) -> None:
@@ -47,33 +47,33 @@ class ConversationRuntime:
             log.info(reason)
             self.ready = True
             return
-        await self._resources.aclose()  # What an earlier, failed start left open.
-        services = await self._open_services()
+        await self._to_close.aclose()  # What an earlier, failed start left open.
+        resources = await self._open_resources()
         try:
             await in_own_thread(VoiceDetector.load)
-            await services.recognizer.start()
-            await services.chat.start()
+            await resources.recognizer.start()
+            await resources.chat.start()
         except EngineFailed as error:
             raise EngineFailed(
                 f"{error.message} For speech alone, set conversation.enabled to false."
             ) from error
         await in_own_thread(release_memory)
-        hub = ConversationService(services)
-        self._resources.push_async_callback(hub.aclose)
+        service = ConversationService(resources)
+        self._to_close.push_async_callback(service.aclose)
         if self._settings.conversation.warm_greetings:
-            await hub.warm_greetings()
-        self._hub, self.ready = hub, True
+            await service.warm_greetings()
+        self._service, self.ready = service, True
 
     async def drain(self) -> None:
         """Let each conversation finish its turn, and close its socket. Cancelling it stops only the wait."""
-        if self._hub:
-            await self._hub.drain()
+        if self._service:
+            await self._service.drain()
 
     async def aclose(self) -> None:
         self.ready = False
-        await self._resources.aclose()
+        await self._to_close.aclose()
 
-    async def _open_services(self) -> SessionResources:
+    async def _open_resources(self) -> SessionResources:
         settings = self._settings
         # On threads, since these imports take a second or two, in which speech is being served already.
         await in_own_thread(importlib.import_module, "legato.conversation.storage.store")
@@ -82,14 +82,15 @@ class ConversationRuntime:
         from legato.recognition.catalog import create_recognizer
 
         store = await Store.open(settings.database_url, settings.data_dir)
-        self._resources.push_async_callback(store.aclose)
+        self._to_close.push_async_callback(store.aclose)
         recognizer = await in_own_thread(create_recognizer, settings)
-        self._resources.push_async_callback(recognizer.aclose)
+        self._to_close.push_async_callback(recognizer.aclose)
         chat = await in_own_thread(create_chat, settings, self._chat)
-        self._resources.push_async_callback(chat.aclose)
-        return SessionResources(settings, self._service, recognizer, chat, store)
+        self._to_close.push_async_callback(chat.aclose)
+        return SessionResources(settings, self._speech, recognizer, chat, store)
 
-    def open_hub(self) -> ConversationService:
-        if self._hub is None:
+    def service(self) -> ConversationService:
+        """Raises legato.Error if there can be no conversations."""
+        if self._service is None:
             raise InvalidRequest(_why_off(self._settings) or "Conversations have not started.")
-        return self._hub
+        return self._service

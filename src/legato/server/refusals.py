@@ -23,7 +23,7 @@ _OPENAI_PATHS = ("/audio/speech", "/audio/voices", "/models")
 
 
 class Forbidden(Unauthorized):
-    """No key would help: the request came from the wrong page or by the wrong name."""
+    """The request's `Origin` or `Host` is refused, or a token was used where a key is needed."""
 
 
 class TooManyStreams(Overloaded):
@@ -36,7 +36,7 @@ class ShuttingDown(Overloaded):
 
 
 class UnusableVoice(EngineFailed):
-    """The voice cannot be loaded. Clients retry a 5xx, which would not help."""
+    """The voice cannot be loaded. Its status is 424, because clients would retry a 5xx in vain."""
 
 
 _STATUSES = (

@@ -34,23 +34,23 @@ def serve(settings: Settings) -> None:
             log.warning("api_keys is set but empty, so no key is needed")
         _allow_open_files()
         runtime = Runtime(settings)
-        listener = HttpServer(build_app(runtime), settings.limits, lifespan=False)
+        http_server = HttpServer(build_app(runtime), settings.limits, lifespan=False)
         # Until the models are warm there is nothing to drain, and a download cannot be cancelled.
         with (
             _signals(signal.SIG_DFL),
-            asyncio.Runner(loop_factory=listener.config.get_loop_factory()) as runner,
+            asyncio.Runner(loop_factory=http_server.config.get_loop_factory()) as runner,
         ):
-            runner.run(_run(runtime, listener, web, wyoming))
+            runner.run(_run(runtime, http_server, web, wyoming))
 
 
 async def _run(
-    runtime: Runtime, listener: HttpServer, web: socket.socket, wyoming: socket.socket | None
+    runtime: Runtime, http_server: HttpServer, web: socket.socket, wyoming: socket.socket | None
 ) -> None:
     async with AsyncExitStack() as running:
         running.push_async_callback(runtime.aclose)
         # The port opens first, so that /healthz answers during a long first download.
-        serving = asyncio.create_task(listener.serve([web]))
-        running.push_async_callback(_stop, listener, serving)
+        serving = asyncio.create_task(http_server.serve([web]))
+        running.push_async_callback(_stop, http_server, serving)
         if wyoming:
             await running.enter_async_context(serving_wyoming(runtime, wyoming))
             log.info("listening for Wyoming", extra={"url": _url("tcp", wyoming)})
@@ -73,8 +73,8 @@ async def _run(
     log.info("stopped")
 
 
-async def _stop(listener: HttpServer, serving: asyncio.Task[None]) -> None:
-    listener.should_exit = True
+async def _stop(http_server: HttpServer, serving: asyncio.Task[None]) -> None:
+    http_server.should_exit = True
     await serving
 
 

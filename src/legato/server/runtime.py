@@ -35,15 +35,15 @@ class Runtime:
         self.settings = settings
         self.access = AccessPolicy(settings)
         self.service = SpeechService(settings, engines=engines, serving=True)
-        self.talk = ConversationRuntime(settings, self.service, chat)
+        self.conversations = ConversationRuntime(settings, self.service, chat)
         self.draining = False
         self._speech_start: asyncio.Task[None] | None = None
-        self._talk_start: asyncio.Task[None] | None = None
+        self._conversations_start: asyncio.Task[None] | None = None
         self._slots: dict[Utterance, ExitStack] = {}
 
     @property
     def ready(self) -> bool:
-        return self.service.ready and self.talk.ready and not self.draining
+        return self.service.ready and self.conversations.ready and not self.draining
 
     def begin(self) -> tuple[asyncio.Task[None], asyncio.Task[None]]:
         """Start to load the models, or try again if that failed.
@@ -52,9 +52,9 @@ class Runtime:
         """
         if self._speech_start is None or self._should_retry(self._speech_start):
             self._speech_start = asyncio.create_task(self.service.start())
-        if self._talk_start is None or self._should_retry(self._talk_start):
-            self._talk_start = asyncio.create_task(self._start_talk(self._speech_start))
-        return self._speech_start, self._talk_start
+        if self._conversations_start is None or self._should_retry(self._conversations_start):
+            self._conversations_start = asyncio.create_task(self._start_conversations(self._speech_start))
+        return self._speech_start, self._conversations_start
 
     def _should_retry(self, start: asyncio.Task[None]) -> bool:
         if self.draining or not start.done() or start.cancelled() or not start.exception():
@@ -62,15 +62,15 @@ class Runtime:
         log.warning("trying a failed start again", extra={"cause": str(start.exception())})
         return True
 
-    async def _start_talk(self, speech_start: asyncio.Task[None]) -> None:
+    async def _start_conversations(self, speech_start: asyncio.Task[None]) -> None:
         await speech_start
-        await self.talk.start()
+        await self.conversations.start()
 
     async def start(self) -> None:
         """Wait until every model is warm. Raises legato.Error."""
         await asyncio.shield(self.begin()[1])
 
-    async def wait_for_talk(self) -> None:
+    async def wait_for_conversations(self) -> None:
         await _wait_for(self.begin()[1])
 
     async def open(self, owner: str, options: Options, text: str | None = None) -> Utterance:
@@ -129,7 +129,7 @@ class Runtime:
         self.draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await asyncio.gather(self.talk.drain(), self._until_quiet())
+                await asyncio.gather(self.conversations.drain(), self._until_quiet())
         self._fail_streams()
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
@@ -147,12 +147,12 @@ class Runtime:
     async def aclose(self) -> None:
         self.draining = True
         self._fail_streams()
-        starting = [task for task in (self._talk_start, self._speech_start) if task]
+        starting = [task for task in (self._conversations_start, self._speech_start) if task]
         for task in starting:
             task.cancel()
         await asyncio.gather(*starting, return_exceptions=True)
         try:
-            await self.talk.aclose()
+            await self.conversations.aclose()
         finally:
             await self.service.aclose()
 
@@ -167,7 +167,7 @@ async def _wait_for(start: asyncio.Task[None]) -> None:
 
 
 def shorten_collections() -> None:
-    """A collection stops every stream while it walks its part of the heap. Most of the heap is imports."""
+    """Garbage collection pauses every stream. Most of the heap is imports, so exclude those from it."""
     gc.collect()
     gc.freeze()
     # A full collection takes 20 to 80 ms with 300 streams. By default, their mere arrival sets off two.

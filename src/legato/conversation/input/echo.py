@@ -78,7 +78,7 @@ class EchoGuard:
         self._playheads.append(max(self._reply_start, position - playing * _DELAY_FRAMES * FRAME_SAMPLES))
 
     def learn(self) -> None:
-        """What was last let through has turned out to be an echo."""
+        """The sound that last passed as the user's speech has turned out to be an echo."""
         self._raise_to(self._passed_coupling)
 
     def is_echo(self, frame: Samples, playhead: float, *, speech: bool) -> bool:
@@ -120,14 +120,14 @@ class EchoGuard:
         return self._tape[max(0, first - _MATCH_SAMPLES if first < last else first) : last + _LEAD]
 
     def _raise_to(self, coupling: float) -> None:
-        """By steps, so that a user who is once mistaken for an echo can still be heard."""
+        """It rises in steps, so that a user who is once mistaken for an echo can still be heard."""
         self._couplings.append(min(coupling, max(_FIRST_COUPLING, _STEP * max(self._couplings))))
 
     def _measure(self, coupling: float) -> None:
         self._block_frames += 1
         self._block_coupling = max(self._block_coupling, coupling)
         if self._block_frames == _DELAY_FRAMES:
-            # A quiet user under the margin must not be able to raise the bar against themselves.
+            # A quiet user under the margin must not raise the threshold for their own speech.
             self._couplings.append(min(self._block_coupling, max(self._couplings)))
             self._measured = True
             self._block_frames, self._block_coupling = 0, 0.0

@@ -19,8 +19,8 @@ from legato.events import Audio, Pcm
 _BURST_SECONDS = 15
 #: A microphone that has sent nothing for this long was off, and not just late.
 _OFF_AFTER = 1.5
-#: Silero grows deaf in silence: "No" scored 0.94 after one second of it, and 0.46 after twenty.
-#: So it starts afresh after this many frames under this probability.
+#: Silero's VAD loses sensitivity in silence: "No" scored 0.94 after one second of it, and 0.46 after twenty.
+#: So it is reset after this many frames under this probability.
 _STALE_FRAMES, _QUIET = 48, 0.2
 _LOWEST_RATE, _HIGHEST_RATE = 8000, 96000
 
@@ -93,7 +93,7 @@ class Microphone:
         self._resampler = Resampler(format.rate, SAMPLE_RATE)
         self._waiting = np.zeros(0, np.int16)
         self._player: PlayerPosition | None = None
-        self._playhead = self._heard_at = 0.0
+        self._playhead = self._received_at = 0.0
         self._reply_resampler = Resampler(SAMPLE_RATE, SAMPLE_RATE)
 
     def expect_echo_of(self, player: PlayerPosition, sample_rate: int) -> None:
@@ -106,16 +106,16 @@ class Microphone:
         if self._player:
             self.echo.sent(to_samples(self._reply_resampler.feed(audio.pcm)), self._player.playhead)
 
-    async def hear(self, data: bytes) -> AsyncIterator[MicrophoneFrames]:
+    async def feed(self, data: bytes) -> AsyncIterator[MicrophoneFrames]:
         """The frames that `data` completes, a second at a time. Raises `TooLarge` over the rate limit."""
         step = self._format.bytes_per_second
         seconds = len(data) / step
         now = asyncio.get_running_loop().time()
         self._limit.spend(seconds, now)
-        if self._player and now - self._heard_at > seconds + _OFF_AFTER:
+        if self._player and now - self._received_at > seconds + _OFF_AFTER:
             self._playhead = max(0.0, self._player.playhead - seconds * (self._player.reserve > 0))
             self.echo.skip_to(self._playhead)
-        self._heard_at = now
+        self._received_at = now
         for start in range(0, len(data), step):
             if len(pcm := self._whole_frames(data[start : start + step])):
                 yield self._without_echo(pcm, await self._detect(pcm), seconds)

@@ -1,4 +1,4 @@
-"""The recogniser's side of a connection: one recognition for each turn."""
+"""Speech recognition (ASR) for one session, with one `Recognition` for each turn."""
 
 import asyncio
 import functools
@@ -37,7 +37,7 @@ class Transcriber:
         post: Callable[[TranscriberEvent], Awaitable[None]],
         offer: Callable[[TranscriberEvent], None],
     ) -> None:
-        """`post` waits for room; `offer` is for news that may be lost."""
+        """`post` waits for room in the session's inbox. `offer` drops the event if there is none."""
         self._recognizer = recognizer
         self._language = language
         self._tasks = tasks
@@ -79,7 +79,7 @@ class Transcriber:
     async def stop_listening(self) -> None:
         await self.cancel()
         if recognition := self._recognition:
-            # A remote recogniser's goodbye must not hold up the reply.
+            # Closing a remote recogniser can be slow, and must not delay the reply.
             self._tasks.create_task(recognition.aclose())
             self._recognition = None
 

@@ -1,4 +1,4 @@
-"""A reply on its way to the listener's ear, and what of it arrived."""
+"""Sends a reply's text and audio to the client, and tracks how much of it has been heard."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 _STAGES = ("end_of_turn", "recognition", "first_token", "first_audio")
 #: A player's last report may be a rounding error short of the end.
 _AT_THE_END = 0.03
-#: A player that falls silent this near the end, for this long, has left out its last report.
+#: If reports stop this near the end, for this long, the player is assumed to have finished.
 _NEAR_THE_END, _LAST_REPORT_WAIT = 0.3, 1.0
 #: How far even an unpaced reply may run ahead of its listener.
 LONGEST_LEAD = 150.0
@@ -52,7 +52,7 @@ class ReplyResources:
 
 
 def stage_times(times: TurnTimes, first_token: float, first_audio: float) -> dict[str, float]:
-    """A stage that was done while an earlier one still ran took no time."""
+    """The latency that each stage added. One that finished before an earlier one counts as 0."""
     moments = (times.spoke, times.ended, times.recognised, first_token, first_audio)
     steps = itertools.pairwise(itertools.accumulate(moments, max))
     return {name: round(end - start, 4) for name, (start, end) in zip(_STAGES, steps, strict=True)}
@@ -69,71 +69,73 @@ class ReplySender(Sink):
     cut_off = "cancelled"
 
     def __init__(
-        self, number: int, script: ReplyWriter, stage: ReplyResources, *, greeting: bool = False
+        self, number: int, writer: ReplyWriter, resources: ReplyResources, *, greeting: bool = False
     ) -> None:
-        self.script = script
-        self.utterance = script.utterance
-        self.id = script.utterance.id
+        self.writer = writer
+        self.utterance = writer.utterance
+        self.id = writer.utterance.id
         self.greeting = greeting
-        #: The turn that this answers.
+        #: When the user's turn that this answers was spoken, ended and recognised.
         self.times: TurnTimes | None = None
-        #: Runs `script.write`, if the text comes from the chat model.
-        self.writer: asyncio.Task[None] | None = None
+        #: Runs `writer.write`, if the text comes from the chat model.
+        self.writing: asyncio.Task[None] | None = None
         self._number = number
-        self._stage = stage
+        self._resources = resources
         self._tasks: list[asyncio.Task[None]] = []
-        self._free = asyncio.Event()
-        self._free.set()
+        self._not_held = asyncio.Event()
+        self._not_held.set()
         self._reported = asyncio.Event()
         self._skipped: list[Span] = []
-        self._shown = 0
-        self._sent = 0.0
+        self._text_sent = 0
+        self._audio_sent = 0.0
         self._started = self._audible = self._all_sent = self._failed = self._played = False
 
     async def play(self) -> None:
-        """Start to send. `Playing` and `ReplyPlayed` are posted as the listener gets on."""
-        utterance, stage = self.utterance, self._stage
-        stage.microphone.expect_echo_of(utterance, utterance.sample_rate)
+        """Start to send. `Playing` and `ReplyPlayed` are posted as playback advances."""
+        utterance, resources = self.utterance, self._resources
+        resources.microphone.expect_echo_of(utterance, utterance.sample_rate)
         self._started = True
-        await stage.tell(ReplyStarted(self.id, utterance.sample_rate, utterance.delay, self.greeting))
-        captions = stage.tasks.create_task(self._send_text())
-        self._tasks = [captions, stage.tasks.create_task(self._send_all(captions))]
+        await resources.tell(ReplyStarted(self.id, utterance.sample_rate, utterance.delay, self.greeting))
+        captions = resources.tasks.create_task(self._send_text())
+        self._tasks = [captions, resources.tasks.create_task(self._send_all(captions))]
 
     def report(self, seconds: float) -> bool:
-        """Take the player's position, and say whether it has moved on."""
+        """Record the player's position, and say whether it has moved on."""
         before = self.utterance.last_progress
         self.utterance.played(seconds)
         self._reported.set()
         return self.utterance.last_progress != before
 
     async def hold(self) -> None:
-        self._free.clear()
+        self._not_held.clear()
         self.utterance.hold()
-        await self._stage.tell(PlaybackCommand("hold", self.id))
+        await self._resources.tell(PlaybackCommand("hold", self.id))
 
     async def resume(self) -> None:
-        await self._stage.tell(PlaybackCommand("resume", self.id))
+        await self._resources.tell(PlaybackCommand("resume", self.id))
         self.utterance.resume()
-        self._free.set()
+        self._not_held.set()
 
     async def aclose(self) -> None:
         """End the chat request and all synthesis, and send nothing more. Safe to repeat."""
         self.utterance.hold()
-        await stop(*self._tasks, self.writer)
+        await stop(*self._tasks, self.writing)
         await self.utterance.aclose()
 
     async def clear(self) -> None:
         """After `aclose`: have the client drop whatever it has not played."""
         heard, _ = self._kept()
-        if heard > self._shown:
-            await self._stage.tell(ReplyText(self.id, self.script.text[self._shown : heard], last=True))
-        await self._stage.tell(Cleared(self.id, heard))
+        if heard > self._text_sent:
+            await self._resources.tell(
+                ReplyText(self.id, self.writer.text[self._text_sent : heard], last=True)
+            )
+        await self._resources.tell(Cleared(self.id, heard))
         if self._started and not self._all_sent:
-            await self._stage.tell(ReplySent(self.id, "cancelled", self._sent))
+            await self._resources.tell(ReplySent(self.id, "cancelled", self._audio_sent))
 
     def split(self) -> tuple[str, str]:
         """The text that has been heard, and the rest."""
-        text = self.script.text
+        text = self.writer.text
         if self._played and not self._failed:
             return text, ""
         heard = self.utterance.heard() if self._audible else 0
@@ -142,77 +144,79 @@ class ReplySender(Sink):
     def entry(self) -> StoredMessage | None:
         """What the history keeps of this reply, if it ends now."""
         end, whole = self._kept()
-        content = _without(self.script.text[:end], self._skipped)
+        content = _without(self.writer.text[:end], self._skipped)
         return StoredMessage("assistant", content, interrupted=not whole) if content else None
 
     def _kept(self) -> tuple[int, bool]:
         """How far into the text the history goes, and whether that is the whole reply."""
         said, unsaid = self.split()
-        own = len(self.script.own_text)
-        whole = self.script.complete and not has_words(unsaid)
+        own = len(self.writer.own_text)
+        whole = self.writer.complete and not has_words(unsaid)
         return own if whole and said else min(own, len(said)), whole
 
     async def _send_text(self) -> None:
-        script, tell = self.script, self._stage.tell
+        writer, tell = self.writer, self._resources.tell
         while True:
-            await script.changed.wait()
-            script.changed.clear()
-            last, piece = script.closed, script.text.rstrip()[self._shown :]
-            if last and script.error:
-                log.warning("the chat model failed", extra={"stream": self.id, "code": script.error.code})
-                await tell(Failure(script.error, self.id))
+            await writer.changed.wait()
+            writer.changed.clear()
+            last, piece = writer.closed, writer.text.rstrip()[self._text_sent :]
+            if last and writer.error:
+                log.warning("the chat model failed", extra={"stream": self.id, "code": writer.error.code})
+                await tell(Failure(writer.error, self.id))
             if piece or last:
                 await tell(ReplyText(self.id, piece, last))
-                self._shown += len(piece)
+                self._text_sent += len(piece)
                 if last:
                     return
-                await asyncio.sleep(self._stage.text_interval)
+                await asyncio.sleep(self._resources.text_interval)
 
     async def _send_all(self, captions: asyncio.Task[None]) -> None:
         outcome = await deliver(self.utterance, self)
         # A lost last sentence has been reported as skipped, and the user can ask again, so the turn stands.
         if outcome.error and outcome.error is not self.utterance.broke_off:
             self._failed = True
-            await stop(self.writer)
-            await self._stage.tell(Failure(outcome.error, self.id))
+            await stop(self.writing)
+            await self._resources.tell(Failure(outcome.error, self.id))
         await asyncio.wait([captions])
-        await self._stage.tell(ReplySent(self.id, "failed" if self._failed else "complete", self._sent))
+        await self._resources.tell(
+            ReplySent(self.id, "failed" if self._failed else "complete", self._audio_sent)
+        )
         self._all_sent = True
         await self.utterance.aclose()
         await self._until_reserve(_AT_THE_END)
         self._played = True
-        await self._stage.post(ReplyPlayed(self._number))
+        await self._resources.post(ReplyPlayed(self._number))
 
     async def send_audio(self, audio: Audio) -> None:
-        await self._free.wait()
+        await self._not_held.wait()
         first = not self._audible and bool(audio.data)
         if first or int(audio.start + audio.duration) > int(audio.start):
-            await self._stage.post(Playing(self._number))
+            await self._resources.post(Playing(self._number))
             await asyncio.sleep(0)  # So that the state is announced before its sound.
-            await self._free.wait()
-        await self._stage.tell(ReplyEvent(self.id, audio, self.script.text))
-        self._sent = self.utterance.duration
-        self._stage.microphone.sent(audio)
+            await self._not_held.wait()
+        await self._resources.tell(ReplyEvent(self.id, audio, self.writer.text))
+        self._audio_sent = self.utterance.duration
+        self._resources.microphone.sent(audio)
         if first:
             self._audible = True
             await self._report_latency()
         await self._until_reserve(LONGEST_LEAD)
 
     async def send_metadata(self, event: Timing | Skipped) -> None:
-        await self._free.wait()
+        await self._not_held.wait()
         if isinstance(event, Skipped):
             self._skipped.append(event.span)
-        await self._stage.tell(ReplyEvent(self.id, event, self.script.text))
+        await self._resources.tell(ReplyEvent(self.id, event, self.writer.text))
 
     async def _report_latency(self) -> None:
-        if self.times is None or self.script.first_token_at is None:
+        if self.times is None or self.writer.first_token_at is None:
             return
-        stages = stage_times(self.times, self.script.first_token_at, asyncio.get_running_loop().time())
+        stages = stage_times(self.times, self.writer.first_token_at, asyncio.get_running_loop().time())
         stages["total"] = round(sum(stages.values()), 4)
         for name, seconds in stages.items():
             metrics.CONVERSATION_STAGE.labels(name).observe(seconds)
         log.info("answered", extra={"stream": self.id, **stages})
-        await self._stage.tell(Latency(self.id, stages))
+        await self._resources.tell(Latency(self.id, stages))
 
     async def _until_reserve(self, seconds: float) -> None:
         """Wait until the listener has no more than this left to play."""
@@ -225,8 +229,8 @@ class ReplySender(Sink):
                     await self._reported.wait()
             if self.utterance.reserve < reserve:
                 reserve, moved_at = self.utterance.reserve, loop.time()
-                await self._stage.post(Playing(self._number))
-            elif not self._free.is_set():
+                await self._resources.post(Playing(self._number))
+            elif not self._not_held.is_set():
                 moved_at = loop.time()
             elif reserve <= _NEAR_THE_END and loop.time() - moved_at >= _LAST_REPORT_WAIT:
                 return

@@ -25,13 +25,13 @@ def prompt(system: str | None, entries: Iterable[StoredMessage]) -> list[ChatMes
 
 
 class ReplyWriter:
-    """The utterance makes audio as the text comes, and nothing is heard until a playout pulls it."""
+    """Synthesis starts as the text arrives, but nothing is sent until a `ReplySender` plays the reply."""
 
     def __init__(self, utterance: Utterance, text: str | None = None) -> None:
         """`text` is the whole reply, if the utterance was opened with it. Otherwise `write` brings it."""
         self.utterance = utterance
         self.text = text or ""
-        #: No more text will come; and, unless it was cut off or failed, it is all that was meant.
+        #: `closed`: no more text will come. `complete`: and it was neither cut off nor failed.
         self.closed = self.complete = text is not None
         self.error: Error | None = None
         self.first_token_at: float | None = None
@@ -43,7 +43,7 @@ class ReplyWriter:
 
     @property
     def own_text(self) -> str:
-        """What the history may keep: an apology is no reply."""
+        """The text that the history may keep, which leaves out an apology for a failure."""
         return self.text[: self._apology_at].rstrip()
 
     async def write(self, pieces: AsyncGenerator[str, None], *, apology: str, whole: bool) -> None:

@@ -27,7 +27,7 @@ from legato.scheduling.threads import in_own_thread
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-#: A holder that has not renewed for this long died with its process.
+#: A claim that has not been renewed for this long belongs to a process that has died.
 LEASE = timedelta(seconds=30)
 _ID = re.compile(r"[0-9a-f]{32}")
 
@@ -179,7 +179,7 @@ class Store:
 
         await self._run(remove)
         if self._is_sqlite:
-            # The log still holds the pages as they were before.
+            # SQLite's write-ahead log still holds the pages as they were before.
             await self._run(
                 lambda connection: connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
             )

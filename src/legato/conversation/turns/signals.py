@@ -27,7 +27,7 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class TurnTimes:
-    """When the user stopped speaking, when that was taken for the end, and when the words were known."""
+    """When the user stopped speaking, when the turn was judged over, and when the words were known."""
 
     spoke: float
     ended: float
@@ -67,7 +67,7 @@ class Transcript:
 
     attempt: int
     text: str | None
-    #: The latest reply, cut where its listener has got to.
+    #: The latest reply, split at the playhead.
     said: str = ""
     unsaid: str = ""
 
@@ -127,7 +127,7 @@ class Caption:
 
 @dataclass(frozen=True, slots=True)
 class StartReply:
-    """Start to answer `text`, unheard."""
+    """Start a draft reply to `text`, which is not played yet."""
 
     reply: int
     text: str
@@ -155,7 +155,7 @@ class Greet:
 
 @dataclass(frozen=True, slots=True)
 class SayRest:
-    """What cut the last reply short was no turn after all: say the rest."""
+    """The sound that interrupted the last reply had no words, so say the rest of the reply."""
 
     reply: int
 

@@ -1,4 +1,4 @@
-"""Who has the floor: one state machine, told what happened and when, with no I/O and no clock.
+"""Turn taking and barge-in, as one state machine. It is given events and times, and does no I/O.
 
 The user and the reply each have a phase, and every change of either is in this module.
 
@@ -60,14 +60,14 @@ ONSET_FRAMES = 2
 _SOFT_START, _SOFT_FRAMES = 0.1, 8
 #: The silence at which recognition starts.
 SHORT_SILENCE = 2 * FRAME_SECONDS
-#: Speech drops a reply, whatever its words, at the last message of audio before it has lasted this long:
-#: after a slow "mm-hm" of 0.9 s, and inside 1 s.
+#: Speech that lasts this long is a barge-in, whatever its words: longer than a slow "mm-hm" (0.9 s), and
+#: under 1 s. The reply is dropped at the last message of audio before this time.
 LASTING_SPEECH = 0.975
 #: A murmur is one unbroken sound, so speech with a gap between words needs to last only this long.
 LASTING_WORDS, WORD_GAP = 0.76, 0.12
 #: How late a message of audio may be before the wait for it counts as silence.
 NETWORK_GRACE = 0.3
-#: The recogniser is spared the rest of a longer silence.
+#: Silence beyond this many seconds is not sent to the recogniser.
 RECORDED_SILENCE = 1.0
 #: How soon after a reply speech must start to be its echo.
 ECHO_WINDOW = 2.0
@@ -92,13 +92,14 @@ class _AgentState(Enum):
 class _UserTurn:
     number: int
     spoke_at: float
-    #: It began during a reply; during one that could be heard; soon enough after one to be its echo.
+    #: Whether it began during a reply, and whether that reply was audible by then.
     over_reply: bool = False
     over_sound: bool = False
+    #: Whether it began close enough to a reply to be its echo.
     near_reply: bool = False
     phase: _UserState = _UserState.TALKING
     attempt: int = 0
-    #: Seconds of audio: recorded, of them speech, and since the last speech.
+    #: In seconds: the audio recorded, the speech in it, and the silence since the last speech.
     length: float = 0.0
     voiced: float = ONSET_FRAMES * FRAME_SECONDS
     silence: float = 0.0
@@ -128,7 +129,7 @@ def _has_lasted(turn: _UserTurn, frame: VadFrame) -> bool:
         return False
     if turn.had_gap:
         return True
-    # The score falls as a sound dies away, so a high one promises more.
+    # The score falls as a sound dies away, so a high one means that the speech will go on.
     wait = max(frame.batch, 2 * FRAME_SECONDS * (frame.probability > _SURE_SPEECH))
     return frame.probability >= SPEECH and turn.length + wait >= LASTING_SPEECH
 
@@ -187,7 +188,7 @@ class TurnTaker:
         return turn is not None and not turn.submitted and turn.silence <= RECORDED_SILENCE
 
     @property
-    def deaf(self) -> bool:
+    def ignores_microphone(self) -> bool:
         """Whether the microphone is being ignored."""
         tail = self._now < self._sounded_until + self._settings.half_duplex_tail
         return self._settings.half_duplex and (self._open_reply is not None or tail)
@@ -208,11 +209,11 @@ class TurnTaker:
                 if greet:
                     self._do(Greet(self._new_reply(_AgentState.THINKING)))
             case VadFrame():
-                self._hear(event)
+                self._on_frame(event)
             case Partial(number) if self._turn and self._turn.number == number:
-                self._overhear(self._turn, event)
+                self._on_partial(self._turn, event)
             case Transcript():
-                self._read(event)
+                self._on_transcript(event)
             case Playing(number) if self._open_reply and self._open_reply.number == number:
                 self._touch()
                 self._open_reply.phase = _AgentState.SPEAKING
@@ -222,7 +223,7 @@ class TurnTaker:
             case Say(text) if self._open_reply and not self._barge_in:
                 self._wait_with(text)
             case Say(text):
-                self._clear_floor()
+                self._drop_turn_and_reply()
                 self._answer(text, TurnTimes(self._now, self._now, self._now))
             case "submit" if self._turn:
                 self._turn.spoke_at = self._now
@@ -236,11 +237,11 @@ class TurnTaker:
 
     # The user
 
-    def _hear(self, frame: VadFrame) -> None:
+    def _on_frame(self, frame: VadFrame) -> None:
         self._audio_due = self._now + min(frame.batch, 1.0) + NETWORK_GRACE
         turn = self._turn
         talking = turn is not None and turn.phase is _UserState.TALKING
-        voiced = frame.probability >= (STILL_SPEECH if talking else SPEECH) and not self.deaf
+        voiced = frame.probability >= (STILL_SPEECH if talking else SPEECH) and not self.ignores_microphone
         self._speech_frames = self._speech_frames + 1 if voiced else 0
         self._soft_frames = self._soft_frames + 1 if frame.probability >= _SOFT_START else 0
         if turn is None:
@@ -282,13 +283,15 @@ class TurnTaker:
         if self._held and _has_lasted(turn, frame):
             self._cut_reply(turn)
 
-    def _overhear(self, turn: _UserTurn, heard: Partial) -> None:
+    def _on_partial(self, turn: _UserTurn, partial: Partial) -> None:
         # An objection need not wait until it has outlasted a murmur.
-        objects = self._held and turn.phase is _UserState.TALKING and wording.is_objection(heard.text)
-        if objects and not wording.is_echo(heard.text, heard.said, heard.unsaid, overlapped=turn.over_sound):
+        objects = self._held and turn.phase is _UserState.TALKING and wording.is_objection(partial.text)
+        if objects and not wording.is_echo(
+            partial.text, partial.said, partial.unsaid, overlapped=turn.over_sound
+        ):
             self._cut_reply(turn)
         if turn.phase is not _UserState.PAUSED:
-            self._caption(turn, heard.text)
+            self._caption(turn, partial.text)
 
     def _cut_reply(self, turn: _UserTurn) -> None:
         """Drop the reply before the turn's words are known. If there are none, it is carried on."""
@@ -316,7 +319,7 @@ class TurnTaker:
         turn.phase, turn.attempt = _UserState.RECOGNISING, next(self._numbers)
         self._do(Transcribe(turn.attempt))
 
-    def _read(self, transcript: Transcript) -> None:
+    def _on_transcript(self, transcript: Transcript) -> None:
         turn = self._turn
         if turn is None or turn.phase is not _UserState.RECOGNISING or turn.attempt != transcript.attempt:
             return
@@ -333,15 +336,17 @@ class TurnTaker:
         if self._settings.speculate and may_end:
             self._do(StartReply(self._new_reply(_AgentState.DRAFT), text))
 
-    def _dismiss(self, turn: _UserTurn, text: str, heard: Transcript) -> bool:
+    def _dismiss(self, turn: _UserTurn, text: str, transcript: Transcript) -> bool:
         """Whether these words, the turn's first, are no reason to answer."""
-        if turn.near_reply and wording.is_echo(text, heard.said, heard.unsaid, overlapped=turn.over_sound):
+        if turn.near_reply and wording.is_echo(
+            text, transcript.said, transcript.unsaid, overlapped=turn.over_sound
+        ):
             self._do("learn_echo")
             return True
         if self._settings.submit_only and not self._barge_in:
             return False  # These words can neither stop the reply nor start one unless they are submitted.
         seconds = turn.length - turn.silence
-        return turn.over_reply and wording.is_backchannel(text, heard.said, heard.unsaid, seconds)
+        return turn.over_reply and wording.is_backchannel(text, transcript.said, transcript.unsaid, seconds)
 
     def _caption(self, turn: _UserTurn, text: str) -> None:
         # While a reply is only held, what the microphone hears may well be that reply.
@@ -461,7 +466,7 @@ class TurnTaker:
         elif idle >= self._settings.idle_seconds:
             self._end(Ending.IDLE)
 
-    def _clear_floor(self) -> None:
+    def _drop_turn_and_reply(self) -> None:
         self._discard_draft()
         if self._reply:
             self._close_reply("drop")
@@ -471,7 +476,7 @@ class TurnTaker:
 
     def _end(self, ending: Ending) -> None:
         turn = self._turn
-        self._clear_floor()
+        self._drop_turn_and_reply()
         if turn and turn.submitted and turn.words:
             self._do(StoreTurn(turn.words))
         self.ending = ending

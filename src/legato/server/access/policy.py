@@ -81,7 +81,7 @@ class AccessPolicy:
         self._streams: Counter[str] = Counter()
 
     def check_host(self, host: str, local_address: str) -> None:
-        """Without keys, the name in `Host` is all that stops a page whose own name now points here."""
+        """Without keys, checking `Host` is the only defence against DNS rebinding."""
         loopback = _is_loopback(local_address)
         if self._keys or self._server.allow_keyless or loopback is None:
             return

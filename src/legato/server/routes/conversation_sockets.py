@@ -35,22 +35,22 @@ class _ConversationSocket(ABC):
 
     async def run(
         self,
-        open_hub: Callable[[], ConversationService],
+        get_service: Callable[[], ConversationService],
         id: str,
         access: AccessPolicy,
         caller: HTTPConnection,
     ) -> None:
         owner = access.owner(caller)
         try:
-            hub = open_hub()
-            async with hub.connect(
+            service = get_service()
+            async with service.connect(
                 id, owner, self._client(), lambda: access.stream_slot(owner)
-            ) as connection:
-                await self._converse(connection)
-                await connection.end(Ending.DISCONNECTED)
-                if not connection.task.cancelled():
-                    connection.task.result()
-                if (ending := connection.live.ending) is Ending.TAKEN_OVER:
+            ) as attachment:
+                await self._converse(attachment)
+                await attachment.end(Ending.DISCONNECTED)
+                if not attachment.task.cancelled():
+                    attachment.task.result()
+                if (ending := attachment.session.ending) is Ending.TAKEN_OVER:
                     await self._tell(Notice("taken_over"))
                 await self._close(ending)
         except Error as error:
@@ -63,8 +63,8 @@ class _ConversationSocket(ABC):
     def _microphone(self, format: InputFormat) -> Microphone:
         return Microphone(format, VoiceDetector, self._settings.limits.microphone_rate)
 
-    async def _converse(self, connection: Attachment) -> None:
-        await until_first(self._read(connection.live), asyncio.wait([connection.task]))
+    async def _converse(self, attachment: Attachment) -> None:
+        await until_first(self._read(attachment.session), asyncio.wait([attachment.task]))
 
     async def _close(self, ending: Ending) -> None:
         await self._socket.close(close_code(ending), ending.value)
@@ -73,7 +73,7 @@ class _ConversationSocket(ABC):
         for frame in self._protocol.send(output, self._time()):
             await (self._socket.send_audio(frame) if isinstance(frame, bytes) else self._socket.send(frame))
 
-    async def _read(self, live: Session) -> None:
+    async def _read(self, session: Session) -> None:
         """Until the client leaves. Raises for a broken limit; any other fault is only answered."""
         while (frame := await self._socket.receive()) is not None:
             try:
@@ -81,21 +81,21 @@ class _ConversationSocket(ABC):
             except Error as error:
                 await self._tell(Failure(error))
             else:
-                await self._pass_on(request, live)
+                await self._pass_on(request, session)
 
-    async def _pass_on(self, request: Request | None, live: Session) -> None:
+    async def _pass_on(self, request: Request | None, session: Session) -> None:
         match request:
             case bytes():
-                await live.hear(request)
+                await session.receive_audio(request)
             case Position(id, seconds):
-                if live.played(id, seconds):
+                if session.played(id, seconds):
                     self._socket.note_progress()
             case Say(text):
-                await live.say(text)
+                await session.say(text)
             case "hangup":
-                await live.hang_up()
+                await session.hang_up()
             case "submit" | "interrupt":
-                await live.command(request)
+                await session.command(request)
 
 
 class LiveSocket(_ConversationSocket):
@@ -118,12 +118,12 @@ class InterviewSocket(_ConversationSocket):
 
     async def run(
         self,
-        open_hub: Callable[[], ConversationService],
+        get_service: Callable[[], ConversationService],
         id: str,
         access: AccessPolicy,
         caller: HTTPConnection,
     ) -> None:
-        await super().run(open_hub, id, access, caller)
+        await super().run(get_service, id, access, caller)
         # After `end_interview` it is the client that closes the socket.
         while await self._socket.receive() is not None:
             pass
@@ -135,12 +135,12 @@ class InterviewSocket(_ConversationSocket):
         options = Options(sample_rate=SAMPLE_RATE, paced=False)
         return SessionClient(self._tell, self._microphone(InputFormat()), options, rules, barge_in=False)
 
-    async def _converse(self, connection: Attachment) -> None:
-        await until_first(super()._converse(connection), self._report(connection.live))
+    async def _converse(self, attachment: Attachment) -> None:
+        await until_first(super()._converse(attachment), self._report(attachment.session))
 
-    async def _report(self, live: Session) -> None:
+    async def _report(self, session: Session) -> None:
         while True:
-            await self._pass_on(self._protocol.position(self._time()), live)
+            await self._pass_on(self._protocol.position(self._time()), session)
             await asyncio.sleep(_REPORT_SECONDS)
 
     async def _close(self, ending: Ending) -> None:

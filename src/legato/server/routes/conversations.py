@@ -21,14 +21,14 @@ from legato.server.transport.sockets import guarded_socket
 
 
 def _json(body: WireMessage) -> Response:
-    # What users said is for no cache on the way.
+    # No proxy may cache what users said.
     return Response(encode(body), headers={"Cache-Control": "no-store"}, media_type="application/json")
 
 
 def conversation_routes(
-    settings: Settings, access: AccessPolicy, open_hub: Callable[[], ConversationService]
+    settings: Settings, access: AccessPolicy, get_service: Callable[[], ConversationService]
 ) -> APIRouter:
-    """`open_hub` raises legato.Error if there can be no conversations."""
+    """`get_service` raises legato.Error if there can be no conversations."""
     router = APIRouter()
     personas = {"personas": [{"id": name} for name in all_personas(settings)]}
 
@@ -38,17 +38,17 @@ def conversation_routes(
 
     @router.post("/v1/conversations")
     async def create(request: Request) -> Response:
-        hub = open_hub()
-        record = await hub.create(access.owner(request), *read_new_conversation(await request.body()))
-        return _json(describe(record, [], demo=hub.services.chat.demo))
+        service = get_service()
+        record = await service.create(access.owner(request), *read_new_conversation(await request.body()))
+        return _json(describe(record, [], demo=service.resources.chat.demo))
 
     @router.api_route("/v1/conversations/{id}", methods=["GET", "DELETE"])
     async def read_or_delete(request: Request, id: str) -> Response:
-        hub, owner = open_hub(), access.owner(request)
+        service, owner = get_service(), access.owner(request)
         try:
             if request.method == "GET":
-                return _json(describe(*await hub.read(id, owner), demo=hub.services.chat.demo))
-            await hub.delete(id, owner)
+                return _json(describe(*await service.read(id, owner), demo=service.resources.chat.demo))
+            await service.delete(id, owner)
         except UnknownConversation as error:
             return error_response(error, 404)
         return _json({"id": id, "deleted": True})
@@ -56,11 +56,11 @@ def conversation_routes(
     @router.websocket("/v1/conversations/{id}/live")
     async def live(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
-            await LiveSocket(socket, settings, websocket.query_params).run(open_hub, id, access, websocket)
+            await LiveSocket(socket, settings, websocket.query_params).run(get_service, id, access, websocket)
 
     @router.websocket("/ws/voice-interview/{id}")
     async def interview(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
-            await InterviewSocket(socket, settings).run(open_hub, id, access, websocket)
+            await InterviewSocket(socket, settings).run(get_service, id, access, websocket)
 
     return router

@@ -25,7 +25,7 @@ _RAW_FORMATS = ("pcm", "mulaw")
 class SpeechResponse(Response, Sink):
     """The status waits for the first audio, so that an early failure is an error that clients can read.
 
-    A later failure leaves the body without its last chunk, which no client takes for a whole file.
+    A later failure leaves the body without its last chunk, which HTTP clients report as an error.
     A disconnect cancels the work at any stage.
     """
 

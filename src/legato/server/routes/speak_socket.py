@@ -53,7 +53,7 @@ class _SocketSink(Sink):
 
 
 class _SpeakConnection:
-    """Frames are handled strictly in turn, so what a client sends ahead waits in its own TCP window."""
+    """Frames are handled one at a time, so a client that sends too fast meets TCP back-pressure."""
 
     def __init__(self, runtime: Runtime, socket: GuardedSocket, owner: str) -> None:
         self._runtime = runtime

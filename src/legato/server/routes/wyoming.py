@@ -141,7 +141,7 @@ class _WyomingConnection(Sink):
         return Info(tts=[program])
 
     async def _read(self) -> tuple[object, WireMessage]:
-        """The library's own reader takes any length on trust, and reports a bad header as the end."""
+        """The library's own reader accepts any length, and reports a bad header as the end."""
         async with asyncio.timeout(self._limits.idle_seconds):
             try:
                 header = parse_object(await self._reader.readuntil())
@@ -179,7 +179,7 @@ class _WyomingConnection(Sink):
 
     async def _linger(self) -> None:
         """Closing on unread input resets the connection, and the client would lose the error."""
-        with suppress(RuntimeError):  # uvloop's word for a transport that has closed.
+        with suppress(RuntimeError):  # uvloop raises this if the transport has closed.
             self._writer.write_eof()
         async with asyncio.timeout(_LINGER_SECONDS):
             while await self._reader.read(65536):

@@ -56,16 +56,14 @@ class SpeechResponse(Response, Sink):
         if error := (await self._runtime.serve(self._utterance, self)).error:
             raise error
         if not self._started and request.options.format not in _RAW_FORMATS:
-            await self._write(self._framed(_silent_file(request.options)))
+            silence = _silent_file(request.options)
+            await self._write(audio_event(silence) if request.events else silence)
         await self._write(done_event() if request.events else b"", more=False)
 
     async def send_audio(self, audio: Audio) -> None:
         # A container's header alone is not audio, and must not commit the status to 200.
         if audio.data and self._utterance.duration:
-            await self._write(self._framed(audio.data))
-
-    def _framed(self, data: bytes) -> bytes:
-        return audio_event(data) if self._request.events else data
+            await self._write(audio_event(audio.data) if self._request.events else audio.data)
 
     async def _write(self, data: bytes, more: bool = True) -> None:
         if not self._started:

@@ -28,32 +28,11 @@ async def speak(runtime: Runtime, websocket: WebSocket) -> None:
         await _SpeakConnection(runtime, socket, runtime.access.owner(websocket)).run()
 
 
-class _SocketSink(Sink):
-    transport = "socket"
-
-    def __init__(self, socket: GuardedSocket, utterance: Utterance, start: Open) -> None:
-        self._socket = socket
-        self._utterance = utterance
-        self._start = start
-        self._sliver = b""
-
-    async def send_start(self, utterance: Utterance) -> None:
-        id, format = self._start.id, self._start.options.format
-        await self._socket.send(messages.started(id, format, utterance.sample_rate, utterance.delay))
-
-    async def send_audio(self, audio: Audio) -> None:
-        data, self._sliver = self._sliver + audio.data, b""
-        if audio.duration < _SLIVER_SECONDS and self._utterance.audio_follows:
-            self._sliver = data
-        elif data:
-            await self._socket.send_audio(data)
-
-    async def send_metadata(self, event: Timing | Skipped) -> None:
-        await self._socket.send(messages.metadata(self._start.id, event))
-
-
-class _SpeakConnection:
+class _SpeakConnection(Sink):
     """Frames are handled one at a time, so a client that sends too fast meets TCP back-pressure."""
+
+    transport = "socket"
+    _start: Open
 
     def __init__(self, runtime: Runtime, socket: GuardedSocket, owner: str) -> None:
         self._runtime = runtime
@@ -68,6 +47,7 @@ class _SpeakConnection:
         #: The furthest position that the player has reported, and when it did.
         self._played: tuple[float, float] | None = None
         self._watching = False
+        self._sliver = b""
         self._time = asyncio.get_running_loop().time
         socket.on_tick = self._check_playing
         socket.use_shortcut(self._handle_report)
@@ -113,11 +93,25 @@ class _SpeakConnection:
         except Error as error:
             await self._finish(Outcome("failed", error=error))
         else:
-            self._watching = True
-            self._delivery = self._tasks.start(self._speak(self._utterance, start))
+            self._start, self._watching, self._sliver = start, True, b""
+            self._delivery = self._tasks.start(self._speak(self._utterance))
 
-    async def _speak(self, utterance: Utterance, start: Open) -> None:
-        outcome = await self._runtime.serve(utterance, _SocketSink(self._socket, utterance, start))
+    async def send_start(self, utterance: Utterance) -> None:
+        id, format = self._start.id, self._start.options.format
+        await self._socket.send(messages.started(id, format, utterance.sample_rate, utterance.delay))
+
+    async def send_audio(self, audio: Audio) -> None:
+        data, self._sliver = self._sliver + audio.data, b""
+        if audio.duration < _SLIVER_SECONDS and self._utterance and self._utterance.audio_follows:
+            self._sliver = data
+        elif data:
+            await self._socket.send_audio(data)
+
+    async def send_metadata(self, event: Timing | Skipped) -> None:
+        await self._socket.send(messages.metadata(self._start.id, event))
+
+    async def _speak(self, utterance: Utterance) -> None:
+        outcome = await self._runtime.serve(utterance, self)
         if self._broken_limit:
             outcome = replace(outcome, reason="failed", error=self._broken_limit)
             self._broken_limit = None

@@ -55,47 +55,36 @@ class Sink(ABC):
 async def deliver(utterance: Utterance, sink: Sink) -> Outcome:
     """Send every event, and log one line at the end. A failure of the speech is returned, not raised."""
     began, debug = time.monotonic(), log.isEnabledFor(logging.DEBUG)
-    chunks = 0
     summary: dict[str, object] = {"stream": utterance.id, "transport": sink.transport, "reason": sink.cut_off}
-    error: Error | None = None
+    chunks, outcome = 0, None
     try:
-        try:
-            await sink.send_start(utterance)
-            async for event in utterance:
-                if not isinstance(event, Audio):
-                    await sink.send_metadata(event)
-                    continue
-                await sink.send_audio(event)
-                if event.data:
-                    if not chunks:
-                        summary["first_audio_ms"] = round((time.monotonic() - began) * 1000)
-                    chunks += 1
-                    if debug:
-                        _log_chunk(utterance, chunks, event)
-                del event  # Hundreds of streams would each keep a chunk while they wait for the next.
-            # If an engine lost the end of the text, the audio is cut short and must not pass for whole.
-            error = None if utterance.cancelled else utterance.broke_off
-        except Error as failure:
-            error = failure
-        except OSError:
-            raise
-        except Exception:
-            log.exception("a stream broke", extra={"stream": utterance.id})
-            error = ServerFault()
-        outcome = Outcome(
-            "failed" if error else "cancelled" if utterance.cancelled else "complete",
-            utterance.duration,
-            error,
-        )
-        summary["reason"] = outcome.reason
-        return outcome
+        await sink.send_start(utterance)
+        async for event in utterance:
+            if not isinstance(event, Audio):
+                await sink.send_metadata(event)
+                continue
+            await sink.send_audio(event)
+            if event.data:
+                if (chunks := chunks + 1) == 1:
+                    summary["first_audio_ms"] = round((time.monotonic() - began) * 1000)
+                if debug:
+                    fields = {"chunk": chunks, "bytes": len(event.data), "start": round(event.start, 3)}
+                    log.debug("sent", extra={"stream": utterance.id, **fields, "kind": event.kind})
+            del event  # Hundreds of streams would each keep a chunk while they wait for the next.
+        # If an engine lost the end of the text, the audio is cut short and must not pass for whole.
+        if utterance.broke_off and not utterance.cancelled:
+            raise utterance.broke_off
+        outcome = Outcome("cancelled" if utterance.cancelled else "complete", utterance.duration)
+    except Error as error:
+        outcome = Outcome("failed", utterance.duration, error)
+    except OSError:
+        raise
+    except Exception:
+        log.exception("a stream broke", extra={"stream": utterance.id})
+        outcome = Outcome("failed", utterance.duration, ServerFault())
     finally:
         summary |= {"seconds": round(utterance.duration, 3), "chunks": chunks}
-        if error:
-            summary["error"] = error.code
-        log.log(logging.WARNING if error else logging.INFO, "stream ended", extra=summary)
-
-
-def _log_chunk(utterance: Utterance, number: int, audio: Audio) -> None:
-    fields = {"chunk": number, "bytes": len(audio.data), "start": round(audio.start, 3), "kind": audio.kind}
-    log.debug("sent", extra={"stream": utterance.id, **fields})
+        if outcome:
+            summary |= {"reason": outcome.reason} | ({"error": outcome.error.code} if outcome.error else {})
+        log.log(logging.WARNING if "error" in summary else logging.INFO, "stream ended", extra=summary)
+    return outcome

@@ -38,10 +38,8 @@ def _word_end(text: str, start: int) -> int:
 class EncodedText:
     """A word is taken to the end of its sound. What follows depends on the next word, and goes with it."""
 
-    def __init__(
-        self, text: str, committed: int, ids: PhonemeIds, output: EncoderOutput, frames: Ints
-    ) -> None:
-        self.output = output
+    def __init__(self, text: str, committed: int, ids: PhonemeIds, rows: EncoderOutput, frames: Ints) -> None:
+        self.rows = rows
         self.frames = frames
         #: Where the encoded text ends, and where its committed words do.
         self.end = len(text)
@@ -90,4 +88,4 @@ class EncodedText:
     def guess(self) -> Floats:
         """The likeliest latents after those that were taken."""
         ids = slice(self._next_id, self._next_id + _GUESSED_IDS)
-        return np.repeat(self.output.means[ids], self.frames[ids], axis=0)
+        return np.repeat(self.rows.means[ids], self.frames[ids], axis=0)

@@ -109,18 +109,16 @@ class PiperEngine(LiveEngine):
         folder = converted(files.model, self._setup.data_dir)
         self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}"
         with suppress(EngineFailed, OSError, ValueError):
-            return self._open_graphs(files.model, folder, config, phonemizer)
+            return self._build(files.model, folder, config, phonemizer)
         with models.locked(folder):
             # Another process may have made the folder again meanwhile, and be using it.
             with suppress(EngineFailed, OSError, ValueError):
-                return self._open_graphs(files.model, folder, config, phonemizer)
+                return self._build(files.model, folder, config, phonemizer)
             models.discard(folder)
         # The model itself may be at fault, and then this try says so.
-        return self._open_graphs(
-            files.model, converted(files.model, self._setup.data_dir), config, phonemizer
-        )
+        return self._build(files.model, converted(files.model, self._setup.data_dir), config, phonemizer)
 
-    def _open_graphs(self, model: Path, folder: Path, config: PiperConfig, phonemizer: Phonemizer) -> _Model:
+    def _build(self, model: Path, folder: Path, config: PiperConfig, phonemizer: Phonemizer) -> _Model:
         device = self._setup.settings.device
         refusal = folder / layout.REFUSAL
         if not refusal.exists():

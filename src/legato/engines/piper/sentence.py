@@ -185,9 +185,9 @@ class SentenceSynthesis:
         return sound
 
     def _latents(self, encoded: EncodedText, ids: slice) -> Floats:
-        output, frames = encoded.output, encoded.frames[ids]
-        noise = self._noise(_LATENTS, frames.sum(), output.means.shape[1], self._graphs.config.noise_scale)
-        return latents(output.means[ids], output.log_spreads[ids], frames, noise)
+        rows, frames = encoded.rows, encoded.frames[ids]
+        noise = self._noise(_LATENTS, frames.sum(), rows.means.shape[1], self._graphs.config.noise_scale)
+        return latents(rows.means[ids], rows.log_spreads[ids], frames, noise)
 
     def _noise(self, purpose: int, rows: int, columns: int, scale: float) -> Floats:
         """Each purpose has one sequence of rows, however many are drawn at a time."""

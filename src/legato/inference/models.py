@@ -75,7 +75,7 @@ def download(repo: str, filename: str, revision: str | None = None) -> Path:
 
 
 def _root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None and not hasattr(error, "response"):
+    while error.__cause__ is not None and getattr(error, "response", None) is None:
         error = error.__cause__
     status = getattr(getattr(error, "response", None), "status_code", None)
     return f"HTTP {status}" if status else first_line(error)

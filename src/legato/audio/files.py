@@ -12,16 +12,18 @@ from typing import Self, cast
 import av
 import numpy as np
 
-from legato.audio.encoders import open_encoder
 from legato.audio.encoders.codecs import configure
-from legato.audio.encoders.plain import wav_header
 from legato.audio.formats import check_format
 from legato.audio.frames import to_frame
 from legato.errors import InvalidRequest
 from legato.events import Pcm
 
-#: The formats whose headers and indexes libav's muxers complete: (muxer, codec).
-_MUXED = {
+#: For each format, libav's muxer and codec.
+_MUXERS = {
+    "pcm": ("s16le", "pcm_s16le"),
+    "wav": ("wav", "pcm_s16le"),
+    "mulaw": ("mulaw", "pcm_mulaw"),
+    "aac": ("adts", "aac"),
     "mp3": ("mp3", "libmp3lame"),
     "opus": ("ogg", "libopus"),
     "webm": ("webm", "libopus"),
@@ -37,25 +39,37 @@ class AudioFile:
         self._path = Path(path)
         self._format = format
         self._sample_rate = sample_rate
+        self._samples = 0
 
     def __enter__(self) -> Self:
+        muxer, codec = _MUXERS[self._format]
         with self._explained(), ExitStack() as stack:
-            draft = stack.enter_context(draft_of(self._path))
-            kind = _MuxedWriter if self._format in _MUXED else _StreamWriter
-            self._writer = kind(draft, self._format, self._sample_rate)
-            stack.callback(self._writer.close)
+            partial = stack.enter_context(partial_file(self._path))
+            # "bitexact" leaves random identifiers out, so that the same sound makes the same file.
+            self._container = stack.enter_context(
+                av.open(f"file:{partial}", "w", muxer, container_options={"fflags": "+bitexact"})
+            )
+            self._stream = cast(av.AudioStream, self._container.add_stream(codec, self._sample_rate))
+            configure(self._stream.codec_context, self._sample_rate)
+            self._container.start_encoding()
             self._stack = stack.pop_all()
         return self
 
     def write(self, pcm: Pcm) -> None:
         if len(pcm):
+            frame = to_frame(pcm, self._sample_rate)
+            frame.pts = self._samples
+            self._samples += len(pcm)
             with self._explained():
-                self._writer.write(pcm)
+                self._container.mux(self._stream.encode(frame))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:
             with self._explained(), self._stack:
-                self._writer.finish()
+                if not self._samples and self._format in ("mp3", "opus", "webm", "flac"):
+                    # Players refuse these with no packet in them.
+                    self.write(np.zeros(self._sample_rate // 50, np.int16))
+                self._container.mux(self._stream.encode(None))
         else:
             # A second failure while cleaning up must not hide the first.
             with suppress(OSError, av.FFmpegError):
@@ -74,74 +88,25 @@ class AudioFile:
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
+def partial_file(path: Path) -> Iterator[Path]:
     """An empty file, which takes the place of `path` if all goes well."""
     if path.exists() and not path.is_file():
         # A pipe or a device must not be replaced, and cannot seek: it gets a copy at the end.
         with path.open("wb") as device, tempfile.TemporaryDirectory() as folder:
-            draft = Path(folder, "draft")
-            yield draft
-            with draft.open("rb") as finished:
+            partial = Path(folder, "partial")
+            yield partial
+            with partial.open("rb") as finished:
                 shutil.copyfileobj(finished, device)
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".legato-{secrets.token_hex(8)}.part")
-    draft.touch(exist_ok=False)
+    partial = target.with_name(f".legato-{secrets.token_hex(8)}.part")
+    partial.touch(exist_ok=False)
     try:
-        yield draft
-        with draft.open("r+b") as finished:
+        yield partial
+        with partial.open("r+b") as finished:
             os.fsync(finished.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, partial)
+        partial.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
-
-
-class _StreamWriter:
-    """For formats whose file is the stream, but for the sizes in WAV's header."""
-
-    def __init__(self, path: Path, format: str, sample_rate: int) -> None:
-        self._file = path.open("wb")
-        self._format = format
-        self._encoder = open_encoder(format, sample_rate)
-        self._samples = 0
-
-    def write(self, pcm: Pcm) -> None:
-        self._samples += len(pcm)
-        self._file.write(self._encoder.encode(pcm))
-
-    def finish(self) -> None:
-        self._file.write(self._encoder.finish())
-        if self._format == "wav":
-            self._file.seek(0)
-            self._file.write(wav_header(self._encoder.sample_rate, 2 * self._samples))
-
-    def close(self) -> None:
-        self._file.close()
-
-
-class _MuxedWriter:
-    def __init__(self, path: Path, format: str, sample_rate: int) -> None:
-        muxer, codec = _MUXED[format]
-        # "bitexact" leaves random identifiers out, so that the same sound makes the same file.
-        self._container = av.open(f"file:{path}", "w", muxer, container_options={"fflags": "+bitexact"})
-        self._stream = cast(av.AudioStream, self._container.add_stream(codec, sample_rate))
-        configure(self._stream.codec_context, sample_rate)
-        self._sample_rate = sample_rate
-        self._samples = 0
-
-    def write(self, pcm: Pcm) -> None:
-        frame = to_frame(pcm, self._sample_rate)
-        frame.pts = self._samples
-        self._samples += len(pcm)
-        self._container.mux(self._stream.encode(frame))
-
-    def finish(self) -> None:
-        if not self._samples:
-            # Players refuse a file with no packet in it.
-            self.write(np.zeros(self._sample_rate // 50, np.int16))
-        self._container.mux(self._stream.encode(None))
-
-    def close(self) -> None:
-        self._container.close()
+        partial.unlink(missing_ok=True)

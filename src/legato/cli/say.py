@@ -1,5 +1,6 @@
 """`legato say`: play or save speech, with its timeline and subtitles."""
 
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import typer
 
-from legato.audio.files import draft_of
+from legato.audio.files import partial_file
 from legato.audio.formats import format_of
 from legato.cli import subtitles
 from legato.cli.messages import tell
@@ -75,7 +76,9 @@ def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], t
         raise InvalidRequest("The text is empty. Give something to say.")
     settings = Settings()
     timeline = FinalTiming()
-    source: list[str] = []
+    source: Iterable[str] = text
+    if targets.subtitles and not isinstance(text, str):
+        text, source = itertools.tee(text)
     told: set[str] = set()
 
     with terminating_cleanly(), ExitStack() as stack:
@@ -94,7 +97,7 @@ def run(text: str | Iterator[str], voice: str | None, options: dict[str, Any], t
                 timeline.add(event)
 
         try:
-            _speak(speaker, _kept(text, source) if write_subtitles else text, options, targets.audio, observe)
+            _speak(speaker, text, options, targets.audio, observe)
         except EngineFailed as error:
             if error.message in told:
                 raise typer.Exit(1) from None
@@ -131,26 +134,12 @@ def _cues(source: str, timeline: FinalTiming, options: Options, settings: Settin
     return subtitles.cues_of(source, timeline.words, ends, timeline.duration, options.markup)
 
 
-def _kept(text: str | Iterator[str], pieces: list[str]) -> str | Iterator[str]:
-    """The same text, also added to `pieces` as it is read."""
-
-    def passing() -> Iterator[str]:
-        for piece in text:
-            pieces.append(piece)
-            yield piece
-
-    if not isinstance(text, str):
-        return passing()
-    pieces.append(text)
-    return text
-
-
 @contextmanager
 def _text_file(path: Path) -> Iterator[Callable[[str], object]]:
     """Yields a function that writes the file, which appears only if the block ends without an error."""
     with ExitStack() as stack:
         try:
-            draft = stack.enter_context(draft_of(path))
+            partial = stack.enter_context(partial_file(path))
         except OSError as error:
             raise InvalidRequest(f"Cannot write {path}: {error.strerror}.") from None
-        yield lambda content: draft.write_bytes(content.encode())
+        yield lambda content: partial.write_bytes(content.encode())

@@ -111,14 +111,14 @@ def derived(data_dir: Path, key: str, build: Callable[[Path], None]) -> Path:
     with locked(folder):
         if folder.is_dir():
             return folder
-        draft = _cleared_draft(folder)
-        draft.mkdir()
+        partial = _cleared_partial(folder)
+        partial.mkdir()
         try:
-            build(draft)
-            _sync(draft)
-            draft.rename(folder)
+            build(partial)
+            _sync(partial)
+            partial.rename(folder)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(partial, ignore_errors=True)
     return folder
 
 
@@ -139,13 +139,13 @@ def locked(folder: Path) -> Iterator[None]:
 def discard(folder: Path) -> None:
     """Delete a derived folder, which must be `locked`. It is never seen half deleted."""
     if folder.is_dir():
-        shutil.rmtree(folder.rename(_cleared_draft(folder)), ignore_errors=True)
+        shutil.rmtree(folder.rename(_cleared_partial(folder)), ignore_errors=True)
 
 
-def _cleared_draft(folder: Path) -> Path:
-    draft = folder.with_name(f"{folder.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    return draft
+def _cleared_partial(folder: Path) -> Path:
+    partial = folder.with_name(f"{folder.name}.part")
+    shutil.rmtree(partial, ignore_errors=True)
+    return partial
 
 
 def _sync(folder: Path) -> None:

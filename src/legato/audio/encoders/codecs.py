@@ -7,18 +7,17 @@ import av
 from legato.audio.frames import to_frame
 from legato.events import Pcm
 
-#: For each codec: its sample format and its options. Each option halves the CPU time or better.
+#: For each lossy codec: its sample format and its options. Each option halves the CPU time or better.
 _SETUPS = {
     # Without the bit reservoir a frame is complete when it is coded, not one or two frames later.
     "libmp3lame": ("s16p", {"compression_level": "7", "reservoir": "0"}),
     "libopus": ("s16", {"compression_level": "5"}),
     "aac": ("fltp", {"aac_coder": "fast"}),
-    "flac": ("s16", {}),
 }
 
 
 def configure(context: av.AudioCodecContext, sample_rate: int) -> None:
-    context.format, options = _SETUPS[context.name]
+    context.format, options = _SETUPS.get(context.name, ("s16", {}))
     context.options = dict(options)
     context.sample_rate = sample_rate
     context.layout = "mono"

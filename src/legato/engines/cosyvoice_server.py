@@ -65,9 +65,6 @@ class CosyVoiceServerEngine(RemoteEngine):
     def voices(self) -> list[VoiceInfo]:
         return [VoiceInfo(name) for name in self._files()]
 
-    def warm(self, phrase: Phrase) -> None:
-        self.http.warm()
-
     async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         recording = self._recordings.get(phrase.voice)
         route, fields = self._form(phrase, recording)

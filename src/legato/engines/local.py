@@ -2,11 +2,15 @@
 
 import difflib
 import importlib.util
+import threading
+from abc import abstractmethod
 from collections.abc import Collection
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 
+from legato.engines.base import Engine
 from legato.errors import EngineFailed, UnknownVoice
 from legato.events import Samples
 from legato.scheduling.cpus import usable_cpus
@@ -17,10 +21,47 @@ NO_SOUND.flags.writeable = False
 
 _MOST_THREADS = 4
 
+ModelT = TypeVar("ModelT")
+VoiceT = TypeVar("VoiceT")
+
 
 def thread_count() -> int:
     """These models finish a whole phrase before any of it sounds, so the cores go to one step."""
     return max(1, min(_MOST_THREADS, int(usable_cpus())))
+
+
+class SharedModelEngine(Engine, Generic[ModelT, VoiceT]):
+    """Its voices share one model, which is freed with the last of them."""
+
+    cores = thread_count()
+
+    def __init__(self) -> None:
+        self._loading = threading.Lock()
+        self._model: ModelT | None = None
+        self._loaded: dict[str, VoiceT] = {}
+
+    def load(self, voice: str) -> None:
+        self._voice(voice)
+
+    def unload(self, voice: str) -> None:
+        self._loaded.pop(voice, None)
+        if not self._loaded:
+            self._model = None
+
+    async def aclose(self) -> None:
+        self._loaded.clear()
+        self._model = None
+
+    def _voice(self, name: str) -> VoiceT:
+        if voice := self._loaded.get(name):
+            return voice
+        with self._loading:
+            voice = self._loaded[name] = self._loaded.get(name) or self._load(name)
+            return voice
+
+    @abstractmethod
+    def _load(self, name: str, /) -> VoiceT:
+        """Load and warm a voice, and the model if this is its first."""
 
 
 def has_module(name: str) -> bool:

@@ -34,9 +34,6 @@ class MiniMaxEngine(RemoteEngine):
     }
     speeds = (0.5, 2.0)
 
-    def warm(self, phrase: Phrase) -> None:
-        self.http.warm()
-
     async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         path = "/t2a_v2" if self.account.base_url.rstrip("/").endswith("/v1") else "/v1/t2a_v2"
         audio = ProviderAudio(self.sample_rate)

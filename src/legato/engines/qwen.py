@@ -1,13 +1,12 @@
 """Qwen's realtime speech on DashScope, in commit mode: one response for each phrase, on reused sockets."""
 
-import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, ClassVar, NamedTuple
 
 from legato.engines.base import EngineOutput, Phrase
 from legato.engines.catalog import EngineSetup
-from legato.engines.remote import dashscope
+from legato.engines.remote.dashscope import client_event, socket_url, vendor
 from legato.engines.remote.engine import RemoteEngine
 from legato.engines.remote.responses import next_event, response_audio
 from legato.engines.remote.wording import ALIBABA_MARKUP, language_name, without
@@ -29,7 +28,7 @@ class _SocketSettings(NamedTuple):
 
 
 class QwenEngine(RemoteEngine):
-    vendor = dashscope.vendor("qwen")
+    vendor = vendor("qwen")
     known_voices: ClassVar = dict.fromkeys(("Cherry", "Chelsie", "Ethan", "Serena"), ("zh", "en"))
 
     def __init__(self, setup: EngineSetup) -> None:
@@ -42,9 +41,10 @@ class QwenEngine(RemoteEngine):
         self._sockets.warm(self._session_for(phrase))
 
     async def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
+        text = without(ALIBABA_MARKUP, phrase.text)
         async with self._sockets.lease(self._session_for(phrase)) as socket:
-            await socket.send(_event("input_text_buffer.append", text=without(ALIBABA_MARKUP, phrase.text)))
-            await socket.send(_event("input_text_buffer.commit"))
+            await socket.send(client_event("input_text_buffer.append", text=text))
+            await socket.send(client_event("input_text_buffer.commit"))
             async with aclosing(response_audio(self.provider, socket)) as sounds:
                 async for sound in sounds:
                     yield sound
@@ -72,13 +72,9 @@ class QwenEngine(RemoteEngine):
             settings["instructions"] = without(ALIBABA_MARKUP, session.instructions)
 
         async def greet(socket: JsonSocket) -> None:
-            await socket.send(_event("session.update", session=settings))
+            await socket.send(client_event("session.update", session=settings))
             while (await next_event(self.provider, socket)).get("type") != "session.updated":
                 pass
 
-        url = dashscope.socket_url(self.provider, self.account.base_url, "realtime")
+        url = socket_url(self.provider, self.account.base_url, "realtime")
         return await open_socket(self.provider, str(url.copy_set_param("model", session.model)), greet=greet)
-
-
-def _event(kind: str, **fields: Any) -> dict[str, Any]:
-    return {"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields}

@@ -7,7 +7,6 @@ here one at a time, so that the scheduler can serve others in between, and a see
 import json
 import logging
 import math
-import threading
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +20,14 @@ from legato.audio.pcm import soft_limit
 from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.live import ClauseEngine
-from legato.engines.local import NO_SOUND, files_by_name, missing_extra, thread_count, unknown_voice
+from legato.engines.local import (
+    NO_SOUND,
+    SharedModelEngine,
+    files_by_name,
+    missing_extra,
+    thread_count,
+    unknown_voice,
+)
 from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Samples
 from legato.inference import models, sessions
@@ -98,27 +104,16 @@ class _SupertonicModel:
         return text.translate(dict.fromkeys(map(ord, unknown), " "))
 
 
-class SupertonicEngine(ClauseEngine):
+class SupertonicEngine(SharedModelEngine[_SupertonicModel, tuple[_SupertonicModel, Any]], ClauseEngine):
     sample_rate = 44100
     speeds = (0.7, 2.0)
-    cores = thread_count()
     max_characters = 200
 
     def __init__(self, setup: EngineSetup) -> None:
+        super().__init__()
         self._name = setup.name
         self._settings = setup.settings
         self._model_name = setup.settings.model or _DEFAULT_MODEL
-        self._loading = threading.Lock()
-        self._model: _SupertonicModel | None = None
-        self._loaded: dict[str, tuple[_SupertonicModel, Any]] = {}
-
-    def load(self, voice: str) -> None:
-        self._voice(voice)
-
-    def unload(self, voice: str) -> None:
-        self._loaded.pop(voice, None)
-        if not self._loaded:
-            self._model = None
 
     def installed(self, voice: str) -> bool:
         try:
@@ -135,17 +130,6 @@ class SupertonicEngine(ClauseEngine):
     def synthesize(self, phrase: Phrase) -> Iterator[EngineOutput]:
         model, style = self._voice(phrase.voice)
         yield from model.speak(phrase, style, self._language_tag(phrase.language))
-
-    async def aclose(self) -> None:
-        self._loaded.clear()
-        self._model = None
-
-    def _voice(self, name: str) -> tuple[_SupertonicModel, Any]:
-        if voice := self._loaded.get(name):
-            return voice
-        with self._loading:
-            voice = self._loaded[name] = self._loaded.get(name) or self._load(name)
-            return voice
 
     def _load(self, voice: str) -> tuple[_SupertonicModel, Any]:
         folder = self._folder()

@@ -1,13 +1,12 @@
 """Qwen's realtime recognition on DashScope. Legato ends the turns, so the service's own detector is off."""
 
 import base64
-import uuid
 from collections.abc import Callable
 from typing import Any
 
 from legato.config import Settings
 from legato.config.conversation import find_key
-from legato.engines.remote.dashscope import socket_url
+from legato.engines.remote.dashscope import client_event, socket_url
 from legato.net.provider import Transient, message_of
 from legato.net.sockets import JsonSocket, open_socket
 from legato.recognition.base import SAMPLE_RATE
@@ -40,16 +39,16 @@ class QwenRecognizer(StreamingRecognizer):
 
         async def greet(socket: JsonSocket) -> None:
             await self._expect(socket, "session.created")
-            await socket.send(_event("session.update", session=session))
+            await socket.send(client_event("session.update", session=session))
             await self._expect(socket, "session.updated")
 
         return await open_socket(self.provider, self._url, greet=greet)
 
     def audio_message(self, frame: bytes) -> dict[str, Any]:
-        return _event("input_audio_buffer.append", audio=base64.b64encode(frame).decode())
+        return client_event("input_audio_buffer.append", audio=base64.b64encode(frame).decode())
 
     def end_message(self) -> dict[str, Any]:
-        return _event("input_audio_buffer.commit")
+        return client_event("input_audio_buffer.commit")
 
     def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
         heard = SegmentText()
@@ -74,7 +73,3 @@ class QwenRecognizer(StreamingRecognizer):
             lasting = "invalid" in str(message.get("error")).lower()
             raise self.provider.failure(message_of(message), Rejected if lasting else Transient)
         return message.get("type")
-
-
-def _event(kind: str, **fields: Any) -> dict[str, Any]:
-    return {"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields}

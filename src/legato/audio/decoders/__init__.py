@@ -6,8 +6,9 @@ import av
 
 from legato.audio.decoders.base import DecodedPcm, FormatDecoder, unreadable
 from legato.audio.decoders.compressed import AdtsDecoder, FlacDecoder, Mp3Decoder, OggDecoder
-from legato.audio.decoders.plain import MulawDecoder, PcmDecoder, WavDecoder
+from legato.audio.decoders.plain import RawDecoder, WavDecoder
 from legato.audio.mp3 import HEADER_SIZE, read_header
+from legato.audio.pcm import PcmAssembler, mulaw_to_pcm
 
 __all__ = ["AudioDecoder"]
 
@@ -87,12 +88,12 @@ class AudioDecoder:
         if self._media_type in _MP3_TYPES:
             return Mp3Decoder()
         if self._media_type in ("audio/basic", "audio/pcmu"):
-            return MulawDecoder(self._stated_rate or 8000)
+            return RawDecoder(mulaw_to_pcm, self._stated_rate or 8000)
         if _TEXT_TYPE.search(self._media_type):
             raise unreadable("it is text")
         if _CONTAINER_TYPE.search(self._media_type):
             raise unreadable("it does not start as its media type says")
-        return PcmDecoder(self._pcm_rate)
+        return RawDecoder(PcmAssembler().feed, self._pcm_rate)
 
 
 def _mp3_size(data: bytes) -> int | None:

@@ -2,9 +2,10 @@
 
 import re
 import struct
+from collections.abc import Callable
 
 from legato.audio.decoders.base import DecodedPcm, FormatDecoder, PacketDecoder, unreadable
-from legato.audio.pcm import PcmAssembler, mulaw_to_pcm
+from legato.events import Pcm
 
 #: By format tag and bits per sample.
 _WAV_CODECS = {
@@ -24,21 +25,15 @@ _LARGEST_REAL_SIZE = 0x7F000000
 _ENDLESS = 1 << 62
 
 
-class PcmDecoder(FormatDecoder):
-    def __init__(self, sample_rate: int) -> None:
-        self._sample_rate = sample_rate
-        self._assembler = PcmAssembler()
+class RawDecoder(FormatDecoder):
+    """For samples with no header: PCM or mu-law."""
 
-    def feed(self, data: bytes) -> list[DecodedPcm]:
-        return [(self._assembler.feed(data), self._sample_rate)]
-
-
-class MulawDecoder(FormatDecoder):
-    def __init__(self, sample_rate: int) -> None:
+    def __init__(self, decode: Callable[[bytes], Pcm], sample_rate: int) -> None:
+        self._decode = decode
         self._sample_rate = sample_rate
 
     def feed(self, data: bytes) -> list[DecodedPcm]:
-        return [(mulaw_to_pcm(data), self._sample_rate)]
+        return [(self._decode(data), self._sample_rate)]
 
 
 class WavDecoder(FormatDecoder):

@@ -1,21 +1,20 @@
 """The Kokoro engine: which voices are loaded, and a phrase's way from text to sound."""
 
 import hashlib
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from legato.audio.pcm import soft_limit
-from legato.engines.base import Engine, EngineOutput, Phrase, VoiceInfo
+from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.kokoro import chinese
 from legato.engines.kokoro.files import KokoroFiles
 from legato.engines.kokoro.model import SAMPLE_RATE, KokoroModel
 from legato.engines.kokoro.phonemes import IDS, PhonemeToken, pieces, read_english
 from legato.engines.kokoro.timing import WordTimer
-from legato.engines.local import thread_count
+from legato.engines.local import SharedModelEngine
 from legato.events import Samples
 
 #: Said once when a voice loads, to warm the model and to measure the voice's level.
@@ -48,28 +47,17 @@ class _KokoroVoice:
         return read_english(phrase.text, british=self.british)
 
 
-class KokoroEngine(Engine):
+class KokoroEngine(SharedModelEngine[KokoroModel, _KokoroVoice]):
     sample_rate = SAMPLE_RATE
     #: No sound is shorter than a frame, so the model falls behind any faster speed.
     speeds = (0.5, 1.5)
-    cores = thread_count()
     max_characters = 300
 
     def __init__(self, setup: EngineSetup) -> None:
+        super().__init__()
         self._setup = setup
         self._files = KokoroFiles(setup.settings)
-        self._loading = threading.Lock()
-        self._model: KokoroModel | None = None
         self._chinese: chinese.ChineseReader | None = None
-        self._loaded: dict[str, _KokoroVoice] = {}
-
-    def load(self, voice: str) -> None:
-        self._voice(voice)
-
-    def unload(self, voice: str) -> None:
-        self._loaded.pop(voice, None)
-        if not self._loaded:
-            self._model = None
 
     def installed(self, voice: str) -> bool:
         return self._files.installed(voice) and (self.language_of(voice) == "en" or chinese.is_available())
@@ -91,18 +79,11 @@ class KokoroEngine(Engine):
         yield from self._voice(phrase.voice).speak(phrase)
 
     async def aclose(self) -> None:
-        self._loaded.clear()
-        self._model = self._chinese = None
+        await super().aclose()
+        self._chinese = None
 
     def _languages(self, voice: str) -> tuple[str, ...]:
         return ("zh", "en") if self.language_of(voice) == "zh" else ("en",)
-
-    def _voice(self, name: str) -> _KokoroVoice:
-        if voice := self._loaded.get(name):
-            return voice
-        with self._loading:
-            voice = self._loaded[name] = self._loaded.get(name) or self._load(name)
-            return voice
 
     def _load(self, name: str) -> _KokoroVoice:
         """What is cheap to check comes before the large download."""

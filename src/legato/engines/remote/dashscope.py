@@ -1,5 +1,8 @@
 """What Qwen and CosyVoice share on Alibaba's DashScope."""
 
+import uuid
+from typing import Any
+
 import httpx
 
 from legato.engines.remote.account import Vendor
@@ -11,6 +14,10 @@ _SOCKET_ROOT = "/api-ws/v1"
 
 def vendor(engine_type: str) -> Vendor:
     return Vendor(engine_type, "wss://dashscope.aliyuncs.com", ("aliyuncs.com",), "DASHSCOPE_API_KEY")
+
+
+def client_event(kind: str, **fields: Any) -> dict[str, Any]:
+    return {"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields}
 
 
 def socket_url(provider: Provider, base_url: str, service: str) -> httpx.URL:

@@ -40,9 +40,9 @@ class RemoteEngine(Engine):
     def request(self, phrase: Phrase) -> AsyncGenerator[EngineOutput, None]:
         """One try at the phrase. Raises the provider's errors, also when the reply is cut short."""
 
-    @abstractmethod
     def warm(self, phrase: Phrase) -> None:
         """Start to open the connection that this phrase would use."""
+        self.http.warm()
 
     def prepare(self, phrase: Phrase) -> None:
         slowest, fastest = self.speeds

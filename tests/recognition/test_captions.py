@@ -34,7 +34,7 @@ def talk(reader, pcm):
 
     async def scenario():
         captions = []
-        async with aclosing(ClipRecognition(reader, captions.append)) as turn:
+        async with aclosing(ClipRecognition(reader.final, reader.caption, captions.append)) as turn:
             for at in range(0, len(pcm), 3200):
                 turn.feed(pcm[at : at + 3200])
                 await asyncio.sleep(0.2)

@@ -1,9 +1,9 @@
 """Adapts recognisers that take whole clips: gives captions during a turn, and a quick final transcript."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import TypeAlias
 
 from legato.errors import EngineFailed
 from legato.events import Pcm
@@ -18,23 +18,24 @@ _SETTLE_AFTER = frames_in(7)
 _SHORTEST_SETTLED = frames_in(3)
 _SHORTEST_REST = frames_in(1.5)
 
-
-class ClipReader(Protocol):
-    """`before` is the turn's text up to the clip. Both calls may be cancelled, and raise EngineFailed."""
-
-    async def final(self, clip: Clip, before: str) -> str:
-        """The clip's words, as soon as possible."""
-
-    async def caption(self, clip: Clip, before: str) -> str | None:
-        """The clip's words at low priority, never delaying `final`. None if they are in doubt."""
+#: Takes a clip and the turn's text before it, and gives the clip's words. It may be cancelled.
+ClipReader: TypeAlias = Callable[[Clip, str], Awaitable[str | None]]
 
 
 class ClipRecognition(Recognition):
     def __init__(
-        self, reader: ClipReader, on_partial: Callable[[str], None] | None, pause: float = 0.0
+        self,
+        final: ClipReader,
+        caption: ClipReader,
+        on_partial: Callable[[str], None] | None,
+        pause: float = 0.0,
     ) -> None:
-        """Work on a final transcript starts only after `pause` seconds of silence."""
-        self._reader = reader
+        """`caption` must never delay `final`, and gives None for words in doubt. Both raise EngineFailed.
+
+        Work on a final transcript starts only after `pause` seconds of silence.
+        """
+        self._read_final = final
+        self._read_caption = caption
         self._pause = pause
         self._audio = TurnAudio()
         # Each is a frame index and the transcript up to that frame.
@@ -58,7 +59,7 @@ class ClipRecognition(Recognition):
         self._finals_running += 1
         try:
             for clip in self._audio.clips(start, _LONGEST_CLIP):
-                text = joined([text, await self._reader.final(clip, text)])
+                text = joined([text, await self._read_final(clip, text) or ""])
         finally:
             self._finals_running -= 1
         self._result = max(self._result, (end, text))
@@ -93,7 +94,7 @@ class ClipRecognition(Recognition):
             pass
         start, before = self._settled
         clip = self._audio.clip(start, end) if end - start <= _LONGEST_CLIP else None
-        words = await self._reader.caption(clip, before) if clip else ""
+        words = await self._read_caption(clip, before) if clip else ""
         return joined([before, words]) if words else ""
 
     async def _settle(self, end: int) -> bool:
@@ -105,7 +106,7 @@ class ClipRecognition(Recognition):
         if cut is None:
             return False
         clip = self._audio.clip(start, cut)
-        words = await self._reader.caption(clip, before) if clip else ""
+        words = await self._read_caption(clip, before) if clip else ""
         if words is None:
             return False
         self._settled = (cut, joined([before, words]))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 
 from legato.audio.encoders.plain import wav_header
 from legato.audio.pcm import pcm_to_bytes
@@ -45,16 +45,15 @@ class OpenAIRecognizer(Recognizer):
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
         self._http.warm()
-        reader = _OpenAIClipReader(
-            self, primary_language(language or self._settings.language), on_reconnecting
-        )
-        return ClipRecognition(reader, on_partial if self._settings.partials else None, REMOTE_PAUSE)
+        caption = partial(self._read, primary_language(language or self._settings.language))
+        final = partial(caption, on_reconnecting=on_reconnecting)
+        return ClipRecognition(final, caption, on_partial if self._settings.partials else None, REMOTE_PAUSE)
 
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def read(
-        self, clip: Clip, language: str | None, before: str, on_reconnecting: Callable[[], None] | None = None
+    async def _read(
+        self, language: str | None, clip: Clip, before: str, on_reconnecting: Callable[[], None] | None = None
     ) -> str:
         """The clip's words. A request that fails on the way is sent again, whole."""
 
@@ -88,16 +87,3 @@ class OpenAIRecognizer(Recognizer):
             reason = message_of(answer) if answer.get("error") else "the reply has no text. Check base_url."
             raise self._provider.failure(reason)
         return spoken_words(answer["text"], clip.voiced_seconds)
-
-
-@dataclass(frozen=True, slots=True)
-class _OpenAIClipReader:
-    recognizer: OpenAIRecognizer
-    language: str | None
-    on_reconnecting: Callable[[], None] | None
-
-    async def final(self, clip: Clip, before: str) -> str:
-        return await self.recognizer.read(clip, self.language, before, self.on_reconnecting)
-
-    async def caption(self, clip: Clip, before: str) -> str:
-        return await self.recognizer.read(clip, self.language, before)

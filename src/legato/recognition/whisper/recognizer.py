@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -47,23 +46,6 @@ class _ModelWorker:
         await in_own_thread(self._waiters.shutdown, cancel_futures=True)
 
 
-@dataclass(frozen=True, slots=True)
-class _WhisperClipReader:
-    workers: list[_ModelWorker]
-    language: str | None
-
-    async def final(self, clip: Clip, before: str) -> str:
-        return await self._worker(0).read(clip, self.language, before, retry=True) or ""
-
-    async def caption(self, clip: Clip, before: str) -> str | None:
-        return await self._worker(-1).read(clip, self.language, before, retry=False)
-
-    def _worker(self, index: int) -> _ModelWorker:
-        if not self.workers:
-            raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
-        return self.workers[index]
-
-
 class WhisperRecognizer(Recognizer):
     local = True
 
@@ -81,7 +63,7 @@ class WhisperRecognizer(Recognizer):
 
     async def start(self) -> None:
         folder = await abandonable(lambda: model_folder(self._name, self._data_dir))
-        self._workers[:] = await in_own_thread(self._load, folder)
+        self._workers = await in_own_thread(self._load, folder)
 
     def open(
         self,
@@ -93,13 +75,17 @@ class WhisperRecognizer(Recognizer):
         # A language that the model lacks is left to detection, which is better than hearing nothing.
         if not (language and self._workers and self._workers[0].model.knows(language)):
             language = self._settings.language
-        return ClipRecognition(
-            _WhisperClipReader(self._workers, language), on_partial if self._captions else None
-        )
+        final, caption = partial(self._read, language, final=True), partial(self._read, language, final=False)
+        return ClipRecognition(final, caption, on_partial if self._captions else None)
 
     async def aclose(self) -> None:
         while self._workers:
             await self._workers.pop().aclose()
+
+    async def _read(self, language: str | None, clip: Clip, before: str, *, final: bool) -> str | None:
+        if not self._workers:
+            raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
+        return await self._workers[0 if final else -1].read(clip, language, before, retry=final)
 
     def _load(self, folder: Path) -> list[_ModelWorker]:
         VoiceDetector.load()

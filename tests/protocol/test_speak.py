@@ -8,7 +8,7 @@ import pytest
 
 import legato
 from legato.protocol import messages
-from legato.protocol.speak import Cancel, End, Flush, MovePlayhead, Open, Push, Send, SpeakProtocol
+from legato.protocol.speak import MovePlayhead, Open, Push, Send, SpeakProtocol
 from legato.speech.stream.delivery import Outcome
 
 
@@ -38,8 +38,8 @@ def protocol():
 
 def test_a_client_need_not_wait_for_started(protocol):
     assert send(protocol, "text", text="Hi") == [Push("Hi")]
-    assert send(protocol, "flush") == [Flush()]
-    assert send(protocol, "end", id="a") == [End()]
+    assert send(protocol, "flush") == ["flush"]
+    assert send(protocol, "end", id="a") == ["end"]
     done = {"type": "done", "id": "a", "reason": "complete", "duration": 1.5}
     assert protocol.finish(Outcome("complete", 1.5)) == [done]
     assert protocol.finish(Outcome("cancelled")) == []
@@ -73,13 +73,13 @@ def test_a_second_start_is_refused_and_its_text_does_not_join_the_first(protocol
     assert send(protocol, "text", text="for a", id="a") == [Push("for a")]
     assert send(protocol, "played", seconds=1) == [MovePlayhead(1)]
     assert send(protocol, "cancel", id="b") == []
-    assert send(protocol, "cancel") == [Cancel()]
+    assert send(protocol, "cancel") == ["cancel"]
 
 
 def test_an_end_behind_a_refused_start_ends_the_open_utterance_unless_it_names_the_other(protocol):
     send(protocol, "start", id="b")
     assert send(protocol, "end", id="b") == []
-    assert send(protocol, "end") == [End()]
+    assert send(protocol, "end") == ["end"]
 
 
 def test_after_done_only_played_counts(protocol):
@@ -207,9 +207,9 @@ def test_any_input_gives_one_done_per_start_and_only_legal_actions(seed):
                 assert not is_open
                 is_open, ended = True, False
                 counts["opened"] += 1
-            elif isinstance(action, Push | Flush | End):
+            elif isinstance(action, Push) or action in ("flush", "end"):
                 assert is_open and not ended
-                ended = isinstance(action, End)
+                ended = action == "end"
                 getattr(action, "text", "").encode()
             elif isinstance(action, MovePlayhead):
                 assert 0 <= action.seconds < float("inf")

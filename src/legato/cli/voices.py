@@ -7,6 +7,7 @@ from contextlib import aclosing
 from legato.cli.messages import tell
 from legato.config import Settings
 from legato.engines.base import VoiceInfo
+from legato.protocol.http_speech import voice_list
 from legato.speech.service import SpeechService
 
 
@@ -16,7 +17,7 @@ def run(search: str, language: str | None, as_json: bool) -> None:
     voices = [voice for voice in voices if search.lower() in voice.name.lower() and _speaks(voice, language)]
     voices.sort(key=lambda voice: (voice.name != default, not voice.installed, voice.name.lower()))
     if as_json:
-        print(json.dumps({"voices": list(map(_fields, voices)), "default": default}, ensure_ascii=False))
+        print(json.dumps(voice_list(voices, default), ensure_ascii=False))
         return
     if not voices:
         tell("No voice matches.")
@@ -44,14 +45,3 @@ def _speaks(voice: VoiceInfo, language: str | None) -> bool:
         return code.replace("_", "-").partition("-")[0].lower()
 
     return language is None or base(language) in map(base, voice.languages)
-
-
-def _fields(voice: VoiceInfo) -> dict[str, object]:
-    engine, _, name = voice.name.partition(":")
-    return {
-        "id": voice.name,
-        "engine": engine,
-        "name": name,
-        "languages": voice.languages,
-        "installed": voice.installed,
-    }

@@ -3,6 +3,7 @@
 import base64
 from dataclasses import dataclass
 
+from legato.engines.base import VoiceInfo
 from legato.errors import Error, InvalidRequest
 from legato.protocol.messages import encode
 from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed_fields
@@ -54,6 +55,15 @@ def audio_event(data: bytes) -> bytes:
 
 def done_event() -> bytes:
     return f"data: {encode({'type': 'speech.audio.done', 'usage': _USAGE})}\n\n".encode()
+
+
+def voice_list(voices: list[VoiceInfo], default: str) -> WireMessage:
+    entries = []
+    for voice in voices:
+        engine, _, name = voice.name.partition(":")
+        facts = {"languages": voice.languages, "installed": voice.installed}
+        entries.append({"id": voice.name, "engine": engine, "name": name, **facts})
+    return {"voices": entries, "default": default}
 
 
 def error_body(error: Error, status: int) -> WireMessage:

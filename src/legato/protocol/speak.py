@@ -13,7 +13,7 @@ The rules:
 
 from collections import deque
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import pydantic_core
 
@@ -50,21 +50,6 @@ class Push:
 
 
 @dataclass(frozen=True, slots=True)
-class Flush:
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class End:
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class Cancel:
-    """Stop the utterance that was opened last, if it is still open. Call `finish` before the next frame."""
-
-
-@dataclass(frozen=True, slots=True)
 class MovePlayhead:
     """The playhead of the utterance that was opened last."""
 
@@ -76,7 +61,8 @@ class Send:
     message: WireMessage
 
 
-Action: TypeAlias = Open | Push | Flush | End | Cancel | MovePlayhead | Send
+#: "cancel" stops the utterance that was opened last, if it is open. Call `finish` before the next frame.
+Action: TypeAlias = Open | Push | MovePlayhead | Send | Literal["flush", "end", "cancel"]
 
 
 class SpeakProtocol:
@@ -161,7 +147,7 @@ class SpeakProtocol:
         if kind == "played":
             return [MovePlayhead(read_seconds(message))]
         if kind == "cancel":
-            return [Cancel()]
+            return ["cancel"]
         if not self._open:
             return []
         if kind == "text":
@@ -169,7 +155,7 @@ class SpeakProtocol:
         if self._ended:
             return []
         self._ended = kind == "end"
-        return [End() if self._ended else Flush()]
+        return ["end" if self._ended else "flush"]
 
     def _text(self, piece: str) -> list[Action]:
         if self._ended:

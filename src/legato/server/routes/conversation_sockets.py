@@ -116,18 +116,6 @@ class InterviewSocket(_ConversationSocket):
         super().__init__(socket, settings)
         self._protocol = InterviewProtocol(merged=settings.conversation.interview.merged_audio)
 
-    async def run(
-        self,
-        get_service: Callable[[], ConversationService],
-        id: str,
-        access: AccessPolicy,
-        caller: HTTPConnection,
-    ) -> None:
-        await super().run(get_service, id, access, caller)
-        # After `end_interview` it is the client that closes the socket.
-        while await self._socket.receive() is not None:
-            pass
-
     def _client(self) -> SessionClient:
         rules = self._settings.conversation
         rules = rules.model_copy(update={"submit_only": rules.submit_only or rules.interview.submit_only})

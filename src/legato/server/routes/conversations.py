@@ -62,5 +62,8 @@ def conversation_routes(
     async def interview(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
             await InterviewSocket(socket, settings).run(get_service, id, access, websocket)
+            # After `end_interview` it is the client that closes the socket.
+            while await socket.receive() is not None:
+                pass
 
     return router

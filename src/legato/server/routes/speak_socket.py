@@ -11,7 +11,7 @@ from legato.aio import Tasks
 from legato.errors import Error, TooLarge
 from legato.events import Audio, Skipped, Timing
 from legato.protocol import messages
-from legato.protocol.speak import Action, Cancel, End, Flush, MovePlayhead, Open, Push, Send, SpeakProtocol
+from legato.protocol.speak import Action, MovePlayhead, Open, Push, Send, SpeakProtocol
 from legato.server.runtime import Runtime
 from legato.server.transport.sockets import GuardedSocket, guarded_socket
 from legato.speech.stream.delivery import Outcome, Sink
@@ -77,11 +77,11 @@ class _SpeakConnection(Sink):
                     self._report(utterance, seconds)
                 case Push(text):
                     self._runtime.push(utterance, text)
-                case Flush():
+                case "flush":
                     utterance.flush()
-                case End():
+                case "end":
                     utterance.end()
-                case Cancel():
+                case "cancel":
                     await self._cancel(utterance)
 
     async def _open(self, start: Open) -> None:

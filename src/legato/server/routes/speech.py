@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from legato import metrics
 from legato.errors import InvalidRequest
-from legato.protocol.http_speech import parse_speech_request
+from legato.protocol.http_speech import parse_speech_request, voice_list
 from legato.server.refusals import error_response
 from legato.server.routes.http_speech import SpeechResponse
 from legato.server.routes.speak_socket import speak
@@ -41,12 +41,7 @@ def speech_routes(runtime: Runtime) -> APIRouter:
 
     @router.get("/audio/voices")
     async def list_voices() -> Response:
-        voices = []
-        for voice in await runtime.service.voices():
-            engine, _, name = voice.name.partition(":")
-            facts = {"languages": voice.languages, "installed": voice.installed}
-            voices.append({"id": voice.name, "engine": engine, "name": name, **facts})
-        return JSONResponse({"voices": voices, "default": runtime.service.default_voice})
+        return JSONResponse(voice_list(await runtime.service.voices(), runtime.service.default_voice))
 
     @router.get("/models")
     async def list_models() -> Response:

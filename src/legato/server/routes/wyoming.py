@@ -15,7 +15,7 @@ from wyoming.ping import Pong
 from wyoming.tts import SynthesizeStopped
 
 from legato import metrics
-from legato.aio import until_first
+from legato.aio import Tasks, until_first
 from legato.errors import Error, InvalidRequest, TooLarge
 from legato.events import Audio
 from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed, well_formed_fields
@@ -34,21 +34,17 @@ _LINGER_SECONDS = 1.0
 
 @asynccontextmanager
 async def serving_wyoming(runtime: Runtime, listening: socket.socket) -> AsyncIterator[None]:
-    connections: set[asyncio.Task[None]] = set()
+    connections = Tasks()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_WyomingConnection(runtime, reader, writer).run())
-        connections.add(task)
-        task.add_done_callback(connections.discard)
+        connections.start(_WyomingConnection(runtime, reader, writer).run())
 
     server = await asyncio.start_server(accept, sock=listening, limit=runtime.settings.limits.body_bytes)
     try:
         yield
     finally:
         server.close()
-        for task in connections:
-            task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
+        await connections.aclose()
 
 
 class _WyomingConnection(Sink):

@@ -31,14 +31,11 @@ class StreamMonitor:
         self.arrived = self._loop.time()
         self.token_gap: float | None = None
         self.text_changed = Wakeup()
-        self._reserve = reserve
+        self.reserve = reserve
         self._stall_wait = stall_wait
         self._on_stall = on_stall if hurried else None
         self._last_text: float | None = None
         self._timer: asyncio.TimerHandle | None = None
-
-    def reserve(self) -> float | None:
-        return self._reserve()
 
     def wrote(self) -> None:
         now = self._loop.time()
@@ -67,4 +64,4 @@ class StreamMonitor:
     def close(self) -> None:
         """Let go of the utterance, so that it is freed without waiting for the garbage collector."""
         self.stop()
-        self._reserve, self._on_stall = lambda: None, None
+        self.reserve, self._on_stall = lambda: None, None

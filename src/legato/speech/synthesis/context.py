@@ -65,11 +65,8 @@ class SynthesisContext:
         """Tell the failover of the first voice under `languages` that loads, or why there is none."""
         if language in self.failover.by_language:
             return
-        settings, health, now = (
-            self.resources.settings,
-            self.resources.health,
-            asyncio.get_running_loop().time,
-        )
+        settings, health = self.resources.settings, self.resources.health
+        now = asyncio.get_running_loop().time
         reason = (
             f"{self.failover.chosen.id} cannot say text in the language {language!r}. Choose a voice that"
             f" can, or name one under languages.{language} in the settings."

@@ -299,18 +299,12 @@ export class Conversation {
       this.#sourceOf(id).append(text);
       this.#events.emit("reply", { id, text });
     } else if (type === "latency") {
-      const {
-        end_of_turn: endOfTurn,
-        recognition,
-        first_token: firstToken,
-        first_audio: firstAudio,
-      } = message;
       this.#events.emit("latency", {
         id,
-        endOfTurn,
-        recognition,
-        firstToken,
-        firstAudio,
+        endOfTurn: message.end_of_turn,
+        recognition: message.recognition,
+        firstToken: message.first_token,
+        firstAudio: message.first_audio,
         total: message.total,
       });
     } else if (type === "notice") {

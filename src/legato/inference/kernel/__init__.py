@@ -1,0 +1,1 @@
+"""Chains of streaming convolutions: `chain` describes one, and `network` runs it."""

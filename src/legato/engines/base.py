@@ -19,6 +19,8 @@ class Phrase:
     speed: float = 1.0
     instructions: str | None = None
     seed: int | None = None
+    #: The readings that the user gave: an offset in `text`, and that character's syllable, such as `huan2`.
+    pinyin: tuple[tuple[int, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

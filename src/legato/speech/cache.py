@@ -45,7 +45,9 @@ class CachedPhrase:
 
 def cache_key(engine: str, fingerprint: str, phrase: Phrase, *, improvised: bool = False) -> str:
     """`improvised` marks sound that was begun before its sentence was known."""
-    parts = [engine, fingerprint, *(getattr(phrase, name) for name in phrase.__slots__), improvised]
+    # Empty tuples are left out, so that a new field of that kind keeps the keys that are on disk.
+    fields = [value for name in phrase.__slots__ if (value := getattr(phrase, name)) != ()]
+    parts = [engine, fingerprint, *fields, improvised]
     return hashlib.sha256(_encode_key(parts).encode()).hexdigest()
 
 

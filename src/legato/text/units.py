@@ -20,6 +20,8 @@ class SpokenWord:
     language: str
     #: Whether a space goes between what was spoken before and this word.
     spaced: bool
+    #: The syllable for each character of `spoken`, such as `huan2`, if the user has given them.
+    pinyin: tuple[str, ...] = ()
 
 
 class Strength(enum.IntEnum):

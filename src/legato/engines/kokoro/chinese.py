@@ -3,6 +3,7 @@
 import logging
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,8 @@ class ChineseReader:
         self._words.tmp_dir = str(data_dir)
         self._words.initialize()
 
-    def read(self, text: str, language: str) -> list[PhonemeToken]:
+    def read(self, text: str, language: str, pinyin: Iterable[tuple[int, str]] = ()) -> list[PhonemeToken]:
+        """`pinyin` is the phrase's: the syllables that the user gave, by offset in the text."""
         if language == "en" and not regex.search(r"\p{Han}", text):
             return read_english(text)
         tokens: list[PhonemeToken] = []
@@ -61,10 +63,10 @@ class ChineseReader:
             elif run["number"]:
                 tokens += [token._replace(word=token.word and run.span()) for token in self._number(run[0])]
             else:
-                tokens += self._han(run[0], run.start())
+                tokens += self._han(run[0], run.start(), dict(pinyin))
         return tokens
 
-    def _han(self, characters: str, offset: int) -> list[PhonemeToken]:
+    def _han(self, characters: str, offset: int, given: dict[int, str]) -> list[PhonemeToken]:
         from pypinyin import Style, lazy_pinyin
 
         tokens = []
@@ -74,10 +76,10 @@ class ChineseReader:
             syllables = lazy_pinyin(word, Style.TONE3, errors=_each_alone, neutral_tone_with_five=True)
             for place, syllable in enumerate(syllables, offset + start):
                 with suppress(ValueError, KeyError, AssertionError):  # a character with no known reading
-                    tokens += tokens_of(self._symbols_of(syllable), (place, place + 1))
+                    tokens += tokens_of(self._symbols_of(given.get(place, syllable)), (place, place + 1))
         return tokens
 
     def _number(self, digits: str) -> list[PhonemeToken]:
         from cn2an import an2cn
 
-        return self._han(an2cn(digits, "low" if len(digits) <= 12 else "direct"), 0)
+        return self._han(an2cn(digits, "low" if len(digits) <= 12 else "direct"), 0, {})

@@ -43,7 +43,7 @@ class _KokoroVoice:
 
     def _read(self, phrase: Phrase) -> list[PhonemeToken]:
         if self.chinese:
-            return self.chinese.read(phrase.text, phrase.language.partition("-")[0])
+            return self.chinese.read(phrase.text, phrase.language.partition("-")[0], phrase.pinyin)
         return read_english(phrase.text, british=self.british)
 
 

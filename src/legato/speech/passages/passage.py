@@ -34,6 +34,8 @@ class Passage:
         #: The text for the engine, and each word's place in it.
         self.text = ""
         self.places: list[Span] = []
+        #: The user's readings of Han characters, by offset in the text.
+        self.pinyin: tuple[tuple[int, str], ...] = ()
         #: The index of each word that follows a break.
         self.clause_starts: list[int] = []
         #: The break after the last word. It may still grow after closing, as a blank line arrives.
@@ -76,6 +78,8 @@ class Passage:
                 self.clause_starts.append(len(self.words))
             self.text += " " * (unit.spaced and bool(self.words)) + unit.spoken
             self.places.append((len(self.text) - len(unit.spoken), len(self.text)))
+            if unit.pinyin:
+                self.pinyin += tuple(enumerate(unit.pinyin, self.places[-1][0]))
             self.span = (self.span[0] if self.words else unit.span[0], unit.span[1])
             self.words.append(unit)
             self.lengths.append(speaking_time(unit.spoken))

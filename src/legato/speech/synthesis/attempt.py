@@ -46,7 +46,13 @@ def phrase_for(passage: Passage, voice: Voice, options: Options) -> Phrase:
     named = options.language and options.language.replace("_", "-").partition("-")[0].lower()
     language = next((found for found in languages if found != "en" and found != named), named or "en")
     return Phrase(
-        passage.text, voice.id.name, language, float(options.speed), options.instructions, options.seed
+        passage.text,
+        voice.id.name,
+        language,
+        float(options.speed),
+        options.instructions,
+        options.seed,
+        pinyin=passage.pinyin,
     )
 
 

@@ -9,3 +9,5 @@ class Reading(NamedTuple):
     spoken: str
     #: The last character is an abbreviation's dot that also ends the sentence.
     stops: bool = False
+    #: The syllable for each character of `spoken`, if the user has given them.
+    pinyin: tuple[str, ...] = ()

@@ -39,7 +39,9 @@ class UnitCollector:
     def needs_cut(self) -> bool:
         return self._length >= _VERY_LONG
 
-    def word(self, text: str, span: Span, spoken: str, language: str, joined: bool = False) -> None:
+    def word(
+        self, text: str, span: Span, spoken: str, language: str, joined: bool, pinyin: tuple[str, ...]
+    ) -> None:
         length = len(spoken) * _WIDE if language in ("zh", "ja") else len(spoken) + 1
         if self._length + length > _LONGEST or (self.wants_cut and self._is_place_to_cut(spoken)):
             self.cut()
@@ -47,7 +49,7 @@ class UnitCollector:
             spaced = False
         else:
             spaced = self._last != ""
-        self.units.append(SpokenWord(text, span, spoken, language, spaced))
+        self.units.append(SpokenWord(text, span, spoken, language, spaced, pinyin))
         self._context.words += 1
         self._length += length
         self._clause_length += length

@@ -26,7 +26,7 @@ class Cursor:
             # A language whose numbers are left as written keeps its spacing too: "20%", "3D".
             joined = self._word_end == prose.dropped + start and not self.context.has_readings
             language = self.context.latin if language == OTHER else language
-            self.output.word(prose.source(span), span, reading.spoken, language, joined)
+            self.output.word(prose.source(span), span, reading.spoken, language, joined, reading.pinyin)
             self._word_end = prose.dropped + end
         prose.position = end
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 
 from legato.errors import InvalidRequest
+from legato.text.pinyin import pinyin_for
 from legato.text.readings.base import Reading
 from legato.text.tape import Choices, Tape, is_wide
 from legato.text.vocabulary import CLOSERS, TERMINALS
@@ -16,6 +17,7 @@ class Pronunciations:
 
     def __init__(self, entries: tuple[tuple[str, str], ...]) -> None:
         self._spoken = {" ".join(written.split()): " ".join(spoken.split()) for written, spoken in entries}
+        self._pinyin = {key: pinyin_for(key, value, "pronunciations") for key, value in self._spoken.items()}
         self._prefixes = {key[:n].lower() for key in self._spoken for n in range(1, len(key) + 1)}
         self._unfinished = {key[:n].lower() for key in self._spoken for n in range(1, len(key))}
 
@@ -31,7 +33,8 @@ class Pronunciations:
             end = index + len(seen)
             spoken = self.get(seen)
             if spoken is not None and not (_joins(seen[-1]) and _joins(prose.at(end))):
-                found = Reading(end, spoken)
+                pinyin = self._pinyin.get(seen)
+                found = Reading(end, seen, pinyin=pinyin) if pinyin else Reading(end, spoken)
             if seen.lower() not in self._unfinished or not prose.at(end):
                 break
             seen += prose.at(end)

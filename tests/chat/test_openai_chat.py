@@ -7,6 +7,7 @@ import pytest
 from legato import EngineFailed, InvalidRequest, Settings
 from legato.chat.base import ChatMessage
 from legato.chat.catalog import create_chat
+from legato.net.http import HttpClient
 from tests.support.chat_server import Answer, ChatServer
 
 TEXT = "Paris is the capital of France, and its largest city."
@@ -28,6 +29,12 @@ async def chat_on(server, **settings):
 
 async def whole(chat, messages=QUESTION):
     return "".join([piece async for piece in chat.reply(messages)])
+
+
+async def serving(server, requests):
+    async with asyncio.timeout(10):
+        while server.active != requests:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
 
 
 def test_the_stand_in_satisfies_the_sdks_own_parser(server):
@@ -85,6 +92,7 @@ async def test_a_passing_failure_before_any_text_is_tried_again(server, fault):
         ("cut", "cut short"),
         ("short", "ended before"),
         ("error", "out of memory"),
+        ("error_field", "the context is full"),
         ("stall", "chat.timeout"),
     ],
 )
@@ -97,6 +105,57 @@ async def test_a_failure_half_way_is_an_error_and_repeats_nothing(server, fault,
                 heard += piece
         assert heard and TEXT.startswith(heard)
         assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (Answer([]), "was empty"),
+        (Answer([" \n"]), "was empty"),
+        (Answer([{"reasoning_content": "Hmm"}], finish_reason="length"), "chat.max_tokens"),
+        (Answer(["<think>Hmm"], finish_reason="length"), "chat.max_tokens"),
+    ],
+)
+async def test_a_reply_without_words_is_a_failure(server, answer, reason):
+    server.script(answer, Answer("Paris is", finish_reason="length"))
+    async with chat_on(server) as chat:
+        with pytest.raises(EngineFailed, match=reason):
+            await whole(chat)
+        assert await whole(chat) == "Paris is"
+
+
+@pytest.mark.parametrize("system", [[], QUESTION[:1]])
+async def test_the_user_speaks_first_and_the_model_still_knows_its_greeting(server, system):
+    async with chat_on(server) as chat:
+        await whole(chat, [*system, ChatMessage("assistant", "Welcome!"), QUESTION[1]])
+    prompt, question = server.requests[0].messages
+    assert (prompt["role"], question["role"]) == ("system", "user")
+    assert prompt["content"].endswith("Welcome!") and prompt["content"].startswith("Be brief.") == bool(
+        system
+    )
+
+
+@pytest.mark.parametrize("host", ["api.openai.com", "eu.api.openai.com", "mine.openai.azure.com"])
+async def test_openai_and_azure_get_the_newer_name_of_the_token_limit(server, host, monkeypatch):
+    monkeypatch.setattr(
+        "legato.chat.openai.HttpClient", lambda provider, url, headers: HttpClient(provider, server.base_url)
+    )
+    async with chat_on(server, base_url=f"https://{host}/v1", max_tokens=50) as chat:
+        await whole(chat)
+    assert server.requests[0].body["max_completion_tokens"] == 50
+    assert "max_tokens" not in server.requests[0].body
+
+
+async def test_ollama_is_asked_to_load_its_model_by_a_request_that_outlasts_the_timeout(server, monkeypatch):
+    monkeypatch.setattr("legato.chat.openai._OLLAMA_PORT", server.port)
+    server.script(Answer(fault="hang"), Answer(fault="hang"))
+    async with chat_on(server, timeout=0.2) as chat:
+        await serving(server, 1)
+        with pytest.raises(EngineFailed, match=r"chat\.timeout"):
+            await whole(chat)
+        await serving(server, 1)
+        assert server.requests[0].body["max_tokens"] == 1
+    await serving(server, 0)
 
 
 async def test_a_refusal_is_one_line_without_the_key(server):
@@ -119,9 +178,7 @@ async def test_leaving_a_reply_stops_the_request(server, how):
             with pytest.raises(TimeoutError):
                 async with asyncio.timeout(0.1):
                     [piece async for piece in reply]
-        async with asyncio.timeout(10):
-            while server.active:  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
+        await serving(server, 0)
 
 
 @pytest.mark.parametrize("abruptly", [False, True])

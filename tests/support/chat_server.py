@@ -20,7 +20,8 @@ class Answer:
     """How to answer one request. `text` may be a list of deltas, or a function of the messages.
 
     Faults before any text: `drop` (close), `hang`, `limited` (429), `broken` (500), `refuse` (400, quoting
-    the key). Half-way: `cut` (close), `short` (a clean end), `stall`, `error` (an error event).
+    the key). Half-way: `cut` (close), `short` (a clean end), `stall`, `error` (an error event),
+    `error_field` (an error as older llama.cpp sends it, and then `[DONE]`).
     """
 
     text: object = None
@@ -28,6 +29,7 @@ class Answer:
     #: Which of the two signs of the end are sent.
     ending: tuple = ("finish_reason", "done")
     streamed: bool = True
+    finish_reason: str = "stop"
 
 
 @dataclass
@@ -110,9 +112,11 @@ class ChatServer(HttpStandIn):
             await exchange.event(
                 {"error": {"message": "The model ran out of memory", "type": "server_error"}}
             )
+        if answer.fault == "error_field":
+            await exchange.send(b'error: {"code":400,"message":"the context is full"}\n\ndata: [DONE]\n\n')
         request.finished = not answer.fault
         if request.finished and "finish_reason" in answer.ending:
-            await exchange.event(_chunk({}, "stop"))
+            await exchange.event(_chunk({}, answer.finish_reason))
             await exchange.event(_chunk({}) | {"choices": [], "usage": {"completion_tokens": len(deltas)}})
         if request.finished and "done" in answer.ending:
             await exchange.send(b"data: [DONE]\n\n")

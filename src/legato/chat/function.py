@@ -37,7 +37,8 @@ class FunctionChat(ChatModel):
 
     def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         history = as_dicts(fitted(messages, prompt_budget(self._settings)))
-        return speakable(self._checked(history), self._settings.timeout)
+        # Returning nothing is how a function chooses to stay silent.
+        return speakable(self._checked(history), self._settings.timeout, may_be_empty=True)
 
     async def _checked(self, history: list[dict[str, str]]) -> AsyncGenerator[str, None]:
         try:

@@ -47,6 +47,17 @@ def fitted(
     ]
 
 
+def user_first(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """Moves a greeting into the system prompt: Gemma's and Mistral's templates refuse one as a message."""
+    first = next((at for at, message in enumerate(messages) if message.role == "user"), 0)
+    greeting = " ".join(message.content for message in messages[:first] if message.role == "assistant")
+    if not greeting:
+        return list(messages)
+    system = [message.content for message in messages[:first] if message.role == "system"]
+    opening = f"You opened the conversation by saying: {greeting}"
+    return [ChatMessage("system", "\n\n".join([*system, opening])), *messages[first:]]
+
+
 def as_dicts(messages: Sequence[ChatMessage]) -> list[dict[str, str]]:
     return [{"role": message.role, "content": message.content} for message in messages]
 

@@ -8,8 +8,8 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from legato.chat.base import ChatMessage, ChatModel
-from legato.chat.history import as_dicts, fitted, prompt_budget
-from legato.chat.speakable import speakable
+from legato.chat.history import as_dicts, fitted, prompt_budget, user_first
+from legato.chat.speakable import OutOfTokens, speakable
 from legato.config import Settings
 from legato.config.conversation import OPENAI_URL, find_key
 from legato.errors import EngineFailed, InvalidRequest
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 #: These choose the account that OpenAI bills, so no other server is sent them.
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_OLLAMA_PORT = 11434
 
 
 class OpenAIChat(ChatModel):
@@ -34,12 +35,13 @@ class OpenAIChat(ChatModel):
         self._url = routes.openai_root(self._provider, base_url)
         # Some servers accept any key, but refuse a request that has none.
         headers = {} if key else {"Authorization": "Bearer none"}
-        if self._url.host.endswith(".openai.com"):
+        if routes.is_openai(self._url):
             for header, variable in _ACCOUNT_HEADERS.items():
                 if value := os.environ.get(variable, "").strip():
                     headers[header] = value
         self._http = HttpClient(self._provider, str(self._url), headers)
         self._model = chat.model
+        self._loading: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         """A server that is down now may be up by the first turn, so that is only a warning."""
@@ -49,13 +51,27 @@ class OpenAIChat(ChatModel):
             self._model = self._model or await self._only_model()
         except EngineFailed as error:
             log.warning("%s", error.message)
+        if self._url.port == _OLLAMA_PORT:
+            self._loading = asyncio.create_task(self._load_model())
 
     def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
-        history = as_dicts(fitted(messages, prompt_budget(self._settings)))
+        history = as_dicts(user_first(fitted(messages, prompt_budget(self._settings))))
         return speakable(self._provider.stream(lambda: self._attempt(history)), self._settings.timeout)
 
     async def aclose(self) -> None:
+        if self._loading:
+            self._loading.cancel()
+            await asyncio.wait([self._loading])
         await self._http.aclose()
+
+    async def _load_model(self) -> None:
+        """Ollama gives up loading a model when the request is closed, as one that times out is."""
+        body = {"model": self._model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+        try:
+            async with self._http.post("/chat/completions", json=body) as reply:
+                await reply.read()
+        except EngineFailed as error:
+            log.warning("The chat model was not preloaded. %s", error.message)
 
     async def _only_model(self) -> str:
         """The name of the server's one model, for when `chat.model` is not set."""
@@ -83,7 +99,9 @@ class OpenAIChat(ChatModel):
             self._model = self._model or await self._only_model()
         except InvalidRequest as error:
             raise self._provider.failure(error.message) from None
-        limit = "max_completion_tokens" if self._url.host == "api.openai.com" else "max_tokens"
+        # Their reasoning models refuse the older name, which is the only one that many other servers know.
+        newer = routes.is_openai(self._url) or self._url.host.endswith(".azure.com")
+        limit = "max_completion_tokens" if newer else "max_tokens"
         optional = {limit: self._settings.max_tokens, "temperature": self._settings.temperature}
         body: dict[str, Any] = {"model": self._model, "messages": history, "stream": True}
         body |= {name: value for name, value in optional.items() if value is not None}
@@ -96,21 +114,24 @@ class OpenAIChat(ChatModel):
 
     async def _read(self, reply: HttpReply) -> AsyncGenerator[str, None]:
         """A reply must end with `[DONE]` or a finish reason. Otherwise a cut one would pass as short."""
-        finished = False
+        finish_reason = None
         async with aclosing(reply.events()) as events:
             async for data in events:
                 if data == b"[DONE]":
                     await reply.finish()
-                    return
-                text, ends = self._content(self._provider.parse(data), "json" in reply.content_type)
-                finished |= ends
+                    finish_reason = finish_reason or "stop"
+                    break
+                text, reason = self._content(self._provider.parse(data), "json" in reply.content_type)
+                finish_reason = reason or finish_reason
                 if text:
                     yield text
-        if not finished:
+        if finish_reason is None:
             raise self._provider.failure("the reply ended before it was finished.", Dropped)
+        if finish_reason == "length":
+            raise OutOfTokens
 
-    def _content(self, chunk: dict[str, Any], may_be_whole: bool) -> tuple[str, bool]:
-        """The chunk's text and whether it is the last. A model's reasoning is in fields that are not read."""
+    def _content(self, chunk: dict[str, Any], may_be_whole: bool) -> tuple[str, str | None]:
+        """The chunk's text, and its finish reason if it is the last. Fields with reasoning are not read."""
         if chunk.get("error") or chunk.get("object") == "error":
             raise self._provider.failure(message_of(chunk), Transient)
         try:
@@ -125,4 +146,4 @@ class OpenAIChat(ChatModel):
             raise self._provider.failure("the reply is not a chat completion. Check base_url.") from None
         if choice.get("finish_reason") == "error":
             raise self._provider.failure(message_of(choice.get("error")) or "the model failed.", Transient)
-        return content, bool(whole or choice.get("finish_reason"))
+        return content, choice.get("finish_reason") or ("stop" if whole else None)

@@ -13,6 +13,10 @@ _TAG = re.compile("|".join(_TAGS))
 _LONGEST_TAG = max(map(len, _TAGS))
 
 
+class OutOfTokens(Exception):
+    """Ends the pieces of a reply that stopped at its token limit. That fails only a reply with no words."""
+
+
 class ReasoningFilter:
     """Drops `<think>...</think>` and its like, however the text is cut. Holds back only a possible tag."""
 
@@ -42,9 +46,15 @@ class ReasoningFilter:
         return "" if self._closing else self._held
 
 
-async def speakable(pieces: AsyncGenerator[str, None], timeout: float) -> AsyncGenerator[str, None]:
-    """The pieces without reasoning. Raises EngineFailed after `timeout` seconds with nothing to say."""
-    reasoning = ReasoningFilter()
+async def speakable(
+    pieces: AsyncGenerator[str, None], timeout: float, *, may_be_empty: bool = False
+) -> AsyncGenerator[str, None]:
+    """The pieces without reasoning.
+
+    Raises EngineFailed after `timeout` seconds with nothing to say, or if the whole reply has nothing.
+    """
+    reasoning, spoke = ReasoningFilter(), False
+    why_empty = "the model's reply was empty. Look in the chat server's log."
 
     async def next_words() -> str | None:
         async for piece in pieces:
@@ -62,8 +72,17 @@ async def speakable(pieces: AsyncGenerator[str, None], timeout: float) -> AsyncG
                     f"chat: the model had nothing to say for {timeout:g} s. "
                     "Turn its reasoning off, use a quicker one, or raise chat.timeout."
                 ) from None
+            except OutOfTokens:
+                why_empty = (
+                    "the model ran out of tokens before its first word. "
+                    "Turn its reasoning off, or raise chat.max_tokens."
+                )
+                break
             if words is None:
                 break
+            spoke = True
             yield words
     if rest := reasoning.finish():
         yield rest
+    elif not (spoke or may_be_empty):
+        raise EngineFailed(f"chat: {why_empty}")

@@ -63,6 +63,9 @@ class HttpReply:
         async with aclosing(self._lines()) as lines:
             async for line in lines:
                 plain = plain or (not data and line.lstrip().startswith(b"{"))
+                if line.startswith(b"error:"):
+                    # Older llama.cpp servers name the field so, and then end the stream as if all were well.
+                    line = b'data:{"error":%s}' % line.removeprefix(b"error:")
                 value = line.removeprefix(b"data:").strip() if plain or line.startswith(b"data:") else b""
                 if data and not plain and (not line or _starts_another(data[-1], value)):
                     yield b"\n".join(data)

@@ -36,6 +36,11 @@ def openai_root(provider: Provider, text: str) -> httpx.URL:
     return url.copy_with(path="/v1") if url.path == "/" else url
 
 
+def is_openai(url: httpx.URL) -> bool:
+    """Whether it is one of OpenAI's own hosts, which include regional ones such as eu.api.openai.com."""
+    return url.host.endswith(".openai.com")
+
+
 def is_secure(url: httpx.URL) -> bool:
     return url.scheme in ("https", "wss")
 

@@ -3,6 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSchema:
+    """A tool as a model is told of it."""
+
+    name: str
+    description: str
+    #: A JSON Schema for the object of its arguments.
+    parameters: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

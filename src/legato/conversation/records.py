@@ -1,14 +1,16 @@
 """A conversation as it is stored."""
 
 import re
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from legato.chat.base import ToolSchema
 from legato.config.conversation import Persona
 from legato.errors import InvalidRequest
 
-Role: TypeAlias = Literal["user", "assistant"]
+Role: TypeAlias = Literal["user", "assistant", "tool_call", "tool_result"]
 #: Never connected; connected; left or idle; hung up. Connecting makes any of them active.
 Status: TypeAlias = Literal["new", "active", "paused", "ended"]
 
@@ -22,13 +24,28 @@ class UnknownConversation(InvalidRequest):
         super().__init__("There is no such conversation. Make one with POST /v1/conversations.", param="id")
 
 
+class TakenOver(InvalidRequest):
+    """A client came back by itself, but another has connected since."""
+
+    def __init__(self) -> None:
+        super().__init__("Another client has taken this conversation over.", param="resume")
+
+
 @dataclass(frozen=True, slots=True)
 class StoredMessage:
-    """One side's turn. An interrupted reply holds only the words that were heard."""
+    """One side's turn, a tool call or its result. An interrupted reply holds only what was heard."""
 
     role: Role
+    #: For a call, its arguments as the model wrote them.
     content: str
     interrupted: bool = False
+    #: The call, and the name of its tool, for a call or a result.
+    call_id: str | None = None
+    tool: str | None = None
+    #: Writing the same id again changes the message in place, so a write can be repeated safely.
+    id: str = field(default_factory=lambda: secrets.token_hex(8), compare=False)
+    #: None until it has been read from the database.
+    created_at: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +56,19 @@ class StoredConversation:
     persona: Persona
     status: Status
     greeted: bool
+    #: How many messages have ever been written, including any that were replaced.
     message_count: int
     created_at: datetime
+    metadata: dict[str, Any] = field(default_factory=dict)
+    client_tools: tuple[ToolSchema, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ListedConversation:
+    record: StoredConversation
+    updated_at: datetime
+    #: The start of the user's first turn.
+    title: str | None
 
 
 def storable(text: str) -> str:

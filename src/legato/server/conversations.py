@@ -1,11 +1,13 @@
 """Starts and stops what conversations need: the database, the recogniser and the chat model."""
 
+import asyncio
 import importlib.util
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from legato.aio import stop
 from legato.config import Settings
 from legato.config.conversation import TALK_EXTRA_MISSING
 from legato.conversation.service import ConversationService
@@ -15,6 +17,9 @@ from legato.inference.sessions import release_memory
 from legato.recognition.activity import VoiceDetector
 from legato.scheduling.threads import in_own_thread
 from legato.speech.service import SpeechService
+
+if TYPE_CHECKING:
+    from legato.conversation.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +44,12 @@ class ConversationRuntime:
         self._chat = chat
         self._service: ConversationService | None = None
         self._to_close = AsyncExitStack()
+        self._store: Store | None = None
         self.ready = False
+
+    @property
+    def database_failing(self) -> bool:
+        return self._store is not None and self._store.transactions.failing
 
     async def start(self) -> None:
         """Open the database and warm the models. Raises legato.Error; call `aclose` either way."""
@@ -83,6 +93,8 @@ class ConversationRuntime:
 
         store = await Store.open(settings.database_url, settings.data_dir)
         self._to_close.push_async_callback(store.aclose)
+        self._store = store
+        self._to_close.push_async_callback(stop, asyncio.create_task(store.transactions.watch()))
         recognizer = await in_own_thread(create_recognizer, settings)
         self._to_close.push_async_callback(recognizer.aclose)
         chat = await in_own_thread(create_chat, settings, self._chat)

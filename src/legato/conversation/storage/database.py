@@ -17,6 +17,8 @@ from legato.errors import EngineFailed, InvalidRequest
 
 #: Connections to PostgreSQL. SQLite takes one writer at a time, and so has one.
 POOL_SIZE = 4
+#: Seconds that a query may take, including its wait for a connection or a lock.
+TIMEOUT = 5
 _BAD_URL = "Bad setting database_url: use postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH."
 _MIGRATION_LOCK = int.from_bytes(b"legato")
 # Alembic keeps the running migration in module globals.
@@ -69,7 +71,7 @@ def _shown(url: URL) -> str:
 
 def _postgresql(url: URL) -> Engine:
     # Without these, a server that vanishes would hold a turn for as long as TCP keeps trying.
-    patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000}
+    patience = {"connect_timeout": TIMEOUT, "tcp_user_timeout": 10_000}
     return sqlalchemy.create_engine(
         url,
         pool_size=POOL_SIZE,
@@ -95,7 +97,7 @@ def _sqlite(url: URL) -> Engine:
         url,
         poolclass=sqlalchemy.StaticPool,
         hide_parameters=True,
-        connect_args={"timeout": 10, "check_same_thread": False},
+        connect_args={"timeout": 2 * TIMEOUT, "check_same_thread": False},
     )
 
     @sqlalchemy.event.listens_for(engine, "connect")

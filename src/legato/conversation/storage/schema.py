@@ -1,6 +1,8 @@
 """The tables as they are now. Every change here needs a migration, which a test checks."""
 
-from sqlalchemy import Boolean, Column, DateTime, ForeignKey, Integer, MetaData, Table, Text
+from datetime import UTC, datetime
+
+from sqlalchemy import JSON, Boolean, Column, DateTime, ForeignKey, Index, Integer, MetaData, Table, Text
 
 # Constraints have fixed names, or a later migration could not refer to them on SQLite.
 metadata = MetaData(
@@ -28,6 +30,17 @@ conversations = Table(
     Column("message_count", Integer, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("updated_at", DateTime(timezone=True), nullable=False),
+    # The persona's other fields, by name.
+    Column("options", JSON),
+    Column("metadata", JSON),
+    Column("client_tools", JSON),
+    # The name that the latest client gave itself. Unlike `holder`, it stays when the client leaves.
+    Column("client", Text),
+    # True from a connection until its end has gone into the outbox.
+    Column("unreported", Boolean),
+    Index("ix_legato_conversations_owner", "owner", "created_at", "id"),
+    Index("ix_legato_conversations_updated_at", "updated_at"),
+    Index("ix_legato_conversations_unreported", "unreported"),
 )
 
 messages = Table(
@@ -39,4 +52,27 @@ messages = Table(
     Column("content", Text, nullable=False),
     Column("interrupted", Boolean, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
+    # Null in a message of format 1, whose position stands for it.
+    Column("id", Text),
+    Column("call_id", Text),
+    Column("tool", Text),
 )
+
+#: Ends of conversations that have yet to be reported. It holds no copy of what was said.
+outbox = Table(
+    "legato_outbox",
+    metadata,
+    Column("conversation_id", Text, ForeignKey(conversations.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    # `webhook` or `on_end`.
+    Column("target", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("due_at", DateTime(timezone=True), nullable=False),
+)
+
+
+def aware(time: datetime) -> datetime:
+    """A time from a row, in UTC. SQLite keeps no zone."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

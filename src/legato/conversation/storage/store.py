@@ -1,35 +1,44 @@
-"""Reading and writing conversations, on threads of the store's own.
+"""Reading and writing conversations.
 
-Each call is one transaction. Cancelling a call that has begun does not stop it: it commits or fails whole.
+Each call is one transaction, and raises EngineFailed if the database fails or does not answer in time.
+Cancelling a call that has begun does not stop it. The writes of a claim are safe to repeat after a failure.
 """
 
-import asyncio
-import logging
 import re
 import secrets
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self
 
-from sqlalchemy import Connection, Engine, delete, insert, select, update
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import Connection, Engine, Row, Text, cast, delete, func, insert, select, tuple_, update
 
+from legato.chat.base import ToolSchema
 from legato.config.conversation import Persona
-from legato.conversation.records import Status, StoredConversation, StoredMessage, UnknownConversation
-from legato.conversation.storage.database import POOL_SIZE, cause, database_url, open_database
-from legato.conversation.storage.schema import conversations, messages
-from legato.errors import EngineFailed
+from legato.conversation.records import (
+    ListedConversation,
+    Status,
+    StoredConversation,
+    StoredMessage,
+    TakenOver,
+    UnknownConversation,
+)
+from legato.conversation.storage.database import TIMEOUT, database_url, open_database
+from legato.conversation.storage.outbox import Outbox
+from legato.conversation.storage.schema import aware, conversations, messages, outbox
+from legato.conversation.storage.transactions import Transactions
 from legato.scheduling.threads import in_own_thread
-
-T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 #: A claim that has not been renewed for this long belongs to a process that has died.
 LEASE = timedelta(seconds=30)
 _ID = re.compile(r"[0-9a-f]{32}")
+#: The fields of a persona that have columns. The others are in `options`.
+_COLUMNS = {"system": "system_prompt", "greeting": "greeting", "voice": "voice", "language": "language"}
+_MESSAGE_ID = func.coalesce(messages.c.id, cast(messages.c.position, Text))
+_TITLE_CHARACTERS = 80
+#: Old conversations go a few at a time, so that a turn never waits long behind them.
+_EXPIRE_BATCH = 50
 
 
 @dataclass(slots=True)
@@ -40,110 +49,175 @@ class Claim:
     holder: str
     #: How many messages there were after this connection's last write.
     message_count: int
+    #: The characters of its messages when it was claimed.
+    characters: int = 0
 
 
 def _utc_now() -> datetime:
     return datetime.now(UTC)
 
 
-def _aware(time: datetime) -> datetime:
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-
-
 class Store:
-    def __init__(self, engine: Engine, clock: Callable[[], datetime] = _utc_now) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: Engine, clock: Callable[[], datetime] = _utc_now, timeout: float = TIMEOUT
+    ) -> None:
+        self.transactions = Transactions(engine, timeout)
+        self.outbox = Outbox(self.transactions, clock)
         self._clock = clock
-        self._is_sqlite = engine.dialect.name == "sqlite"
-        self._threads = ThreadPoolExecutor(1 if self._is_sqlite else POOL_SIZE, "legato-store")
+        self._run = self.transactions.run
 
     @classmethod
-    async def open(cls, url: str | None, data_dir: Path, clock: Callable[[], datetime] = _utc_now) -> Self:
-        return cls(await in_own_thread(open_database, database_url(url, data_dir)), clock)
+    async def open(
+        cls,
+        url: str | None,
+        data_dir: Path,
+        clock: Callable[[], datetime] = _utc_now,
+        timeout: float = TIMEOUT,
+    ) -> Self:
+        return cls(await in_own_thread(open_database, database_url(url, data_dir)), clock, timeout)
 
     async def aclose(self) -> None:
-        await in_own_thread(self._threads.shutdown)
-        await in_own_thread(self._engine.dispose)
+        await self.transactions.aclose()
 
-    async def create(self, owner: str, persona_name: str, persona: Persona) -> StoredConversation:
-        record = StoredConversation(
-            secrets.token_hex(16), persona_name, persona, "new", False, 0, self._clock()
-        )
+    async def create(
+        self,
+        owner: str,
+        persona_name: str,
+        persona: Persona,
+        metadata: Mapping[str, Any] | None = None,
+        client_tools: Sequence[ToolSchema] = (),
+    ) -> StoredConversation:
+        id, now, metadata = secrets.token_hex(16), self._clock(), dict(metadata or {})
         statement = insert(conversations).values(
-            id=record.id,
+            id=id,
             owner=owner,
             persona=persona_name,
-            system_prompt=persona.system,
-            greeting=persona.greeting,
-            voice=persona.voice,
-            language=persona.language,
-            status=record.status,
+            **{column: getattr(persona, name) for name, column in _COLUMNS.items()},
+            options=persona.model_dump(mode="json", exclude=set(_COLUMNS), exclude_none=True),
+            metadata=metadata,
+            client_tools=[asdict(tool) for tool in client_tools],
+            status="new",
             greeted=False,
             message_count=0,
-            created_at=record.created_at,
-            updated_at=record.created_at,
+            created_at=now,
+            updated_at=now,
         )
         await self._run(lambda connection: connection.execute(statement).close())
-        return record
+        return StoredConversation(id, persona_name, persona, "new", False, 0, now, metadata, (*client_tools,))
+
+    async def made_within(self, owner: str, period: timedelta) -> int:
+        query = select(func.count()).where(
+            conversations.c.owner == owner, conversations.c.created_at > self._clock() - period
+        )
+        return await self._run(lambda connection: connection.scalars(query).one())
 
     async def find(self, id: str, owner: str) -> StoredConversation:
         """Raises `UnknownConversation`, as do `claim` and `delete`."""
         return await self._run(lambda connection: self._find(connection, id, owner))
 
-    async def entries(self, id: str, last: int | None = None) -> list[StoredMessage]:
+    async def newest(
+        self, owner: str, limit: int, after: tuple[datetime, str] | None = None
+    ) -> list[ListedConversation]:
+        """Newest first. `after` is the time and the id of the last one that the caller has."""
+        title = (
+            select(func.substr(messages.c.content, 1, _TITLE_CHARACTERS))
+            .where(messages.c.conversation_id == conversations.c.id, messages.c.role == "user")
+            .order_by(messages.c.position)
+            .limit(1)
+        )
+        order = (conversations.c.created_at, conversations.c.id)
         query = (
-            select(messages.c.role, messages.c.content, messages.c.interrupted)
-            .where(messages.c.conversation_id == id)
-            .order_by(messages.c.position.desc())
+            select(conversations, title.scalar_subquery().label("title"))
+            .where(conversations.c.owner == owner, *([tuple_(*order) < after] if after else []))
+            .order_by(*(column.desc() for column in order))
+            .limit(limit)
+        )
+        rows = await self._run(lambda connection: connection.execute(query).all())
+        return [ListedConversation(self._record(row), aware(row.updated_at), row.title) for row in rows]
+
+    async def entries(self, id: str, last: int | None = None) -> list[StoredMessage]:
+        c = messages.c
+        query = (
+            select(c.role, c.content, c.interrupted, c.call_id, c.tool, _MESSAGE_ID, c.created_at)
+            .where(c.conversation_id == id)
+            .order_by(c.position.desc())
             .limit(last)
         )
-        return await self._run(
-            lambda connection: [StoredMessage(*row) for row in connection.execute(query)][::-1]
-        )
+        rows: Sequence[Any] = await self._run(lambda connection: connection.execute(query).all())
+        return [StoredMessage(*fields, created_at=aware(time)) for *fields, time in reversed(rows)]  # type: ignore[misc]
 
-    async def claim(self, id: str, owner: str) -> Claim:
-        """Take the conversation from whoever has it."""
+    async def claim(self, id: str, owner: str, client: str | None = None, *, resume: bool = False) -> Claim:
+        """Take the conversation from whoever has it.
+
+        With `resume`, raises `TakenOver` unless `client` was the last to connect.
+        """
         holder = secrets.token_hex(8)
+        size = select(func.sum(func.length(messages.c.content))).where(messages.c.conversation_id == id)
+        statement = (
+            update(conversations)
+            .where(conversations.c.id == id, *([conversations.c.client == client] if resume else []))
+            .values(holder=holder, client=client, status="active", updated_at=self._clock())
+            .values(unreported=bool(self.outbox.targets) or None)
+        )
 
         def take(connection: Connection) -> Claim:
             self._find(connection, id, owner)
-            connection.execute(
-                update(conversations)
-                .where(conversations.c.id == id)
-                .values(holder=holder, status="active", updated_at=self._clock())
-            )
+            taken = connection.execute(statement).rowcount
             record = self._find(connection, id, owner)
-            return Claim(record, holder, record.message_count)
+            if not taken:
+                raise TakenOver
+            return Claim(record, holder, record.message_count, connection.scalar(size) or 0)
 
         return await self._run(take)
 
     async def append(self, claim: Claim, entry: StoredMessage) -> bool:
-        """Commit a turn. False, and nothing is written, if the claim has been lost."""
+        """Commit a message, or change the one with its id. False, with no write, if the claim is lost."""
+        return await self.replace(claim, (), [entry])
+
+    async def replace(self, claim: Claim, old: Sequence[StoredMessage], new: Sequence[StoredMessage]) -> bool:
+        """Remove `old` and append `new`, both or neither. False, with no write, if the claim is lost."""
         id, count = claim.record.id, conversations.c.message_count
-        allowed = conversations.c.holder == claim.holder
-        if entry.role == "assistant":
-            # What was heard up to a takeover still counts, unless the new connection has moved on.
-            allowed |= count == claim.message_count
+        own = messages.c.conversation_id == id
+        roles = {entry.role for entry in (*old, *new)}
 
-        def write(connection: Connection) -> bool:
+        def write(connection: Connection) -> int | None:
             now = self._clock()
-            counted = update(conversations).where(conversations.c.id == id, allowed)
-            if not connection.execute(counted.values(message_count=count + 1, updated_at=now)).rowcount:
-                return False
-            claim.message_count = connection.scalars(select(count).where(conversations.c.id == id)).one()
-            connection.execute(
-                insert(messages).values(
-                    conversation_id=id,
-                    position=claim.message_count - 1,
-                    role=entry.role,
-                    content=entry.content,
-                    interrupted=entry.interrupted,
-                    created_at=now,
-                )
+            row = update(conversations).where(conversations.c.id == id)
+            held = conversations.c.holder == claim.holder
+            if roles == {"tool_result"}:
+                # The tool has run, whoever has the conversation by now.
+                locked = row
+            elif roles == {"assistant"}:
+                # What was heard up to a takeover still counts, unless the new connection has moved on.
+                locked = row.where(held | (count == claim.message_count))
+            else:
+                locked = row.where(held)
+            if not connection.execute(locked.values(updated_at=now)).rowcount:
+                return None
+            before, holder = connection.execute(
+                select(count, conversations.c.holder).where(conversations.c.id == id)
+            ).one()
+            position: int = before
+            if gone := {entry.id for entry in old} - {entry.id for entry in new}:
+                connection.execute(delete(messages).where(own, _MESSAGE_ID.in_(gone)))
+            for entry in new:
+                text = {"content": entry.content, "interrupted": entry.interrupted}
+                if connection.execute(
+                    update(messages).where(own, _MESSAGE_ID.in_([entry.id])).values(text)
+                ).rowcount:
+                    continue
+                place = {"conversation_id": id, "position": position, "id": entry.id, "created_at": now}
+                kind = {"role": entry.role, "call_id": entry.call_id, "tool": entry.tool}
+                connection.execute(insert(messages).values(place | kind | text))
+                position += 1
+            connection.execute(row.values(message_count=position))
+            return (
+                position if holder == claim.holder or before == claim.message_count else claim.message_count
             )
-            return True
 
-        return await self._run(write)
+        if (written := await self._run(write)) is not None:
+            claim.message_count = written
+        return written is not None
 
     async def mark_greeted(self, claim: Claim) -> None:
         statement = update(conversations).where(conversations.c.id == claim.record.id).values(greeted=True)
@@ -156,7 +230,14 @@ class Store:
             .where(conversations.c.id == claim.record.id, conversations.c.holder == claim.holder)
             .values(holder=None, status=status, updated_at=self._clock())
         )
-        await self._run(lambda connection: connection.execute(statement).close())
+
+        def write(connection: Connection) -> None:
+            if connection.execute(statement).rowcount and status == "ended":
+                self.outbox.add(connection, claim.record.id, status)
+
+        await self._run(write)
+        if status == "ended":
+            self.outbox.on_added()
 
     async def holders(self, ids: Collection[str]) -> dict[str, str | None]:
         """Who holds each of these conversations. One that has been deleted is left out."""
@@ -178,40 +259,43 @@ class Store:
             connection.execute(delete(conversations).where(conversations.c.id == id))
 
         await self._run(remove)
-        if self._is_sqlite:
-            # SQLite's write-ahead log still holds the pages as they were before.
-            await self._run(
-                lambda connection: connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-            )
+        await self.transactions.erase_deleted()
+
+    async def expire(self, age: timedelta) -> int:
+        """Delete the conversations that have been untouched this long, once their ends are reported."""
+        old = conversations.c.updated_at < self._clock() - max(age, LEASE)
+        waiting = select(outbox).where(
+            outbox.c.conversation_id == conversations.c.id, outbox.c.target.in_(self.outbox.targets)
+        )
+        batch = select(conversations.c.id).where(old, ~waiting.exists()).limit(_EXPIRE_BATCH).correlate(None)
+        if self.outbox.targets:
+            batch = batch.where(conversations.c.unreported.is_(None))
+        statement = delete(conversations).where(old, conversations.c.id.in_(batch))
+        total = 0
+        while removed := await self._run(lambda connection: connection.execute(statement).rowcount):
+            total += removed
+        if total:
+            await self.transactions.erase_deleted()
+        return total
 
     def _find(self, connection: Connection, id: str, owner: str) -> StoredConversation:
         query = select(conversations).where(conversations.c.id == id, conversations.c.owner == owner)
         row = connection.execute(query).first() if _ID.fullmatch(id) else None
         if row is None:
             raise UnknownConversation
-        orphaned = row.status == "active" and self._clock() - _aware(row.updated_at) > LEASE
+        return self._record(row)
+
+    def _record(self, row: Row[Any]) -> StoredConversation:
+        orphaned = row.status == "active" and self._clock() - aware(row.updated_at) > LEASE
+        columns = {name: getattr(row, column) for name, column in _COLUMNS.items()}
         return StoredConversation(
             id=row.id,
             persona_name=row.persona,
-            persona=Persona(
-                system=row.system_prompt, greeting=row.greeting, voice=row.voice, language=row.language
-            ),
+            persona=Persona(**columns, **(row.options or {})),
             status="paused" if orphaned else row.status,
             greeted=row.greeted,
             message_count=row.message_count,
-            created_at=_aware(row.created_at),
+            created_at=aware(row.created_at),
+            metadata=row.metadata or {},
+            client_tools=tuple(ToolSchema(**tool) for tool in row.client_tools or ()),
         )
-
-    async def _run(self, work: Callable[[Connection], T]) -> T:
-        def in_transaction() -> T:
-            with self._engine.begin() as connection:
-                return work(connection)
-
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, in_transaction)
-        except SQLAlchemyError as error:
-            # The cause can name the database's address, which is for the operator and not for the caller.
-            log.error("The database failed: %s.", cause(error))
-            raise EngineFailed(
-                "The conversation database failed; the server's log says why. Try again.", retry_after=1
-            ) from None

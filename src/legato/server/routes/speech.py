@@ -75,7 +75,9 @@ def operator_routes(runtime: Runtime) -> APIRouter:
     async def readiness() -> Response:
         runtime.begin()
         if runtime.ready:
-            return JSONResponse({"status": "ready"})
+            # Speech needs no database, so the replica stays in service without one.
+            database = {"database": "failing"} if runtime.conversations.database_failing else {}
+            return JSONResponse({"status": "ready", **database})
         return JSONResponse({"status": "draining" if runtime.draining else "starting"}, 503)
 
     @router.get("/metrics")

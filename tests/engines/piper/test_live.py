@@ -9,7 +9,7 @@ from legato import Phrase, Settings, Sound
 from legato.engines.live import Rest
 from legato.engines.piper.conversion import converted
 from legato.engines.piper.decoder import LatentDecoder
-from legato.engines.piper.latents import LatentStream, StepPlan
+from legato.engines.streaming.latents import LatentStream, StepPlan
 from tests.support.piper import (
     MEDIUM,
     RATE,
@@ -34,8 +34,7 @@ def engine():
 @pytest.fixture(autouse=True)
 def one_core(monkeypatch):
     """The machine's load sets the first step's size and threads, which must not vary from run to run here."""
-    for module in ("graph", "voice"):
-        monkeypatch.setattr(f"legato.engines.piper.{module}.idle_cores", lambda: 0)
+    monkeypatch.setattr("legato.engines.piper.graph.idle_cores", lambda: 0)
 
 
 def check(feed):
@@ -150,7 +149,7 @@ def test_forks_and_returns_leave_no_seam(seed):
     chance = np.random.default_rng(seed)
     latents = chance.standard_normal((150, decoder.channels), np.float32)
     _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=150)
-    stream, pieces, forked = LatentStream(decoder, {}), [], False
+    stream, pieces, forked = LatentStream(decoder, decoder.start({})), [], False
     while not stream.finished:
         if not stream.ended and (stream.dry or chance.random() < 0.2):
             end = stream.frames + int(chance.integers(5, 30))
@@ -167,7 +166,7 @@ def test_leisurely_steps_run_flow_and_vocoder_in_turn_and_give_the_same_sound():
     decoder = LatentDecoder(converted(stock_files().model, Settings().data_dir))
     latents = np.random.default_rng(0).standard_normal((320, decoder.channels), np.float32)
     _, whole = decoder.decode(decoder.start({}), latents, ended=True, until=320)
-    stream, pieces = LatentStream(decoder, {}), []
+    stream, pieces = LatentStream(decoder, decoder.start({})), []
     stream.extend(latents, None)
     while not stream.finished:
         pieces.append(stream.next(StepPlan(45, 45, ahead=True, leisurely=True)))

@@ -2,14 +2,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from legato.engines.piper.pacing import FeedState, Pacer
+from legato.engines.piper.voice import pace_for
+from legato.engines.streaming.pacing import FeedState, Pacer
 
 FRAMES_PER_SECOND = 86
 UNREAD = SimpleNamespace(seconds=0)
 
 
 def first_frames(*, seeded=False, **state):
-    pacer = Pacer(FRAMES_PER_SECOND, 50_000_000, 1.0, seeded=seeded)
+    pacer = Pacer(pace_for(FRAMES_PER_SECOND, 50_000_000), 1.0, seeded=seeded)
     return pacer.decide(UNREAD, FeedState("Hello there.", awaited=True, **state)).plan.frames
 
 

@@ -1,7 +1,5 @@
-"""A converted voice: its speakers and their loudness, and the loops that drive a sentence."""
+"""A converted voice: its speakers and their loudness, and the size of its steps."""
 
-import asyncio
-import functools
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
@@ -12,11 +10,13 @@ from legato.engines.base import EngineOutput, Phrase, Sound
 from legato.engines.live import Feed, Rest
 from legato.engines.piper.decoder import LatentDecoder
 from legato.engines.piper.encoder import TextEncoder, speaker_vectors
-from legato.engines.piper.graph import Tensors, idle_cores
+from legato.engines.piper.graph import Tensors
 from legato.engines.piper.library import language_of
-from legato.engines.piper.pacing import FeedState, Pacer, Wait
 from legato.engines.piper.phonemes import Phonemizer
-from legato.engines.piper.sentence import SentenceSynthesis, VoiceGraphs
+from legato.engines.piper.sentence_encoder import PiperSentenceEncoder
+from legato.engines.streaming.driver import SentenceDriver, read_whole
+from legato.engines.streaming.pacing import Pace, Pacer
+from legato.engines.streaming.sentence import SentenceSynthesis, VoiceDecoder
 from legato.scheduling.cpus import usable_cpus
 
 #: The level of speech, without its pauses: -19 dBFS. Only the loudest peaks then reach the limiter.
@@ -24,11 +24,41 @@ _LOUDNESS = 0.11
 _MOST_GAIN = 10.0
 #: Well under the limiter, which would hide the voice's own level.
 _MEASURING_GAIN = 0.5
-#: The second step begins in eSpeak, which holds the GIL, so the first sound is given this long to leave.
-_DELIVERY_SECONDS = 0.001
 _SAMPLE_TEXTS = {"en": "We should be ready to start, if you are.", "zh": "我们现在可以开始了，你说呢？"}
 #: Every phonemizer reads numbers in its own language.
 _SAMPLE_NUMBERS = "12, 345, 67."
+# About 15 ms of one AVX2 core.
+_FLOPS_PER_STEP = 1.6e9
+_SMALLEST_STEP, _LARGEST_STEP = 8, 32
+
+
+def pace_for(frames_per_second: float, flops_per_frame: int) -> Pace:
+    step = min(max(int(_FLOPS_PER_STEP / flops_per_frame), _SMALLEST_STEP), _LARGEST_STEP)
+    # Even the smallest step is a long one, as for `high` voices.
+    heavy = step == _SMALLEST_STEP
+    return Pace(
+        frames_per_second=frames_per_second,
+        smallest_step=_SMALLEST_STEP,
+        largest_step=step,
+        # 46 ms of sound covers the second step if that starts at once.
+        first_step=12 if heavy else 4,
+        first_step_when_busy=12,
+        first_step_in_a_crowd=22,
+        # A heavy voice cannot afford to decode its first words twice.
+        least_text=24 if heavy else 10,
+        context=100,
+        # All but their last word just cover the decoder's look-ahead.
+        first_horizon=14,
+        # The encoder takes 0.2 to 0.5 ms for each letter.
+        horizon_per_second=500,
+        horizon=400,
+        # After the first step, the other core is better left to carry that sound to the listener.
+        urgent_reserve=0.3 if heavy else 0.02,
+        last_reserve=0.15,
+        low_reserve=0.3,
+        leisure_reserve=0.5,
+        leisurely_step=int(step * 1.7),
+    )
 
 
 class StreamingVoice:
@@ -36,14 +66,12 @@ class StreamingVoice:
         self.config = config
         self._folder = folder
         threads = 2 if usable_cpus() >= 2 else 1
-        self._graphs = VoiceGraphs(
-            config, phonemizer, TextEncoder(folder, device, threads), LatentDecoder(folder, device, threads)
-        )
+        self._phonemizer = phonemizer
+        self._encoder = TextEncoder(folder, device, threads)
+        decoder = self._decoder = LatentDecoder(folder, device, threads)
+        self._pace = pace_for(config.sample_rate / decoder.samples_per_frame, decoder.flops_per_frame)
+        self._driver = SentenceDriver()
         self._speakers: dict[int, tuple[Tensors, float]] = {}
-        #: How many are under way, over all listeners.
-        self._sentences = 0
-        # That of a slow machine, until this one has been measured.
-        self._first_step_seconds = 0.05
 
     def warm(self, speaker: int) -> None:
         """Say a sample, and set the speaker's gain by it. A stream cannot be scaled by its own peak."""
@@ -62,54 +90,16 @@ class StreamingVoice:
     def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
         return self._read(phrase, *self._speakers[speaker])
 
-    async def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
-        synthesis, pacer = self._begin(feed.phrase, *self._speakers[speaker])
-        self._sentences += 1
-        try:
-            while not synthesis.finished:
-                state = self._feed_state(feed)
-                step = pacer.decide(synthesis, state)
-                if isinstance(step, Wait):
-                    await feed.changed(step.timeout)
-                    continue
-                outputs = await feed.run(functools.partial(synthesis.advance, step))
-                opened_alone = state.reserve is None and not state.busy and synthesis.seconds
-                if opened_alone and step.plan.urgent:
-                    took = asyncio.get_running_loop().time() - state.now
-                    self._first_step_seconds = (took + self._first_step_seconds) / 2
-                for output in outputs:
-                    yield output
-                if opened_alone:
-                    await asyncio.sleep(_DELIVERY_SECONDS)
-        finally:
-            self._sentences -= 1
-
-    def _feed_state(self, feed: Feed) -> FeedState:
-        reserve, now = feed.reserve(), asyncio.get_running_loop().time()
-        return FeedState(
-            feed.phrase.text,
-            closed=feed.closed,
-            hurried=feed.hurried,
-            awaited=feed.awaited,
-            reserve=reserve,
-            token_gap=feed.token_gap(),
-            busy=reserve is None and (self._sentences > 1 or idle_cores() < 0),
-            now=now,
-            crowded=self._sentences > 2,
-            first_step_seconds=self._first_step_seconds,
-        )
+    def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
+        return self._driver.speak(feed, *self._begin(feed.phrase, *self._speakers[speaker]))
 
     def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[EngineOutput]:
-        synthesis, pacer = self._begin(phrase, vectors, gain)
-        while not synthesis.finished:
-            step = pacer.decide(synthesis, FeedState(phrase.text, reserve=synthesis.seconds or None))
-            assert not isinstance(step, Wait)
-            yield from (output for output in synthesis.advance(step) if not isinstance(output, Rest))
+        return read_whole(phrase.text, *self._begin(phrase, vectors, gain))
 
     def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[SentenceSynthesis, Pacer]:
-        decoder = self._graphs.decoder
-        frames_per_second = self.config.sample_rate / decoder.samples_per_frame
+        config = self.config
+        encoder = PiperSentenceEncoder(config, self._phonemizer, self._encoder, vectors, phrase)
+        voice = VoiceDecoder(self._decoder, self._decoder.start(vectors), config.sample_rate, gain)
         # A voice whose noise is turned off is meant to repeat itself, as a seed is.
-        seeded = phrase.seed is not None or not (self.config.noise_scale or self.config.noise_w_scale)
-        pacer = Pacer(frames_per_second, decoder.flops_per_frame, phrase.speed, seeded=seeded)
-        return SentenceSynthesis(self._graphs, vectors, gain, phrase.speed, phrase.seed), pacer
+        seeded = phrase.seed is not None or not (config.noise_scale or config.noise_w_scale)
+        return SentenceSynthesis(encoder, voice), Pacer(self._pace, phrase.speed, seeded=seeded)

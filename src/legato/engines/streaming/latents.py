@@ -6,13 +6,12 @@ a guess. When it catches up, it skips what the fork has said, and is blended in.
 """
 
 from dataclasses import dataclass
+from typing import Generic
 
 import numpy as np
 
 from legato.audio.fades import ramp
-from legato.engines.piper.decoder import DecoderState, LatentDecoder
-from legato.engines.piper.encoder import Floats
-from legato.engines.piper.graph import Tensors
+from legato.engines.streaming.model import Decoder, Floats, StateT
 from legato.events import Samples
 
 _NO_SOUND: Samples = np.zeros(0, np.float32)
@@ -34,18 +33,22 @@ class StepPlan:
     leisurely: bool = False
 
 
-class LatentStream:
-    def __init__(self, decoder: LatentDecoder, speaker: Tensors) -> None:
+class LatentStream(Generic[StateT]):
+    def __init__(self, decoder: Decoder[StateT], start: StateT) -> None:
         self._decoder = decoder
         self._hop = decoder.samples_per_frame
         self._latents: Floats = np.zeros((0, decoder.channels), np.float32)
         self._with_guess = self._latents
-        self._true = decoder.start(speaker)
-        self._fork: DecoderState | None = None
+        self._true = start
+        self._fork: StateT | None = None
         #: What the latest fork made beyond the samples given.
         self._spare = _NO_SOUND
         self.ended = False
         self.samples_given = 0
+
+    @property
+    def settled(self) -> Floats:
+        return self._latents
 
     @property
     def frames(self) -> int:
@@ -95,9 +98,7 @@ class LatentStream:
         self._fork = fork
         return self._give(sound, fork.samples, goal * self._hop)
 
-    def _decode(
-        self, state: DecoderState, latents: Floats, goal: int, plan: StepPlan
-    ) -> tuple[DecoderState, Samples]:
+    def _decode(self, state: StateT, latents: Floats, goal: int, plan: StepPlan) -> tuple[StateT, Samples]:
         until = min(goal, state.samples // self._hop + plan.limit)
         ahead = plan.ahead and latents is self._latents
         return self._decoder.decode(

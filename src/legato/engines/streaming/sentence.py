@@ -1,40 +1,35 @@
 """One sentence on its way from text to sound. Words are committed only as the decoder needs them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from piper import PiperConfig
 
 from legato.audio.pcm import soft_limit
 from legato.engines.base import EngineOutput, Sound, WordTime
 from legato.engines.live import Rest
-from legato.engines.piper.decoder import LatentDecoder
-from legato.engines.piper.encoded_text import EncodedText, window
-from legato.engines.piper.encoder import EncodingJob, Floats, TextEncoder, latents
-from legato.engines.piper.graph import Tensors
-from legato.engines.piper.latents import LatentStream, StepPlan
-from legato.engines.piper.phonemes import PhonemeIds, Phonemizer, word_time
+from legato.engines.streaming.encoded_text import EncodedText, letters, window
+from legato.engines.streaming.latents import LatentStream, StepPlan
+from legato.engines.streaming.model import Decoded, Decoder, EncodingSteps, SentenceEncoder
+from legato.engines.streaming.words import PhonemeIds, word_time
 from legato.events import Samples
 
 #: New text that makes it worth leaving a fork that still has sound: about the decoder's look-ahead.
-_FRESH_CHARACTERS = 12
+_FRESH_LETTERS = 12
 #: A first step goes on until it has this much sound (-40 dBFS), or has tried this often.
 _AUDIBLE = 0.01
 _OPENING_TRIES = 6
-#: What noise is drawn for.
-_DURATIONS, _LATENTS = range(2)
-#: Shared, since making a generator takes a hundredth of the time to first sound. It locks itself.
-_UNSEEDED = np.random.default_rng()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class VoiceGraphs:
-    """A converted voice, ready to run."""
+class VoiceDecoder:
+    """A decoder, as one voice uses it."""
 
-    config: PiperConfig
-    phonemizer: Phonemizer
-    encoder: TextEncoder
-    decoder: LatentDecoder
+    decoder: Decoder[Any]
+    #: Its state before any sound.
+    start: Decoded
+    sample_rate: int
+    gain: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +37,11 @@ class Step:
     text: str
     closed: bool
     plan: StepPlan
-    #: How many characters past the committed words the encoder may be shown.
+    #: How many letters the encoder may be shown before the end of the committed words, and past it.
+    context: int
     horizon: int
+    #: Encoding is slow, so an encoding is used for as long as it will do.
+    thrifty: bool = False
     #: No more text will come in time. Say the last word; or if that is said, come to rest.
     last_resort: bool = False
 
@@ -51,19 +49,14 @@ class Step:
 class SentenceSynthesis:
     """Not for two threads at once. All that it does happens inside `advance`."""
 
-    def __init__(
-        self, graphs: VoiceGraphs, speaker: Tensors, gain: float, speed: float, seed: int | None
-    ) -> None:
-        self._graphs = graphs
-        self._speaker = speaker
-        self._gain = np.float32(gain)
-        self._speed = speed
-        self._seed = seed
-        self._stream: LatentStream | None = None
+    def __init__(self, encoder: SentenceEncoder, voice: VoiceDecoder) -> None:
+        self._encoder = encoder
+        self._voice = voice
+        self._gain = np.float32(voice.gain)
+        self._stream: LatentStream[Any] | None = None
         self._encoded: EncodedText | None = None
-        self._encoding: tuple[str, PhonemeIds, EncodingJob] | None = None
+        self._encoding: tuple[str, PhonemeIds, EncodingSteps] | None = None
         self._earlier_samples = 0
-        self._randoms: list[np.random.Generator] = []
         #: Where in the text the committed words end.
         self.committed = 0
         self.finished = False
@@ -76,7 +69,7 @@ class SentenceSynthesis:
     @property
     def seconds(self) -> float:
         given = self._stream.samples_given if self._stream else 0
-        return (self._earlier_samples + given) / self._graphs.config.sample_rate
+        return (self._earlier_samples + given) / self._voice.sample_rate
 
     def starved(self, text: str) -> bool:
         """Only more text, or the last resort, can give more sound."""
@@ -101,7 +94,7 @@ class SentenceSynthesis:
             return outputs
         sound = self._open(stream, step.plan) if opening else stream.next(step.plan)
         if len(sound):
-            outputs.append(Sound(soft_limit(sound * self._gain), self._graphs.config.sample_rate))
+            outputs.append(Sound(soft_limit(sound * self._gain), self._voice.sample_rate))
         if stream.finished:
             self._earlier_samples += stream.samples_given
             self._stream = None
@@ -113,7 +106,7 @@ class SentenceSynthesis:
         self.finished = step.closed and self.committed == len(step.text)
         if self.finished and not self._earlier_samples:
             # A text with nothing to pronounce is not a failure.
-            return [Sound(np.zeros(1, np.float32), self._graphs.config.sample_rate)]
+            return [Sound(np.zeros(1, np.float32), self._voice.sample_rate)]
         return []
 
     def _needs_words(self, step: Step) -> bool:
@@ -123,7 +116,7 @@ class SentenceSynthesis:
         if stream.ended:
             return False
         if stream.guessing and not stream.dry:
-            return step.closed or len(step.text) - encoded.end >= _FRESH_CHARACTERS
+            return step.closed or letters(step.text[encoded.end :]) >= _FRESH_LETTERS
         return stream.shortfall(step.plan.frames) > 0 or (step.closed and encoded.end == len(step.text))
 
     def _encode(self, step: Step) -> EncodedText | None:
@@ -132,20 +125,25 @@ class SentenceSynthesis:
             encoded = self._encoded
             # With no settled word left, the window must grow past the last word, however long that is.
             beyond = encoded.end if encoded and not encoded.settled else 0
-            span = window(step.text, self.committed, step.horizon, beyond)
+            span = window(step.text, self.committed, step.context, step.horizon, beyond)
             goes_on = span[1] < len(step.text) or not (step.closed or step.last_resort)
             if encoded and self._stream and span[1] <= encoded.end and (goes_on or not encoded.goes_on):
                 return encoded
-            phonemes = self._graphs.phonemizer.ids_for(step.text, span, self.committed, goes_on=goes_on)
-            noise = self._noise(_DURATIONS, len(phonemes.ids), 2, self._graphs.config.noise_w_scale)
-            job = self._graphs.encoder.start(phonemes.ids, noise, self._speaker)
-            self._encoding = step.text[: span[1]], phonemes, job
-        text, phonemes, job = self._encoding
-        if (output := job.advance(urgent=step.plan.urgent)) is None:
+            if encoded and step.thrifty and self._will_do(encoded, step, span[1]):
+                return encoded
+            phonemes = self._encoder.ids_for(step.text, span, self.committed, goes_on=goes_on)
+            self._encoding = step.text[: span[1]], phonemes, self._encoder.start(phonemes)
+        text, phonemes, advance = self._encoding
+        if (encoding := advance(step.plan.urgent)) is None:
             return None
-        frames = output.frames(self._graphs.config.length_scale, self._speed)
-        self._encoding, self._encoded = None, EncodedText(text, self.committed, phonemes, output, frames)
+        self._encoding, self._encoded = None, EncodedText(text, self.committed, phonemes, encoding)
         return self._encoded
+
+    def _will_do(self, encoded: EncodedText, step: Step, visible: int) -> bool:
+        """Its words fill the step; and if there is time for another, that would not see far more of them."""
+        if not self._stream or encoded.settled_frames < max(self._stream.shortfall(step.plan.frames), 1):
+            return False
+        return not step.plan.leisurely or visible - self.committed < 3 * (encoded.end - self.committed)
 
     def _commit(self, encoded: EncodedText, step: Step) -> list[WordTime]:
         """Commit words to the latent stream: as few as the step needs, unless no more text can come."""
@@ -159,39 +157,27 @@ class SentenceSynthesis:
                 encoded.take(len(words), to_end=False)
                 self.committed = encoded.committed
                 return []
-            stream = self._stream = LatentStream(self._graphs.decoder, self._speaker)
-            stream.extend(self._latents(encoded, encoded.take_lead_in()), encoded.guess())
+            stream = self._stream = LatentStream(self._voice.decoder, self._voice.start)
+            stream.extend(encoded.encoding.latents(encoded.take_lead_in(), stream.settled), encoded.guess())
         if not (final and step.plan.ahead):
             words = words[: encoded.words_for(stream.shortfall(step.plan.frames))]
         ending = len(words) == len(encoded.words) and (final or (stuck and not words))
         if not words and not ending:
             return []
-        hop, rate = self._graphs.decoder.samples_per_frame, self._graphs.config.sample_rate
+        hop, rate = self._voice.decoder.samples_per_frame, self._voice.sample_rate
         starts = ((self._earlier_samples + encoded.id_starts(stream.frames) * hop) / rate).tolist()
         ids = encoded.take(len(words), to_end=ending)
-        stream.extend(self._latents(encoded, ids), None if ending else encoded.guess())
+        stream.extend(encoded.encoding.latents(ids, stream.settled), None if ending else encoded.guess())
         self.committed = encoded.committed
         return [word_time(word, starts) for word in words]
 
-    def _open(self, stream: LatentStream, plan: StepPlan) -> Samples:
+    def _open(self, stream: LatentStream[Any], plan: StepPlan) -> Samples:
         """Silence does not count as first sound, so go on to the part that can be heard."""
         sound = stream.next(plan)
-        wanted = plan.frames * self._graphs.decoder.samples_per_frame // 2
+        wanted = plan.frames * self._voice.decoder.samples_per_frame // 2
         for _ in range(_OPENING_TRIES):
             audible = np.flatnonzero(np.abs(sound) * self._gain > _AUDIBLE)
             if stream.dry or (audible.size and len(sound) - audible[0] >= wanted):
                 break
             sound = np.concatenate([sound, stream.next(plan)])
         return sound
-
-    def _latents(self, encoded: EncodedText, ids: slice) -> Floats:
-        rows, frames = encoded.rows, encoded.frames[ids]
-        noise = self._noise(_LATENTS, frames.sum(), rows.means.shape[1], self._graphs.config.noise_scale)
-        return latents(rows.means[ids], rows.log_spreads[ids], frames, noise)
-
-    def _noise(self, purpose: int, rows: int, columns: int, scale: float) -> Floats:
-        """Each purpose has one sequence of rows, however many are drawn at a time."""
-        if not self._randoms:
-            seed = self._seed
-            self._randoms = [_UNSEEDED] * 2 if seed is None else np.random.default_rng(seed % 2**64).spawn(2)
-        return self._randoms[purpose].standard_normal((rows, columns), np.float32) * np.float32(scale)

@@ -7,6 +7,7 @@ import pytest
 from legato.config.conversation import ConversationSettings
 from legato.conversation.turns.signals import (
     FRAME_SECONDS,
+    Abilities,
     Announce,
     Answer,
     Caption,
@@ -31,19 +32,19 @@ from legato.conversation.turns.taker import TurnTaker
 class Table:
     """Drives a turn taker, and checks each action against what a shell could do at that point."""
 
-    def __init__(self, *, greet=False, barge_in=True, longest_turn=120, **settings):
-        self.turns = TurnTaker(ConversationSettings(**settings), longest_turn, barge_in=barge_in)
+    def __init__(self, *, greet=False, barge_in=True, hold=True, longest_turn=120, **settings):
+        self.turns = TurnTaker(ConversationSettings(**settings), longest_turn)
         self.now = 0.0
         self.done = []
         self.turn = self.attempt = self.reply = self.draft_text = self.state = None
         self.open = self.playing = self.held = False
-        self.tell(Connected(greet))
+        self.tell(Connected(greet, Abilities(hold=hold, clear=barge_in)))
 
     def tell(self, event):
         for action in self.turns.handle(event, self.now):
             self.check(action)
             self.done.append((self.now, action))
-        if not self.turns.ending:
+        if not self.turns.leaving:
             assert self.state == self.turns.state
             assert (self.state != "listening") == self.open == self.playing
             assert self.turns.deadline > self.now, "a tick that is due at once would spin"
@@ -447,6 +448,7 @@ def test_any_order_of_events_keeps_the_rules_and_comes_back_to_listening(batch):
         table = Table(
             **{flag: rng.random() < 0.25 for flag in flags},
             barge_in=rng.random() < 0.8,
+            hold=rng.random() < 0.8,
             speculate=rng.random() < 0.8,
             longest_turn=rng.choice([1.5, 120]),
         )

@@ -3,6 +3,7 @@
 import pytest
 
 import legato
+from legato.config.conversation import InterviewSettings
 from legato.conversation.outputs import Failure, ReplyEvent
 from legato.events import Skipped
 from legato.protocol.conversation import LiveProtocol
@@ -15,9 +16,9 @@ CAUSE = "Cannot open the database sqlite:////srv/secret/talk.db: disk full."
 @pytest.mark.parametrize(
     ("protocol", "output"),
     [
-        (LiveProtocol(), Failure(legato.EngineFailed(CAUSE))),
-        (LiveProtocol(), ReplyEvent("a", Skipped("Hi.", (0, 3), CAUSE), "Hi.")),
-        (InterviewProtocol(merged=False), Failure(legato.EngineFailed(CAUSE))),
+        (LiveProtocol({}), Failure(legato.EngineFailed(CAUSE))),
+        (LiveProtocol({}), ReplyEvent("a", Skipped("Hi.", (0, 3), CAUSE), "Hi.")),
+        (InterviewProtocol(InterviewSettings()), Failure(legato.EngineFailed(CAUSE))),
     ],
 )
 def test_a_conversation_is_not_told_a_path(protocol, output, caplog):

@@ -4,24 +4,28 @@ import asyncio
 import contextlib
 import itertools
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
-from legato.aio import stop
+from legato.aio import Wakeup, cancel_once, stop
 from legato.config.conversation import Persona
+from legato.conversation.attachment import Attachment, SessionClient
 from legato.conversation.personas import all_personas, overlay
 from legato.conversation.records import StoredConversation, StoredMessage, storable
-from legato.conversation.session import Session, SessionClient, SessionResources
+from legato.conversation.resources import SessionResources
+from legato.conversation.session import Session
 from legato.conversation.turns.signals import Ending
+from legato.conversation.turns.taker import LAST_WORDS_WAIT
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.speech.options import Options
 
 #: How often the database is asked whether another process has taken over or deleted a conversation.
 _WATCH_SECONDS = 0.5
 _RENEW_EVERY = 20
-#: How long a connection that must end may wait for a client that does not read.
-_CLOSE_WAIT_SECONDS = 3.0
+#: How long a session that must end may take, before it is cancelled.
+_CLOSE_WAIT_SECONDS = LAST_WORDS_WAIT + 3.0
 #: Cores that a conversation takes on average outside the scheduler: for voice activity, and for each
 #: local model, which works for a few tenths of a second in a turn of several seconds.
 _VAD_CORES, _MODEL_CORES = 0.01, 0.08
@@ -29,22 +33,21 @@ _VAD_CORES, _MODEL_CORES = 0.01, 0.08
 _SPEAKING_SHARE = 0.4
 _RETRY_SECONDS = 5
 
+Slot: TypeAlias = Callable[[], AbstractContextManager[None]]
+
 
 @dataclass(slots=True)
-class Attachment:
-    """A session that is running for a connected client."""
-
+class _Running:
     session: Session
-    #: Runs the conversation, and raises what `Session.run` does.
     task: asyncio.Task[None]
-    closed: asyncio.Event = field(default_factory=asyncio.Event)
+    #: The clients whose transports have not closed yet.
+    clients: int = 0
 
     async def end(self, ending: Ending) -> None:
-        """Returns once what was heard has been stored."""
+        """Returns once what was heard has been stored. Cancelling it stops only the wait."""
         self.session.leave(ending)
         await asyncio.wait([self.task], timeout=_CLOSE_WAIT_SECONDS)
-        if not self.task.cancelling():
-            self.task.cancel()
+        cancel_once(self.task)
         await asyncio.wait([self.task])
 
 
@@ -57,7 +60,9 @@ class ConversationService:
         self.resources = resources
         self.personas = all_personas(resources.settings)
         self._store = resources.store
-        self._attachments: dict[str, Attachment] = {}
+        self._running: dict[str, _Running] = {}
+        self._forgotten = Wakeup()
+        self._admitted = 0
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._draining = False
         self._watcher = asyncio.create_task(self._watch())
@@ -82,83 +87,102 @@ class ConversationService:
         return await self._store.create(owner, name, persona)
 
     async def read(self, id: str, owner: str) -> tuple[StoredConversation, list[StoredMessage]]:
-        return await self._store.find(id, owner), await self._store.entries(id)
+        record = await self._store.find(id, owner)
+        if running := self._running.get(id):
+            await running.session.history.stored()
+        return record, await self._store.entries(id)
 
     async def delete(self, id: str, owner: str) -> None:
         async with self._lock(id):
             await self._store.delete(id, owner)
-            if attachment := self._attachments.get(id):
-                await attachment.end(Ending.DELETED)
+            if running := self._running.get(id):
+                await running.end(Ending.DELETED)
 
     @contextlib.asynccontextmanager
     async def connect(
-        self, id: str, owner: str, client: SessionClient, slot: Callable[[], AbstractContextManager[None]]
+        self, id: str, owner: str, client: SessionClient, slot: Slot
     ) -> AsyncIterator[Attachment]:
         """Take the conversation over and run it. `slot` counts it against its key for as long as it runs."""
         async with self._lock(id):
-            attachment = await self._admit(id, owner, client, slot)
-            self._attachments[id] = attachment
+            running, attachment = await self._attach(id, owner, client, slot)
+        running.clients += 1
         try:
             if self._draining:
-                attachment.session.drain()
+                running.session.drain()
             yield attachment
         finally:
             try:
-                await attachment.end(Ending.DISCONNECTED)
+                if running.session.detach(attachment):
+                    await running.end(Ending.DISCONNECTED)
             finally:
-                # If even this wait is cancelled, the service still owns the task until it has ended.
-                attachment.task.add_done_callback(lambda _: self._forget(id, attachment))
+                running.clients -= 1
+                self._forget(id, running)
 
     async def drain(self) -> None:
         """Refuse new connections, and wait until each of the others has finished its turn and closed."""
         self._draining = True
-        for attachment in self._attachments.values():
-            attachment.session.drain()
-        while self._attachments:
-            await next(iter(self._attachments.values())).closed.wait()
+        for running in self._running.values():
+            running.session.drain()
+        while self._running:
+            await self._forgotten.wait()
 
     async def aclose(self) -> None:
         self._draining = True
         await stop(self._watcher)
-        await asyncio.gather(*(each.end(Ending.SHUTDOWN) for each in self._attachments.values()))
+        await asyncio.gather(*(each.end(Ending.SHUTDOWN) for each in self._running.values()))
 
-    def _forget(self, id: str, attachment: Attachment) -> None:
-        if self._attachments.get(id) is attachment:
-            del self._attachments[id]
-        attachment.closed.set()
+    def _forget(self, id: str, running: _Running) -> None:
+        if self._running.get(id) is running and running.task.done() and not running.clients:
+            del self._running[id]
+            self._forgotten.notify()
 
     def _lock(self, id: str) -> asyncio.Lock:
         return self._locks.setdefault(id, asyncio.Lock())
 
-    async def _admit(
-        self, id: str, owner: str, client: SessionClient, slot: Callable[[], AbstractContextManager[None]]
-    ) -> Attachment:
+    async def _attach(
+        self, id: str, owner: str, client: SessionClient, slot: Slot
+    ) -> tuple[_Running, Attachment]:
         if self._draining:
             raise Overloaded("The server is shutting down. Connect again.", retry_after=1)
         record = await self._store.find(id, owner)
         client = replace(client, options=_with_voice(client.options, record.persona))
         # Whatever can refuse comes first, so that a refusal leaves the earlier connection as it was.
-        earlier = self._attachments.get(id)
+        running = self._running.get(id)
+        speaking = await self._try_voice(client.options, admitted=running is not None)
+        if running:
+            is_ours = (await self._store.holders([id])).get(id) == running.session.history.claim.holder
+            if is_ours and not running.session.is_ending:
+                return running, running.session.attach(client)
+            await running.end(Ending.DISCONNECTED if is_ours else Ending.TAKEN_OVER)
+        with ExitStack() as place:
+            place.enter_context(self._admit(speaking, returning=running is not None))
+            place.enter_context(slot())
+            place.enter_context(await self.resources.speech.keep_loaded(client.options.voice))
+            session = Session(self.resources, await self._store.claim(id, owner))
+            held = place.pop_all()
+        attachment = session.attach(client)
+        started = self._running[id] = _Running(session, asyncio.create_task(session.run()))
+        started.task.add_done_callback(lambda _: held.close())
+        started.task.add_done_callback(lambda _: self._forget(id, started))
+        return started, attachment
+
+    @contextlib.contextmanager
+    def _admit(self, speaking: float, *, returning: bool) -> Iterator[None]:
+        """Takes the place at once, so that each of a crowd is weighed against those before it."""
         resources, admission = self.resources, self.resources.speech.admission
-        cores = _SPEAKING_SHARE * await self._try_voice(client.options, admitted=earlier is not None)
+        cores = _SPEAKING_SHARE * speaking
         cores += _VAD_CORES + _MODEL_CORES * (resources.recognizer.local + resources.chat.local)
-        if earlier:
-            await earlier.end(Ending.TAKEN_OVER)
-        elif self._attachments and admission.load + cores > admission.capacity:
+        if self._admitted and not returning and admission.load + cores > admission.capacity:
             raise Overloaded(
                 f"The server has as many conversations as it can answer. Try again in {_RETRY_SECONDS} s.",
                 retry_after=_RETRY_SECONDS,
             )
-        with ExitStack() as place:
-            place.enter_context(slot())
-            place.enter_context(admission.reserve(cores))
-            session = Session(resources, await self._store.claim(id, owner), client)
-            held = place.pop_all()
-        task = asyncio.create_task(session.run())
-        task.add_done_callback(lambda _: held.close())
-        # If the client has gone, nobody asks for the error, which has been logged already.
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return Attachment(session, task)
+        self._admitted += 1
+        try:
+            with admission.reserve(cores):
+                yield
+        finally:
+            self._admitted -= 1
 
     async def _try_voice(self, options: Options, *, admitted: bool) -> float:
         """The cores that the voice needs for one stream. Raises if it cannot be loaded or has no room."""
@@ -168,14 +192,14 @@ class ConversationService:
     async def _watch(self) -> None:
         for beat in itertools.count(1):
             await asyncio.sleep(_WATCH_SECONDS)
-            sessions = {id: each.session for id, each in self._attachments.items() if not each.task.done()}
+            sessions = {id: each.session for id, each in self._running.items() if not each.task.done()}
             if not sessions:
                 continue
             # The store logs a failure. If it lasts, each session fails at its own next query.
             with contextlib.suppress(Error):
                 holders = await self._store.holders(list(sessions))
                 for id, session in sessions.items():
-                    if holders.get(id) != session.claim.holder:
+                    if holders.get(id) != session.history.claim.holder:
                         session.leave(Ending.TAKEN_OVER if id in holders else Ending.DELETED)
                 if beat % _RENEW_EVERY == 0:
-                    await self._store.renew([session.claim for session in sessions.values()])
+                    await self._store.renew([session.history.claim for session in sessions.values()])

@@ -1,4 +1,7 @@
-"""One connection to a conversation: feeds events to the `TurnTaker`, and performs its actions in order."""
+"""A running conversation: feeds events to the `TurnTaker`, and performs its actions in order.
+
+It has one client at a time, or none. The turn under way and the history carry on from one to the next.
+"""
 
 import asyncio
 import contextlib
@@ -6,22 +9,20 @@ import logging
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, assert_never
 
-from legato.chat.base import ChatModel
-from legato.config import Settings
-from legato.config.conversation import ConversationSettings
-from legato.conversation import personas
-from legato.conversation.input.microphone import Microphone, MicrophoneFrames
+from legato.conversation.attachment import Attachment, SessionClient
+from legato.conversation.history import History
+from legato.conversation.inbox import SessionInbox
+from legato.conversation.input.microphone import MicrophoneFrames
 from legato.conversation.input.transcriber import Transcriber
-from legato.conversation.outputs import Failure, Notice, Tell, UserText
-from legato.conversation.records import Status, StoredMessage, storable
-from legato.conversation.reply.sender import ReplyResources, ReplySender
-from legato.conversation.reply.writer import ReplyWriter, prompt
+from legato.conversation.outputs import Failure, Notice, SessionOutput, UserText
+from legato.conversation.records import Status, StoredMessage
+from legato.conversation.reply.responder import Responder
+from legato.conversation.resources import SessionResources
 from legato.conversation.turns.signals import (
     Action,
     Announce,
     Answer,
     Caption,
-    Command,
     Connected,
     Ending,
     Greet,
@@ -29,7 +30,6 @@ from legato.conversation.turns.signals import (
     Leave,
     Listen,
     Partial,
-    Say,
     SayRest,
     StartReply,
     Step,
@@ -38,164 +38,147 @@ from legato.conversation.turns.signals import (
     Transcript,
 )
 from legato.conversation.turns.taker import TurnTaker
-from legato.conversation.turns.wording import has_words
 from legato.errors import EngineFailed, Error, TooLarge
-from legato.recognition.base import Recognizer
-from legato.speech.options import Options
-from legato.speech.service import SpeechService
 
 if TYPE_CHECKING:
-    from legato.conversation.storage.store import Claim, Store
+    from legato.conversation.storage.store import Claim
 
 log = logging.getLogger(__name__)
 
-#: The most turns read for a prompt. The chat model trims them further, to fit.
-_HISTORY = 400
-#: When this many events wait, the client's socket is read no further.
-_INBOX = 32
-
-_Event = Input | MicrophoneFrames | Notice | Failure
-
 
 @dataclass(frozen=True, slots=True)
-class SessionResources:
-    """What all conversations share."""
+class _Handover:
+    """From here on the session has this client, or none."""
 
-    settings: Settings
-    speech: SpeechService
-    recognizer: Recognizer
-    chat: ChatModel
-    store: "Store"
+    attachment: Attachment | None
 
 
-@dataclass(frozen=True, slots=True)
-class SessionClient:
-    """What a session needs to know about its client, and how it sends to it."""
-
-    tell: Tell
-    microphone: Microphone
-    options: Options
-    rules: ConversationSettings
-    #: Whether it can stop a reply that it is playing.
-    barge_in: bool = True
+_Event = Input | MicrophoneFrames | Notice | Failure | _Handover
 
 
 class Session:
-    def __init__(self, resources: SessionResources, claim: "Claim", client: SessionClient) -> None:
-        self.claim = claim
+    def __init__(self, resources: SessionResources, claim: "Claim") -> None:
+        self.history = History(resources.store, claim, self._history_stopped)
         self._resources = resources
-        self._client = client
-        self._tell = client.tell
         self._persona = claim.record.persona
-        longest_turn = resources.settings.limits.utterance_seconds
-        self._turns = TurnTaker(client.rules, longest_turn, barge_in=client.barge_in)
-        self._inbox: asyncio.Queue[_Event] = asyncio.Queue(_INBOX)
+        self._turns = TurnTaker(resources.settings.conversation, resources.settings.limits.utterance_seconds)
+        self._inbox: SessionInbox[_Event] = SessionInbox()
         self._tasks = asyncio.TaskGroup()
         self._transcriber = Transcriber(
-            resources.recognizer, self._persona.language, self._tasks, self._post, self._offer
+            resources.recognizer, self._persona.language, self._tasks, self._inbox.post, self._inbox.offer
         )
-        self._reply_resources = ReplyResources(
-            client.tell, self._post, self._tasks, client.microphone, client.rules.reply_interval
-        )
-        #: The reply in progress, which may still be a draft.
-        self._reply: ReplySender | None = None
-        #: The last reply that the client was told of, even if it has ended.
-        self._latest: ReplySender | None = None
+        self._responder = Responder(resources, self._persona, self.history, self._tasks, self._inbox.post)
+        #: The client that is being served, and the one that will be once the inbox has been worked through.
+        self._attachment: Attachment | None = None
+        self._newest: Attachment | None = None
+        self._not_detached: set[Attachment] = set()
         self._leaving: Ending | None = None
-        self._draining = False
+        self._failure: Error | None = None
 
-    # The transport calls these. They wait only for room in the inbox, and cancelling one loses its input.
+    @property
+    def is_ending(self) -> bool:
+        """Whether it is too late to attach a client."""
+        return bool(self._leaving or self._turns.leaving or self._failure)
 
-    async def receive_audio(self, data: bytes) -> None:
-        """Accept microphone audio. Raises `TooLarge` if it comes too fast."""
-        async for frames in self._client.microphone.feed(data):
-            await self._post(frames)
+    def attach(self, client: SessionClient) -> Attachment:
+        """Serve this client, in place of any other. Call it before `run` too."""
+        limit = self._resources.settings.limits.text_characters
+        attachment = Attachment(client, self._inbox.post, self._responder.report, limit)
+        self._not_detached.add(attachment)
+        self._hand_over(attachment)
+        return attachment
 
-    async def say(self, text: str) -> None:
-        if len(text) > (limit := self._resources.settings.limits.text_characters):
-            raise TooLarge(f"The text is over {limit:,} characters (limits.text_characters).", param="text")
-        if text := storable(text).strip():
-            await self._post(Say(text))
-
-    async def command(self, command: Command) -> None:
-        await self._post(command)
-
-    async def hang_up(self) -> None:
-        await self._post(Leave(Ending.HANGUP))
-
-    def played(self, id: object, seconds: float) -> bool:
-        """Whether the report was of the latest reply, and moved its playhead on."""
-        return self._latest is not None and id in (None, self._latest.id) and self._latest.report(seconds)
+    def detach(self, attachment: Attachment) -> bool:
+        """This client has gone. Gives whether that leaves the session without one."""
+        attachment.close(Ending.DISCONNECTED)
+        self._not_detached.discard(attachment)
+        if attachment is self._newest:
+            self._hand_over(None)
+        return self._newest is None
 
     def drain(self) -> None:
         """End once nobody is speaking."""
-        self._draining = True
-        self._offer("tick")
+        self._inbox.push("drain")
 
     def leave(self, ending: Ending) -> None:
-        """End as soon as the events in the inbox have been handled."""
-        self._leaving = self._leaving or ending
-        self._offer("tick")
-
-    @property
-    def ending(self) -> Ending:
-        return self._turns.ending or self._leaving or Ending.DISCONNECTED
+        """End as soon as the events in the inbox have been handled, and the last words stored."""
+        if ending is not self._leaving:
+            self._leaving = ending
+            self._inbox.push(Leave(ending))
+            if self._newest:
+                self._newest.part()
 
     async def run(self) -> None:
-        """Raises legato.Error if the database or the voice fails. What was heard is stored in any case."""
+        """What was heard is stored in any case. The client learns of a failure from its `Attachment`."""
         try:
             async with self._tasks:
                 await self._converse()
         except ExceptionGroup as group:
-            if isinstance(first := group.exceptions[0], Error):
-                raise first from None
-            log.exception("a conversation broke")
-            raise EngineFailed("The server failed in this conversation. Its log has the cause.") from None
+            if not isinstance(error := group.exceptions[0], Error):
+                log.exception("a conversation broke")
+                error = EngineFailed("The server failed in this conversation. Its log has the cause.")
+            self._failure = error
         finally:
-            await self._transcriber.aclose()
-            # A failure of the database has been logged, and there is nobody left to tell.
-            with contextlib.suppress(Error):
-                if self._reply:
-                    await self._store_reply()
-                status: Status = "ended" if self.ending is Ending.HANGUP else "paused"
-                await self._resources.store.release(self.claim, status)
+            ending = self._leaving = self._turns.leaving or self._leaving or Ending.DISCONNECTED
+            try:
+                await self._finish(ending)
+            finally:
+                for attachment in self._not_detached:
+                    attachment.close(self._failure or ending)
 
-    async def _post(self, event: _Event) -> None:
-        await self._inbox.put(event)
+    async def _finish(self, ending: Ending) -> None:
+        await self._transcriber.aclose()
+        await self._responder.close()
+        await self.history.stored()
+        # A failure of the database has been logged, and there is nobody left to tell.
+        with contextlib.suppress(Error):
+            status: Status = "ended" if ending is Ending.HANGUP else "paused"
+            await self._resources.store.release(self.history.claim, status)
 
-    def _offer(self, event: _Event) -> None:
-        with contextlib.suppress(asyncio.QueueFull):
-            self._inbox.put_nowait(event)
+    def _hand_over(self, attachment: Attachment | None) -> None:
+        if self._newest:
+            self._newest.part()
+        self._newest = attachment
+        self._inbox.push(_Handover(attachment))
+
+    def _history_stopped(self, cause: Ending | Error) -> None:
+        if isinstance(cause, Error):
+            self._failure = cause
+            self._inbox.push("tick")
+        else:
+            self.leave(cause)
 
     async def _converse(self) -> None:
-        record = self.claim.record
-        has_greeting = bool((self._persona.greeting or "").strip())
-        await self._handle(Connected(greet=has_greeting and not record.greeted and not record.message_count))
         while not self._turns.ending:
-            match event := await self._next_event():
+            match event := await self._inbox.take(self._turns.deadline):
                 case MicrophoneFrames():
                     await self._handle_frames(event)
                 case Notice() | Failure():
                     await self._tell(event)
-                case Partial() | Transcript() if self._latest:
-                    said, unsaid = self._latest.split()
+                case _Handover(attachment):
+                    await self._serve(attachment)
+                case Partial() | Transcript() if self._responder.latest:
+                    said, unsaid = self._responder.latest.split()
                     await self._handle(replace(event, said=said, unsaid=unsaid))
                 case _:
                     await self._handle(event)
+            if self._failure:
+                raise self._failure
 
-    async def _next_event(self) -> _Event:
-        if not self._inbox.empty():
-            return self._inbox.get_nowait()
-        if self._leaving:
-            return Leave(self._leaving)
-        if self._draining:
-            self._draining = False
-            return "drain"
-        try:
-            async with asyncio.timeout_at(self._turns.deadline):
-                return await self._inbox.get()
-        except TimeoutError:
-            return "tick"
+    async def _serve(self, attachment: Attachment | None) -> None:
+        if earlier := self._attachment:
+            await self._handle("detach")
+            earlier.close(Ending.TAKEN_OVER)
+        self._attachment = attachment
+        if attachment:
+            self._responder.attach(attachment)
+            is_new = self.history.is_empty and not self.history.greeted
+            greet = is_new and bool((self._persona.greeting or "").strip())
+            await self._handle(Connected(greet, attachment.client.abilities))
+
+    async def _tell(self, output: SessionOutput) -> None:
+        if self._attachment:
+            await self._attachment.tell(output)
 
     async def _handle_frames(self, batch: MicrophoneFrames) -> None:
         for pcm, frame, echo in batch.frames:
@@ -211,11 +194,12 @@ class Session:
             await (self._perform_step(action) if isinstance(action, str) else self._perform(action))
 
     async def _perform(self, action: Action) -> None:
+        responder = self._responder
         match action:
             case Announce(state):
                 await self._tell(action)
-                if state == "speaking" and self._reply and self._reply.greeting:
-                    await self._resources.store.mark_greeted(self.claim)
+                if state == "speaking" and responder.current.greeting:
+                    self.history.mark_greeted()
             case Listen(turn):
                 self._transcriber.listen(turn)
             case Transcribe(attempt):
@@ -223,17 +207,16 @@ class Session:
             case Caption(text):
                 await self._tell(UserText(text, final=False))
             case StartReply(number, text):
-                await self._reply_from_chat(number, [*await self._history(), StoredMessage("user", text)])
+                await responder.answer(number, text)
             case Answer(text, times):
-                self._current.times = times
-                if await self._store(StoredMessage("user", text)):
-                    await self._tell(UserText(text, final=True))
+                responder.current.times = times
+                await self._store_turn(text)
             case StoreTurn(text):
-                await self._store(StoredMessage("user", text))
+                await self._store_turn(text)
             case Greet(number):
-                await self._reply_with_text(number, self._persona.greeting or "", greeting=True)
+                await responder.greet(number)
             case SayRest(number):
-                await self._say_rest(number)
+                await responder.say_rest(number)
 
     async def _perform_step(self, step: Step) -> None:
         match step:
@@ -241,21 +224,22 @@ class Session:
                 await self._transcriber.cancel()
             case "stop_listening":
                 await self._transcriber.stop_listening()
-            case "discard_draft" | "finish":
-                await self._store_reply()
+            case "discard_draft":
+                await self._responder.close()
+            case "finish":
+                await self._responder.close()
+                await self._commit()
             case "play":
-                self._latest = self._current
-                await self._current.play()
+                await self._responder.play()
             case "hold":
-                await self._current.hold()
+                await self._responder.current.hold()
             case "resume":
-                await self._current.resume()
+                await self._responder.current.resume()
             case "drop":
-                reply = self._current
-                await self._store_reply()
-                await reply.clear()
+                await self._responder.drop()
             case "learn_echo":
-                self._client.microphone.echo.learn()
+                if self._attachment:
+                    self._attachment.client.microphone.echo.learn()
             case "refuse_long_turn":
                 limit = self._resources.settings.limits.utterance_seconds
                 reason = f"The turn reached {limit:g} s and was ended there (limits.utterance_seconds)."
@@ -265,59 +249,14 @@ class Session:
             case _:
                 assert_never(step)
 
-    @property
-    def _current(self) -> ReplySender:
-        assert self._reply
-        return self._reply
+    async def _store_turn(self, text: str) -> None:
+        self.history.append(StoredMessage("user", text))
+        if await self._commit():
+            await self._tell(UserText(text, final=True))
 
-    async def _history(self) -> list[StoredMessage]:
-        # Read each time: a connection on another process may have added its last words after we took over.
-        return await self._resources.store.entries(self.claim.record.id, _HISTORY)
-
-    async def _reply_from_chat(self, number: int, entries: list[StoredMessage]) -> None:
-        resources = self._resources
-        writer = ReplyWriter(await resources.speech.open(self._client.options, admitted=True))
-        self._reply = ReplySender(number, writer, self._reply_resources)
-        self._reply.writing = self._tasks.create_task(
-            writer.write(
-                resources.chat.reply(prompt(self._persona.system, entries)),
-                apology=personas.apology(resources.settings, self._persona.language, entries[-1].content),
-                whole=self._client.rules.whole_reply,
-            )
-        )
-
-    async def _reply_with_text(self, number: int, text: str, *, greeting: bool = False) -> None:
-        text = text.strip()
-        utterance = await self._resources.speech.open(self._client.options, text or None, admitted=True)
-        if not text:
-            utterance.end()
-        self._reply = ReplySender(
-            number, ReplyWriter(utterance, text), self._reply_resources, greeting=greeting
-        )
-
-    async def _say_rest(self, number: int) -> None:
-        assert self._latest
-        _, rest = self._latest.split()
-        entries = [] if self._latest.writer.complete else await self._history()
-        while entries and entries[-1].role == "assistant":
-            entries.pop()
-        if entries:
-            # The rest was never written, so the question is put again.
-            await self._reply_from_chat(number, entries)
-        else:
-            await self._reply_with_text(number, rest if has_words(rest) else "")
-
-    async def _store_reply(self) -> None:
-        """Stop the reply, and store the part that has been heard. A draft stores nothing."""
-        reply = self._current
-        await reply.aclose()
-        self._reply = None
-        if entry := reply.entry():
-            await self._store(entry)
-
-    async def _store(self, entry: StoredMessage) -> bool:
-        store, id = self._resources.store, self.claim.record.id
-        if stored := await store.append(self.claim, entry):
-            return stored
-        self.leave(Ending.TAKEN_OVER if await store.holders([id]) else Ending.DELETED)
+    async def _commit(self) -> bool:
+        """Wait for the database. This is done only while no reply plays, so `hold` and `clear` never wait."""
+        stored = await self.history.stored()
+        if self._failure:
+            raise self._failure
         return stored

@@ -1,6 +1,7 @@
 """The messages of `WS /v1/conversations/{id}/live`, and the shapes of the conversation routes."""
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, assert_never
 
@@ -8,7 +9,7 @@ from legato.config.conversation import Persona
 from legato.conversation import outputs
 from legato.conversation.input.microphone import InputFormat
 from legato.conversation.records import StoredConversation, StoredMessage
-from legato.conversation.turns.signals import Announce, Ending, Say
+from legato.conversation.turns.signals import Abilities, Announce, Ending, Say
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.events import Audio
 from legato.protocol import messages
@@ -63,35 +64,55 @@ def describe(record: StoredConversation, entries: Iterable[StoredMessage], *, de
     }
 
 
-def read_query(query: Mapping[str, str]) -> tuple[Options, InputFormat]:
-    def rate(name: str, default: int) -> int:
+class ConversationProtocol(ABC):
+    """Translates between one client's messages and a session. It does no I/O."""
+
+    abilities = Abilities()
+
+    @abstractmethod
+    def formats(self) -> tuple[Options, InputFormat]:
+        """Of the replies and of the microphone. Raises `InvalidRequest`."""
+
+    @abstractmethod
+    def receive(self, frame: str | bytes) -> Request | None:
+        """Raises `InvalidRequest`, which is answered, and the conversation goes on."""
+
+    @abstractmethod
+    def send(self, output: outputs.SessionOutput, now: float) -> Sequence[WireMessage | bytes]: ...
+
+    def position(self, now: float) -> Position | None:
+        """What a client that cannot report would, if it could."""
+        return None
+
+    def close_code(self, cause: Ending | Error) -> int | None:
+        """None leaves the socket open. A client should connect again by itself only after 1011 to 1013."""
+        match cause:
+            case Ending():
+                return 1012 if cause is Ending.SHUTDOWN else 1000
+            case Overloaded():
+                return 1013
+            case TooLarge():
+                return 1009
+            case _:
+                return 1011 if cause.code == "engine_failed" else 1008
+
+
+class LiveProtocol(ConversationProtocol):
+    def __init__(self, query: Mapping[str, str]) -> None:
+        self._query = query
+        self._format = query.get("format", "pcm")
+
+    def formats(self) -> tuple[Options, InputFormat]:
+        return (
+            Options(format=self._format, sample_rate=self._rate("sample_rate", 24000), paced=True),
+            InputFormat(self._query.get("input_format", "pcm"), self._rate("input_rate", 16000)),
+        )
+
+    def _rate(self, name: str, default: int) -> int:
         try:
-            return int(query.get(name, default))
+            return int(self._query.get(name, default))
         except ValueError:
             raise InvalidRequest(f"{name} must be a whole number of hertz.", param=name) from None
-
-    return (
-        Options(format=query.get("format", "pcm"), sample_rate=rate("sample_rate", 24000), paced=True),
-        InputFormat(query.get("input_format", "pcm"), rate("input_rate", 16000)),
-    )
-
-
-def close_code(cause: Ending | Error) -> int:
-    """A client should connect again by itself after 1011, 1012 and 1013, and after no other."""
-    match cause:
-        case Ending():
-            return 1012 if cause is Ending.SHUTDOWN else 1000
-        case Overloaded():
-            return 1013
-        case TooLarge():
-            return 1009
-        case _:
-            return 1011 if cause.code == "engine_failed" else 1008
-
-
-class LiveProtocol:
-    def __init__(self, format: str = "pcm") -> None:
-        self._format = format
 
     def receive(self, frame: str | bytes) -> Request | None:
         """Raises `InvalidRequest`. A message of an unknown type is ignored."""

@@ -12,16 +12,20 @@ import wave
 from collections.abc import Callable
 
 from legato.audio.pcm import pcm_to_bytes
+from legato.config.conversation import InterviewSettings
 from legato.conversation import outputs
+from legato.conversation.input.microphone import InputFormat
 from legato.conversation.reply.sender import LONGEST_LEAD
-from legato.conversation.turns.signals import Announce, Say
-from legato.errors import InvalidRequest
+from legato.conversation.turns.signals import Abilities, Announce, Ending, Say
+from legato.errors import Error, InvalidRequest
 from legato.events import Audio, Timing, Word
-from legato.protocol.conversation import Position, Request
+from legato.protocol.conversation import ConversationProtocol, Position, Request
 from legato.protocol.parsing import WireMessage, parse_message, read_string
 from legato.protocol.redaction import public_message
+from legato.speech.options import Options
 
 SAMPLE_RATE = 24000
+_GOING_AWAY = 1001
 _BYTES_PER_SECOND = 2 * SAMPLE_RATE
 #: A file is sent at this length whatever the text says, which bounds what a connection holds.
 _LONGEST_FILE = 0.8 * LONGEST_LEAD
@@ -97,13 +101,23 @@ class _WavFiles:
         return last is not None and _SENTENCE_END.match(text, last.span[1] - 1) is not None
 
 
-class InterviewProtocol:
-    def __init__(self, *, merged: bool, unix_time: Callable[[], float] = time.time) -> None:
-        self._merged = merged
+class InterviewProtocol(ConversationProtocol):
+    def __init__(self, settings: InterviewSettings, unix_time: Callable[[], float] = time.time) -> None:
+        self.abilities = Abilities(hold=False, clear=False, report=False, submit=settings.submit_only)
+        self._merged = settings.merged_audio
         self._unix_time = unix_time
         self._files: _WavFiles | None = None
         self._welcomed = False
         self._recognizer_lost = False
+
+    def formats(self) -> tuple[Options, InputFormat]:
+        # Unpaced, since a file cannot be sent until all of it has been made.
+        return Options(sample_rate=SAMPLE_RATE, paced=False), InputFormat()
+
+    def close_code(self, cause: Ending | Error) -> int | None:
+        if cause is Ending.HANGUP:
+            return None
+        return _GOING_AWAY if cause is Ending.IDLE else super().close_code(cause)
 
     def receive(self, frame: str | bytes) -> Request | None:
         """Raises `InvalidRequest`. Unknown types and actions are ignored, and so is `start_phase`."""
@@ -123,7 +137,6 @@ class InterviewProtocol:
         return None
 
     def position(self, now: float) -> Position | None:
-        """What this client would report if it could."""
         return Position(self._files.id, self._files.playhead(now)) if self._files else None
 
     def send(self, output: outputs.SessionOutput, now: float) -> list[WireMessage]:

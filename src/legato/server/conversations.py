@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from legato.aio import stop
 from legato.config import Settings
 from legato.config.conversation import TALK_EXTRA_MISSING
+from legato.conversation.resources import SessionResources
 from legato.conversation.service import ConversationService
-from legato.conversation.session import SessionResources
 from legato.errors import EngineFailed, InvalidRequest
 from legato.inference.sessions import release_memory
 from legato.recognition.activity import VoiceDetector

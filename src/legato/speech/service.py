@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -117,6 +117,14 @@ class SpeechService:
                 raise
             utterance.end()
         return utterance
+
+    async def keep_loaded(self, name: str | None) -> ExitStack:
+        """Load a voice, and keep it from being unloaded until the result is closed."""
+        voice = await self._resources.voices.get(name)
+        voice.users += 1
+        kept = ExitStack()
+        kept.callback(lambda: setattr(voice, "users", voice.users - 1))
+        return kept
 
     async def precache(self, text: str, options: Options, *, lasting: bool = False) -> None:
         """Make a text's sentences now. A failure is logged: they will be made when they are needed."""

@@ -1,11 +1,14 @@
 """Making, joining, leaving and deleting conversations, and their limits, on the virtual clock."""
 
 import asyncio
+import contextlib
 import sqlite3
 
 import pytest
 
 import legato
+from legato.conversation.storage.store import Store
+from legato.speech.options import Options
 from tests.support.caller import Inbox, pcm_bytes, silence
 from tests.support.talk import ScriptedChat, hum, memory_server, virtual
 from tests.support.tone import RemoteToneEngine, ToneEngine
@@ -302,3 +305,93 @@ async def test_a_turn_that_cannot_be_stored_ends_the_connection_with_an_error(tm
         assert "database" in (await caller.until("error", code="engine_failed"))["message"]
         await caller.until("closed", code=1011)
         assert caller.kinds().count("listening") == 1 and not server.runtime.service.active
+
+
+@pytest.mark.parametrize("how", ["hangup", "close", "slow recogniser"])
+@virtual
+async def test_the_last_words_before_a_hang_up_or_a_lost_link_are_stored(tmp_path, how):
+    chat = ScriptedChat(SHORT)
+    async with memory_server(tmp_path, chat) as server:
+        async with server.call(id := await server.create()) as caller:
+            await caller.speak(hum("What time is it?", 3))
+            if how == "slow recogniser":
+                server.recognizer.seconds = 60
+                server.recognizer.turns[0].on_partial("What time is it?")
+            if how != "close":
+                await caller.send("hangup")
+                await caller.until("transcript", text="What time is it?", final=True)
+                await caller.until("closed", reason="hangup")
+        assert await server.history(id) == [("user", "What time is it?", False)] and not chat.prompts
+
+
+@virtual
+async def test_a_turn_goes_on_from_one_connection_to_the_next(tmp_path):
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        server.call(id := await server.create()) as first,
+    ):
+        await first.speak(hum("Book a flight."))
+        async with server.call(id) as second:
+            await second.speak(hum("Rome."))
+            await second.until("transcript", text="Book a flight. Rome.", final=True)
+            await second.until("done", reason="complete")
+        await first.until("closed", reason="taken_over")
+
+
+@virtual
+async def test_hold_and_clear_do_not_wait_for_a_slow_database(tmp_path, monkeypatch):
+    def slowly(write):
+        async def slow(*arguments):
+            await asyncio.sleep(1.5)
+            return await write(*arguments)
+
+        return slow
+
+    for name in ("append", "mark_greeted"):
+        monkeypatch.setattr(Store, name, slowly(getattr(Store, name)))
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT)) as server,
+        server.call(id := await server.create(greeting=STORY)) as caller,
+    ):
+        await caller.play_to(0.7)
+        start, _ = await caller.speak(hum("What time is it?", 1.2))
+        assert (await caller.until("hold"))["at"] - start < 0.2
+        assert (await caller.until("clear"))["at"] - start < 1
+        await caller.until("transcript", final=True)
+        assert [entry[0] for entry in await server.history(id)] == ["assistant", "user"]
+
+
+@virtual
+async def test_of_a_crowd_only_as_many_are_admitted_as_fit(tmp_path):
+    async with (
+        memory_server(tmp_path, ScriptedChat(SHORT), engine=ToneEngine()) as server,
+        contextlib.AsyncExitStack() as stack,
+    ):
+        admission = server.runtime.service.admission
+        ids = [await server.create() for _ in range(20)]
+        async with server.call(ids[0]) as caller:
+            await caller.until("state")
+            each = admission.load
+        admission.capacity = 5.5 * each
+        crowd = [
+            await stack.enter_async_context(Inbox(server.socket(f"/v1/conversations/{id}/live")))
+            for id in ids
+        ]
+        await asyncio.sleep(1)
+        assert [client.kinds() for client in crowd].count(["listening"]) == 5
+        assert sum(len(client.all("closed", code=1013)) for client in crowd) == 15
+
+
+@virtual
+async def test_a_session_keeps_its_voice_loaded(tmp_path):
+    async with (
+        memory_server(
+            tmp_path, ScriptedChat(SHORT), engine=ToneEngine(), limits={"loaded_voices": 2}
+        ) as server,
+        server.call(await server.create(voice="tone:b")) as caller,
+    ):
+        await caller.until("state")
+        with pytest.raises(legato.Overloaded, match="loaded_voices"):
+            await server.runtime.service.open(Options(voice="tone:c"))
+        await caller.send("say", text="Hi.")
+        await caller.until("done", reason="complete")

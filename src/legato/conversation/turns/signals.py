@@ -15,7 +15,7 @@ FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 
 
 class Ending(StrEnum):
-    """Why a live connection is over."""
+    """Why a session, or a client's time with it, is over."""
 
     HANGUP = "hangup"
     DISCONNECTED = "disconnected"
@@ -34,12 +34,27 @@ class TurnTimes:
     recognised: float
 
 
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    """What a client can do."""
+
+    #: Pause a reply and go on with it. Otherwise the reply plays on until an interruption is certain.
+    hold: bool = True
+    #: Drop what it has not played. Otherwise there is no barge-in: speech waits for the reply's end.
+    clear: bool = True
+    #: Tell where its player is. Otherwise its protocol works that out.
+    report: bool = True
+    #: End each turn itself, so that silence must not.
+    submit: bool = False
+
+
 # Inputs
 
 
 @dataclass(frozen=True, slots=True)
 class Connected:
     greet: bool
+    abilities: Abilities = Abilities()
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +111,8 @@ class Leave:
     ending: Ending
 
 
-Command: TypeAlias = Literal["submit", "interrupt", "drain", "tick"]
+#: `submit` is the end of a turn, whoever decided it. After `detach` there is no client until `Connected`.
+Command: TypeAlias = Literal["submit", "interrupt", "detach", "drain", "tick"]
 Input: TypeAlias = Connected | VadFrame | Partial | Transcript | Playing | ReplyPlayed | Say | Leave | Command
 
 
@@ -143,7 +159,7 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class StoreTurn:
-    """The connection ends while a submitted turn waits for its reply: store it unanswered."""
+    """The turn is over, but nobody is there to hear a reply: store it unanswered."""
 
     text: str
 

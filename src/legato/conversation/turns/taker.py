@@ -29,6 +29,7 @@ from legato.config.conversation import ConversationSettings
 from legato.conversation.turns import wording
 from legato.conversation.turns.signals import (
     FRAME_SECONDS,
+    Abilities,
     Action,
     Announce,
     Answer,
@@ -71,6 +72,8 @@ NETWORK_GRACE = 0.3
 RECORDED_SILENCE = 1.0
 #: How soon after a reply speech must start to be its echo.
 ECHO_WINDOW = 2.0
+#: How long a session that is ending waits for the words of the turn under way.
+LAST_WORDS_WAIT = 5.0
 _SURE_SPEECH = 0.9
 _LONGEST_WAITING_TEXT = 100_000
 _EPSILON = 1e-6
@@ -110,7 +113,7 @@ class _UserTurn:
     unfinished: bool = False
     failed: bool = False
     submitted: bool = False
-    captioned: bool = False
+    caption: str = ""
     cut_reply: bool = False
 
 
@@ -119,6 +122,8 @@ class _Reply:
     number: int
     phase: _AgentState
     playing: bool = False
+    #: Whether the user is speaking over it, and whether it is paused for that.
+    contested: bool = False
     held: bool = False
 
 
@@ -135,9 +140,9 @@ def _has_lasted(turn: _UserTurn, frame: VadFrame) -> bool:
 
 
 class TurnTaker:
-    def __init__(self, settings: ConversationSettings, longest_turn: float, *, barge_in: bool = True) -> None:
-        """Without `barge_in`, speech over a reply is kept and waits for the reply's end."""
-        self._barge_in = barge_in
+    def __init__(self, settings: ConversationSettings, longest_turn: float) -> None:
+        self._client = Abilities()
+        self._attached = False
         self._settings = settings
         self._longest_turn = longest_turn
         self._numbers = itertools.count(1)
@@ -152,7 +157,10 @@ class TurnTaker:
         self._active_at = 0.0
         self._warned = False
         self._draining = False
-        #: Set once the connection is over; nothing happens after that.
+        self._leave_at = math.inf
+        #: Set once the session is to end, which it does as soon as the last words are stored.
+        self.leaving: Ending | None = None
+        #: Set once the session is over; nothing happens after that.
         self.ending: Ending | None = None
 
     def handle(self, event: Input, now: float) -> list[Action]:
@@ -160,11 +168,14 @@ class TurnTaker:
         if self.ending:
             return []
         self._now = now
-        self._receive(event)
-        if not self.ending:
-            self._follow_silence()
+        if not self.leaving or isinstance(event, Transcript | Leave):
+            self._receive(event)
+        self._follow_silence()
+        if not self.leaving:
             self._follow_idleness()
-        if self.state != self._announced and self.ending in (None, Ending.IDLE):
+        if self.leaving:
+            self._follow_leaving()
+        if self.state != self._announced and (self._answers or self.ending is Ending.IDLE):
             self._announced = self.state
             self._do(Announce(self.state))
         if (reply := self._open_reply) and not reply.playing:
@@ -196,17 +207,29 @@ class TurnTaker:
     @property
     def deadline(self) -> float:
         """When to send a tick, if nothing else happens first."""
+        if self.leaving:
+            return self._leave_at
         idle = self._active_at + (self._settings.idle_seconds if self._warned else self._warning_after)
         turn = self._turn
         if turn is None or (wanted := self._silence_wanted(turn)) is None:
             return idle
         return min(idle, self._audio_due + wanted - turn.silence)
 
+    @property
+    def _answers(self) -> bool:
+        """Whether anybody would hear a reply."""
+        return self._attached and not self.leaving
+
+    @property
+    def _submit_only(self) -> bool:
+        return self._settings.submit_only or self._client.submit
+
     def _receive(self, event: Input) -> None:
         match event:
-            case Connected(greet):
+            case Connected(greet, abilities):
+                self._client, self._attached, self._announced = abilities, True, None
                 self._touch()
-                if greet:
+                if greet and not self._turn:
                     self._do(Greet(self._new_reply(_AgentState.THINKING)))
             case VadFrame():
                 self._on_frame(event)
@@ -220,7 +243,7 @@ class TurnTaker:
             case ReplyPlayed(number) if self._open_reply and self._open_reply.number == number:
                 self._resume()
                 self._close_reply("finish")
-            case Say(text) if self._open_reply and not self._barge_in:
+            case Say(text) if self._open_reply and not self._client.clear:
                 self._wait_with(text)
             case Say(text):
                 self._drop_turn_and_reply()
@@ -230,10 +253,13 @@ class TurnTaker:
                 self._submit(self._turn)
             case "interrupt" if self._open_reply:
                 self._close_reply("drop")
+            case "detach":
+                self._attached = False
+                self._drop_reply()
             case "drain":
                 self._draining = True
             case Leave(ending):
-                self._end(ending)
+                self._leave(ending)
 
     # The user
 
@@ -268,9 +294,11 @@ class TurnTaker:
             over_sound=sounding,
             near_reply=sounding or self._now < self._sounded_until + ECHO_WINDOW,
         )
-        if reply and self._barge_in:
-            reply.held = True
-            self._do("hold")
+        if reply and self._client.clear:
+            reply.contested = True
+            if self._client.hold or not sounding:
+                reply.held = True
+                self._do("hold")
         self._do(Listen(self._turn.number))
 
     def _go_on(self, turn: _UserTurn, frame: VadFrame) -> None:
@@ -280,12 +308,12 @@ class TurnTaker:
         turn.had_gap |= turn.silence >= WORD_GAP
         turn.phase, turn.spoke_at, turn.ended_at, turn.silence = _UserState.TALKING, self._now, None, 0.0
         turn.voiced += FRAME_SECONDS
-        if self._held and _has_lasted(turn, frame):
+        if self._contested and _has_lasted(turn, frame):
             self._cut_reply(turn)
 
     def _on_partial(self, turn: _UserTurn, partial: Partial) -> None:
         # An objection need not wait until it has outlasted a murmur.
-        objects = self._held and turn.phase is _UserState.TALKING and wording.is_objection(partial.text)
+        objects = self._contested and turn.phase is _UserState.TALKING and wording.is_objection(partial.text)
         if objects and not wording.is_echo(
             partial.text, partial.said, partial.unsaid, overlapped=turn.over_sound
         ):
@@ -329,11 +357,11 @@ class TurnTaker:
             return
         self._touch()
         turn.words, turn.unfinished = text, wording.is_unfinished(text)
-        if self._held:
+        if self._contested:
             self._close_reply("drop")
         self._caption(turn, text)
-        may_end = not (self._settings.submit_only or turn.unfinished or self._open_reply)
-        if self._settings.speculate and may_end:
+        may_end = not (self._submit_only or turn.unfinished or self._open_reply)
+        if self._settings.speculate and may_end and self._answers:
             self._do(StartReply(self._new_reply(_AgentState.DRAFT), text))
 
     def _dismiss(self, turn: _UserTurn, text: str, transcript: Transcript) -> bool:
@@ -343,7 +371,7 @@ class TurnTaker:
         ):
             self._do("learn_echo")
             return True
-        if self._settings.submit_only and not self._barge_in:
+        if self._submit_only and not self._client.clear:
             return False  # These words can neither stop the reply nor start one unless they are submitted.
         seconds = turn.length - turn.silence
         return turn.over_reply and wording.is_backchannel(text, transcript.said, transcript.unsaid, seconds)
@@ -351,7 +379,7 @@ class TurnTaker:
     def _caption(self, turn: _UserTurn, text: str) -> None:
         # While a reply is only held, what the microphone hears may well be that reply.
         if text and (turn.words or not self._open_reply):
-            turn.captioned = True
+            turn.caption = text
             self._do(Caption(text))
 
     def _silence_wanted(self, turn: _UserTurn) -> float | None:
@@ -361,7 +389,7 @@ class TurnTaker:
             return SHORT_SILENCE
         if turn.phase is _UserState.RECOGNISING:
             return settings.end_of_turn if turn.ended_at is None else None
-        if settings.submit_only and (turn.words or (turn.failed and not self._held)):
+        if self._submit_only and (turn.words or (turn.failed and not self._contested)):
             return None
         if turn.words and self._open_reply:
             return None
@@ -392,10 +420,10 @@ class TurnTaker:
             ended = self._now if waited_longer or turn.ended_at is None else turn.ended_at
             self._answer(turn.words, TurnTimes(turn.spoke_at, ended, self._now))
         else:
-            if turn.captioned:
+            if turn.caption:
                 self._do(Caption(""))
             self._resume()
-            if turn.cut_reply and not turn.failed:
+            if turn.cut_reply and not turn.failed and self._answers:
                 self._do(SayRest(self._new_reply(_AgentState.THINKING)))
         self._do("stop_listening")
 
@@ -407,14 +435,17 @@ class TurnTaker:
         return self._reply if self._reply and self._reply.phase is not _AgentState.DRAFT else None
 
     @property
-    def _held(self) -> bool:
-        return self._reply is not None and self._reply.held
+    def _contested(self) -> bool:
+        return self._reply is not None and self._reply.contested
 
     def _new_reply(self, phase: _AgentState) -> int:
         self._reply = _Reply(next(self._numbers), phase)
         return self._reply.number
 
     def _answer(self, text: str, times: TurnTimes) -> None:
+        if not self._answers:
+            self._do(StoreTurn(text))
+            return
         if self._reply is None:
             self._do(StartReply(self._new_reply(_AgentState.THINKING), text))
         else:
@@ -430,21 +461,22 @@ class TurnTaker:
             self._do("discard_draft")
 
     def _resume(self) -> None:
-        if self._reply and self._reply.held:
-            self._reply.held = False
-            self._do("resume")
+        if reply := self._reply:
+            if reply.held:
+                self._do("resume")
+            reply.contested = reply.held = False
 
     def _close_reply(self, how: Literal["drop", "finish"]) -> None:
         if self.state == "speaking":
             self._sounded_until = self._now
-        if self._turn and not self._barge_in:
+        if self._turn and not self._client.clear:
             # The wait for the reply's end is no part of the turn's latency.
             self._turn.spoke_at, self._turn.ended_at = self._now, None
         self._reply = None
         self._touch()
         self._do(how)
 
-    # The connection
+    # The session
 
     @property
     def _warning_after(self) -> float:
@@ -459,27 +491,42 @@ class TurnTaker:
             self._touch()
         idle = self._now - self._active_at + _EPSILON
         if self._draining and self._turn is None and self._reply is None:
-            self._end(Ending.SHUTDOWN)
+            self._leave(Ending.SHUTDOWN)
         elif not self._warned and idle >= self._warning_after:
             self._warned = True
             self._do("warn_idle")
         elif idle >= self._settings.idle_seconds:
-            self._end(Ending.IDLE)
+            self._leave(Ending.IDLE)
 
-    def _drop_turn_and_reply(self) -> None:
+    def _drop_reply(self) -> None:
         self._discard_draft()
         if self._reply:
             self._close_reply("drop")
+
+    def _drop_turn_and_reply(self) -> None:
+        self._drop_reply()
         if self._turn:
             self._turn, self._speech_frames = None, 0
             self._do("stop_listening")
 
-    def _end(self, ending: Ending) -> None:
-        turn = self._turn
-        self._drop_turn_and_reply()
-        if turn and turn.submitted and turn.words:
-            self._do(StoreTurn(turn.words))
-        self.ending = ending
+    def _leave(self, ending: Ending) -> None:
+        self.leaving, self._leave_at = (
+            self.leaving or ending,
+            min(self._leave_at, self._now + LAST_WORDS_WAIT),
+        )
+        self._drop_reply()
+        if ending in (Ending.DELETED, Ending.TAKEN_OVER):
+            self._drop_turn_and_reply()  # There is nowhere to store it.
+        elif self._turn and not self._turn.submitted:
+            self._submit(self._turn)
+
+    def _follow_leaving(self) -> None:
+        self._follow_silence()
+        if (turn := self._turn) and self._now >= self._leave_at - _EPSILON:
+            turn.words = turn.caption
+            self._end_turn(turn)
+        if not self._turn:
+            self.ending = self.leaving
 
     def _do(self, action: Action) -> None:
         self._actions.append(action)

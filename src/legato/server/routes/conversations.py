@@ -11,12 +11,13 @@ from legato.config import Settings
 from legato.conversation.personas import all_personas
 from legato.conversation.records import UnknownConversation
 from legato.conversation.service import ConversationService
-from legato.protocol.conversation import describe, read_new_conversation
+from legato.protocol.conversation import LiveProtocol, describe, read_new_conversation
+from legato.protocol.interview import InterviewProtocol
 from legato.protocol.messages import encode
 from legato.protocol.parsing import WireMessage
 from legato.server.access.policy import AccessPolicy
 from legato.server.refusals import error_response
-from legato.server.routes.conversation_sockets import InterviewSocket, LiveSocket
+from legato.server.routes.conversation_sockets import ConversationSocket
 from legato.server.transport.sockets import guarded_socket
 
 
@@ -56,12 +57,14 @@ def conversation_routes(
     @router.websocket("/v1/conversations/{id}/live")
     async def live(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
-            await LiveSocket(socket, settings, websocket.query_params).run(get_service, id, access, websocket)
+            protocol = LiveProtocol(websocket.query_params)
+            await ConversationSocket(socket, protocol).run(get_service, id, access.owner(websocket), access)
 
     @router.websocket("/ws/voice-interview/{id}")
     async def interview(websocket: WebSocket, id: str) -> None:
         async with guarded_socket(websocket, settings.limits) as socket:
-            await InterviewSocket(socket, settings).run(get_service, id, access, websocket)
+            protocol = InterviewProtocol(settings.conversation.interview)
+            await ConversationSocket(socket, protocol).run(get_service, id, access.owner(websocket), access)
             # After `end_interview` it is the client that closes the socket.
             while await socket.receive() is not None:
                 pass

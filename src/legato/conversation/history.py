@@ -1,0 +1,88 @@
+"""A running conversation's messages. They change in memory at once, and one writer commits them in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from legato.aio import Wakeup
+from legato.conversation.records import StoredMessage
+from legato.conversation.turns.signals import Ending
+from legato.errors import Error
+
+if TYPE_CHECKING:
+    from legato.conversation.storage.store import Claim, Store
+
+#: The most messages kept for a prompt. The chat model trims them further, to fit.
+_KEPT = 400
+
+
+class History:
+    """Only `read` and `stored` wait for the database, so nothing that is urgent has to."""
+
+    def __init__(self, store: "Store", claim: "Claim", on_stop: Callable[[Ending | Error], None]) -> None:
+        """`on_stop` is called once, if the claim is lost or the database fails. Later writes are dropped."""
+        self.claim = claim
+        self.greeted = claim.record.greeted
+        self._store = store
+        self._on_stop = on_stop
+        self._entries: list[StoredMessage] = []
+        self._changes = 0
+        self._is_whole = False
+        self._writes: deque[Callable[[], Awaitable[bool | None]]] = deque()
+        self._writer: asyncio.Task[None] | None = None
+        self._written = Wakeup()
+        self._stopped = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.claim.message_count or self._entries)
+
+    async def read(self) -> list[StoredMessage]:
+        """The latest messages, with those that are not committed yet. Raises legato.Error."""
+        # A connection that we took over on another process may add its last words until our first write.
+        while not self._is_whole and await self.stored():
+            changes = self._changes
+            entries = await self._store.entries(self.claim.record.id, _KEPT)
+            if changes == self._changes:
+                self._entries, self._is_whole = entries, changes > 0
+                break
+        return list(self._entries)
+
+    def append(self, entry: StoredMessage) -> None:
+        self._entries = [*self._entries[1 - _KEPT :], entry]
+        self._changes += 1
+        self._write(lambda: self._store.append(self.claim, entry))
+
+    def mark_greeted(self) -> None:
+        self.greeted = True
+        self._write(lambda: self._store.mark_greeted(self.claim))
+
+    async def stored(self) -> bool:
+        """Wait until all is committed. False if it never will be. Cancelling it stops only the wait."""
+        while self._writer:
+            await self._written.wait()
+        return not self._stopped
+
+    def _write(self, write: Callable[[], Awaitable[bool | None]]) -> None:
+        """`write` gives False if the claim has been lost."""
+        if not self._stopped:
+            self._writes.append(write)
+            self._writer = self._writer or asyncio.create_task(self._write_all())
+
+    async def _write_all(self) -> None:
+        try:
+            while self._writes:
+                if await self._writes.popleft()() is False:
+                    exists = await self._store.holders([self.claim.record.id])
+                    self._stop(Ending.TAKEN_OVER if exists else Ending.DELETED)
+        except Error as error:
+            self._stop(error)
+        finally:
+            self._writer = None
+            self._written.notify()
+
+    def _stop(self, cause: Ending | Error) -> None:
+        self._stopped = True
+        self._writes.clear()
+        self._on_stop(cause)

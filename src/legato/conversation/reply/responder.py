@@ -1,0 +1,109 @@
+"""A session's replies, one at a time: starts each, and stores as much of it as was heard."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from legato.config.conversation import Persona
+from legato.conversation import personas
+from legato.conversation.attachment import Attachment
+from legato.conversation.history import History
+from legato.conversation.records import StoredMessage
+from legato.conversation.reply.sender import ReplyResources, ReplySender
+from legato.conversation.reply.writer import ReplyWriter, prompt
+from legato.conversation.resources import SessionResources
+from legato.conversation.turns.signals import Input
+from legato.conversation.turns.wording import has_words
+
+
+class Responder:
+    def __init__(
+        self,
+        resources: SessionResources,
+        persona: Persona,
+        history: History,
+        tasks: asyncio.TaskGroup,
+        post: Callable[[Input], Awaitable[None]],
+    ) -> None:
+        self._resources = resources
+        self._rules = resources.settings.conversation
+        self._persona = persona
+        self._history = history
+        self._tasks = tasks
+        self._post = post
+        #: The reply in progress, which may still be a draft.
+        self._reply: ReplySender | None = None
+        #: The last reply that a client was told of, even if it has ended.
+        self.latest: ReplySender | None = None
+
+    def attach(self, attachment: Attachment) -> None:
+        """Later replies are made for this client."""
+        client = attachment.client
+        self._options = client.options
+        self._reply_resources = ReplyResources(
+            attachment.tell, self._post, self._tasks, client.microphone, self._rules.reply_interval
+        )
+
+    def report(self, id: object, seconds: float) -> bool:
+        return self.latest is not None and id in (None, self.latest.id) and self.latest.report(seconds)
+
+    @property
+    def current(self) -> ReplySender:
+        assert self._reply
+        return self._reply
+
+    async def answer(self, number: int, text: str) -> None:
+        """Start a reply to a turn that is not in the history yet."""
+        await self._from_chat(number, [*await self._history.read(), StoredMessage("user", text)])
+
+    async def greet(self, number: int) -> None:
+        await self._from_text(number, self._persona.greeting or "", greeting=True)
+
+    async def say_rest(self, number: int) -> None:
+        assert self.latest
+        _, rest = self.latest.split()
+        entries = [] if self.latest.writer.complete else await self._history.read()
+        while entries and entries[-1].role == "assistant":
+            entries.pop()
+        if entries:
+            # The rest was never written, so the question is put again.
+            await self._from_chat(number, entries)
+        else:
+            await self._from_text(number, rest if has_words(rest) else "")
+
+    async def play(self) -> None:
+        self.latest = self.current
+        await self.current.play()
+
+    async def close(self) -> None:
+        """Stop the reply, if there is one, and store the part that has been heard. A draft stores nothing."""
+        if reply := self._reply:
+            await reply.aclose()
+            self._reply = None
+            if entry := reply.entry():
+                self._history.append(entry)
+
+    async def drop(self) -> None:
+        reply = self.current
+        await self.close()
+        await reply.clear()
+
+    async def _from_chat(self, number: int, entries: list[StoredMessage]) -> None:
+        resources = self._resources
+        writer = ReplyWriter(await resources.speech.open(self._options, admitted=True))
+        self._reply = ReplySender(number, writer, self._reply_resources)
+        self._reply.writing = self._tasks.create_task(
+            writer.write(
+                resources.chat.reply(prompt(self._persona.system, entries)),
+                apology=personas.apology(resources.settings, self._persona.language, entries[-1].content),
+                whole=self._rules.whole_reply,
+            )
+        )
+
+    async def _from_text(self, number: int, text: str, *, greeting: bool = False) -> None:
+        text = text.strip()
+        utterance = await self._resources.speech.open(self._options, text or None, admitted=True)
+        if not text:
+            utterance.end()
+        self._reply = ReplySender(
+            number, ReplyWriter(utterance, text), self._reply_resources, greeting=greeting
+        )

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from legato.engines.piper.convert.builder import GraphBuilder
 from legato.engines.piper.convert.chain import read_chain
 from legato.engines.piper.convert.streaming import make_stateful
 from legato.inference import sessions
+from legato.inference.graph_builder import GraphBuilder
 from tests.support.piper import snr
 
 CHANNELS = 6

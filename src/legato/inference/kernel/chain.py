@@ -104,6 +104,7 @@ class Layer(ChainSignal):
             stride = convolution.stride
             require(convolution.weight.shape[1] == channels, "a weight that does not fit its source")
             require(not self.factor and (stride == 1 or not others), "a layer that does too much")
+            require(convolution.lead < (convolution.reach + 2) * stride, "more padding than its taps reach")
             channels, rate = len(convolution.weight) // stride, rate * stride
             delay = (delay + convolution.reach) * stride - convolution.lead
         require(len(self.addends) <= MOST_ADDENDS, "a layer that does too much")
@@ -118,9 +119,9 @@ class Layer(ChainSignal):
         return (self.source, *self.addends, *([self.factor] if self.factor else []))
 
     @property
-    def is_plain_sum(self) -> bool:
-        """Nothing happens after the addends."""
-        return not self.factor and self.scale is None and self.shift is None and self.activation == "none"
+    def has_activation(self) -> bool:
+        """A scale or a shift counts as one."""
+        return self.scale is not None or self.shift is not None or self.activation != "none"
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,9 @@ def _slope(signal: ChainSignal) -> float | None:
     """If the signal is a leaky ReLU and nothing more."""
     if not isinstance(signal, Layer) or signal.activation != "leaky" or not isinstance(signal.alpha, float):
         return None
-    alone = not signal.convolution and not signal.addends and replace(signal, activation="none").is_plain_sum
+    alone = (
+        not signal.convolution and len(signal.sources) == 1 and signal.scale is None and signal.shift is None
+    )
     return signal.alpha if alone and 0 <= signal.alpha <= 1 else None
 
 
@@ -52,7 +54,7 @@ def _joined(layer: Layer, read_once: set[ChainSignal]) -> Layer:
     """Leave a layer's work to one of its terms that nobody else reads."""
     terms = [layer.source, *layer.addends]
     for term in reversed(terms):
-        if isinstance(term, Layer) and term in read_once and term.is_plain_sum:
+        if isinstance(term, Layer) and term in read_once and not term.factor and not term.has_activation:
             addends = (*term.addends, *(other for other in terms if other is not term))
             too_much = term.convolution and (layer.factor or (addends and term.convolution.stride > 1))
             if len(addends) <= MOST_ADDENDS and not too_much:

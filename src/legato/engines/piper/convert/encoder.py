@@ -15,10 +15,10 @@ import numpy as np
 import onnx
 
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.builder import FLOAT, INT, GraphBuilder, Value
 from legato.engines.piper.convert.source import Array, SourceGraph, attributes
 from legato.engines.piper.convert.winograd import feed_forward
 from legato.engines.piper.layout import HIDDEN
+from legato.inference.graph_builder import FLOAT, INT, GraphBuilder, Value
 
 _LAYERS_PER_GRAPH = 2
 # The constants of VITS's splines.

@@ -11,9 +11,9 @@ import operator
 
 import numpy as np
 
-from legato.engines.piper.convert.builder import Value
 from legato.engines.piper.convert.chain import Convolution
 from legato.engines.piper.convert.source import Array
+from legato.inference.graph_builder import Value
 
 _TILE = 6
 #: A wider kernel is cut into pieces, to bound the points.

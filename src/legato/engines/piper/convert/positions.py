@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from legato.engines.piper.convert.builder import END, INT, GraphBuilder, Value
 from legato.engines.piper.convert.source import Array
+from legato.inference.graph_builder import END, INT, GraphBuilder, Value
 
 #: A position is a sum of multiples of the numbers in the input `step`: its frames, 1 or 0 for whether it
 #: is the first and the last, and 1.

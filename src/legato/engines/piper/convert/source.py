@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.builder import FLOAT, INT
+from legato.inference.graph_builder import FLOAT, INT
 
 Array = NDArray[Any]
 

@@ -16,11 +16,11 @@ import numpy as np
 import onnx
 
 from legato.engines.piper.convert import kernels
-from legato.engines.piper.convert.builder import GraphBuilder, Value
 from legato.engines.piper.convert.chain import ChainSignal, Convolution, Operation, SpeakerVector
 from legato.engines.piper.convert.positions import FIRST, FRAMES, LAST, ONE, StepPositions
 from legato.engines.piper.convert.source import Array
 from legato.engines.piper.layout import StageLayout
+from legato.inference.graph_builder import GraphBuilder, Value
 
 
 @dataclass(frozen=True, slots=True)

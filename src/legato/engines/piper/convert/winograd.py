@@ -7,8 +7,8 @@ faster, since their weights are larger too, and put 4 dB more rounding error int
 import numpy as np
 
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.builder import END, Value
 from legato.engines.piper.convert.source import Array
+from legato.inference.graph_builder import END, Value
 
 Layer = tuple[Array, Array]
 

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import collections
 import io
 import threading
 import wave
@@ -17,6 +18,7 @@ from tests.support.providers.base import Behaviour
 from tests.support.recognizers import FunAsr, OpenAITranscription, QwenAsr
 
 ALL = pytest.mark.parametrize("kind", [QwenAsr, FunAsr, OpenAITranscription])
+TERMS = ["Redis", "Kafka"]
 STREAMING = pytest.mark.parametrize("kind", [QwenAsr, FunAsr])
 
 
@@ -198,7 +200,7 @@ async def test_turns_share_a_warm_connection_until_the_service_closes_it(kind, p
             assert await one_turn(recognizer, pcm) == "Hello there."
 
 
-@pytest.mark.parametrize("edition", ["python", "python-receipt", "c++", "nameless"])
+@pytest.mark.parametrize("edition", ["python", "python-receipt", "python-1.3", "c++", "nameless"])
 async def test_funasr_joins_the_sentences_that_the_server_ended_itself(edition, pcm):
     sentences = iter(["<|zh|><|NEUTRAL|>你好，", "请问。"])
     seconds = 0.6 * len(pcm) / 16000
@@ -216,12 +218,44 @@ async def test_the_form_is_the_one_that_openais_sdk_sends(model, field, pcm):
     with OpenAITranscription() as server:
         async with openai.AsyncOpenAI(base_url=server.base_url, api_key=server.key) as client:
             language = {field: "zh" if field == "language" else ["zh"]}
+            language |= {"prompt": "Redis, Kafka."} if model == "whisper-1" else {"keywords": TERMS}
             answer = await client.audio.transcriptions.create(
                 model=model, file=("a.wav", file.getvalue()), response_format="json", **language
             )
         async with recognizer_on(server, model=model) as recognizer:
-            assert await one_turn(recognizer, pcm, "zh-CN") == answer.text
+            assert await one_turn(recognizer, pcm, "zh-CN", vocabulary=TERMS) == answer.text
     assert server.requests[0].fields == server.requests[1].fields
+
+
+async def test_funasr_is_given_the_vocabulary_of_each_turn_as_hotwords(pcm):
+    with FunAsr() as server:
+        async with recognizer_on(server) as recognizer:
+            await one_turn(recognizer, pcm, vocabulary=["Redis", "通义"])
+            await one_turn(recognizer, pcm)
+    assert [each.fields.get("hotwords") for each in server.requests] == ['{"Redis": 20, "通义": 20}', None]
+
+
+@ALL
+@pytest.mark.parametrize(("heard", "kept"), [("Redis, Kafka, Kubernetes.", ""), ("Kafka.", "Kafka.")])
+async def test_a_recital_of_the_vocabulary_is_dropped(kind, heard, kept, pcm):
+    with kind(lambda _: heard) as server:
+        async with recognizer_on(server) as recognizer:
+            assert await one_turn(recognizer, pcm[:9600], vocabulary=[*TERMS, "Kubernetes"]) == kept
+
+
+async def test_no_socket_to_qwen_carries_more_than_a_minute():
+    second = np.ones(16384, np.int16)
+    with QwenAsr(lambda _: "On.") as server:
+        async with recognizer_on(server) as recognizer:
+            for seconds, words in ((27, "On."), (29, "On."), (70, "On. On. On.")):
+                async with aclosing(recognizer.open()) as turn:
+                    for _ in range(seconds):
+                        turn.feed(second, [1.0] * 32)
+                    assert await turn.transcribe() == words
+    carried = collections.Counter()
+    for segment in server.requests:
+        carried[id(segment.fields)] += len(segment.pcm)
+    assert carried.total() == 126 * len(second) and max(carried.values()) < 60 * 16000
 
 
 async def test_a_remote_whispers_stock_phrases_are_dropped(pcm):
@@ -250,7 +284,7 @@ async def test_the_session_is_the_one_that_dashscopes_sdk_sends(pcm):
             [sdk.MultiModality.TEXT],
             enable_turn_detection=False,
             transcription_params=sdk.TranscriptionParams(
-                language="zh", sample_rate=16000, input_audio_format="pcm"
+                language="zh", sample_rate=16000, input_audio_format="pcm", corpus_text="Redis, Kafka"
             ),
         )
         client.append_audio(base64.b64encode(pcm.tobytes()).decode())
@@ -259,7 +293,7 @@ async def test_the_session_is_the_one_that_dashscopes_sdk_sends(pcm):
         client.end_session()
         client.close()
         async with recognizer_on(server) as recognizer:
-            assert [await one_turn(recognizer, pcm, "zh-CN")] == transcripts
+            assert [await one_turn(recognizer, pcm, "zh-CN", vocabulary=TERMS)] == transcripts
     theirs, ours = server.requests
     assert ours.fields.items() <= theirs.fields.items()
     assert ours.data == theirs.data

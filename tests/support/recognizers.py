@@ -105,7 +105,8 @@ class FunAsr(Hearing, SocketStandIn):
     """Its own detector ends a sentence every `sentence_seconds`.
 
     `edition` is `python` (every correction is final), `python-receipt` (and the end is acknowledged),
-    `c++` (only the last is final) or `nameless` (as `python`, but results keep their first name).
+    `python-1.3` (the end waits for one more frame), `c++` (only the last is final) or
+    `nameless` (as `python`, but results keep their first name).
     """
 
     type = "funasr"
@@ -143,6 +144,8 @@ class FunAsr(Hearing, SocketStandIn):
                 frame = await socket.recv()
             end = json.loads(frame)
             assert end["is_speaking"] is False
+            if self.edition == "python-1.3":
+                assert isinstance(await socket.recv(), bytes)
             name = name if self.edition in ("nameless", "c++") else end.get("wav_name", name)
             await self.think(behaviour, socket.wait_closed)
             if behaviour.fault == "broken":
@@ -167,10 +170,10 @@ class OpenAITranscription(Hearing, HttpStandIn):
             return await error(401, f"Incorrect API key: {exchange.headers.get('authorization')}")
         head = f"content-type: {exchange.headers['content-type']}\r\n\r\n".encode()
         form = email.message_from_bytes(head + exchange.body, policy=email.policy.HTTP)
-        parts = {
-            part.get_param("name", header="content-disposition"): part.get_payload(decode=True)
-            for part in form.iter_parts()
-        }
+        parts = {}
+        for part in form.iter_parts():
+            name, value = part.get_param("name", header="content-disposition"), part.get_payload(decode=True)
+            parts[name] = parts[name] + b"|" + value if name in parts else value
         with wave.open(io.BytesIO(parts.pop("file"))) as file:
             assert file.getparams()[:3] == (1, 2, 16000)
             data = file.readframes(file.getnframes())

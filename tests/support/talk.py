@@ -46,7 +46,7 @@ class HumRecognizer(Recognizer):
         self.failure = None
         self.turns = []
 
-    def open(self, language=None, *, on_partial=None, on_reconnecting=None):
+    def open(self, language=None, *, vocabulary=(), on_partial=None, on_reconnecting=None):
         self.turns.append(_HumRecognition(self, language, on_partial, on_reconnecting))
         return self.turns[-1]
 
@@ -58,7 +58,7 @@ class _HumRecognition(Recognition):
         self.pcm = np.zeros(0, np.int16)
         self.closed = False
 
-    def feed(self, pcm):
+    def feed(self, pcm, scores=None):
         self.pcm = np.concatenate((self.pcm, pcm))
 
     async def transcribe(self):

@@ -182,7 +182,7 @@ class Session:
 
     async def _handle_frames(self, batch: MicrophoneFrames) -> None:
         for pcm, frame, echo in batch.frames:
-            self._transcriber.keep(pcm, echo=echo)
+            self._transcriber.keep(pcm, frame.probability, echo=echo)
             await self._handle(frame)
             if self._turns.recording:
                 self._transcriber.record()

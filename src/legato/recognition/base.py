@@ -1,7 +1,8 @@
 """The interface that every speech recogniser (ASR) implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from legato.events import Pcm
 
@@ -12,12 +13,23 @@ SAMPLE_RATE = 16000
 REMOTE_PAUSE = 0.16
 
 
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What a recogniser is told before it hears a turn."""
+
+    language: str | None = None
+    vocabulary: tuple[str, ...] = ()
+
+
 class Recognition(ABC):
     """Recognises one user turn, so a late result cannot reach the next turn. Lives on the event loop."""
 
     @abstractmethod
-    def feed(self, pcm: Pcm) -> None:
-        """Add audio. Never blocks. It is kept until `aclose`, so the caller limits a turn's length."""
+    def feed(self, pcm: Pcm, scores: Sequence[float] | None = None) -> None:
+        """Add audio. Never blocks. It is kept until `aclose`, so the caller limits a turn's length.
+
+        A caller that has run the VAD gives whole frames and each one's score, in every call.
+        """
 
     @abstractmethod
     async def transcribe(self) -> str:
@@ -45,11 +57,13 @@ class Recognizer(ABC):
         self,
         language: str | None = None,
         *,
+        vocabulary: Sequence[str] = (),
         on_partial: Callable[[str], None] | None = None,
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
         """Begin a turn in this language (`en`, `zh-CN`, ...). None detects the language.
 
+        `vocabulary` is names and terms that the user is likely to say, the most important first.
         `on_partial` gets the whole turn's words so far, each time in place of the last.
         """
 

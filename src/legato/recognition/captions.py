@@ -1,7 +1,7 @@
 """Adapts recognisers that take whole clips: gives captions during a turn, and a quick final transcript."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -45,8 +45,8 @@ class ClipRecognition(Recognition):
         self._grown = asyncio.Event()
         self._captioner = asyncio.create_task(self._caption(on_partial)) if on_partial else None
 
-    def feed(self, pcm: Pcm) -> None:
-        self._audio.feed(pcm)
+    def feed(self, pcm: Pcm, scores: Sequence[float] | None = None) -> None:
+        self._audio.feed(pcm, scores)
         self._grown.set()
 
     async def transcribe(self) -> str:

@@ -1,5 +1,6 @@
 """FunASR's two-pass WebSocket server: quick drafts, each replaced by a corrected sentence."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from legato.config.conversation import find_key
 from legato.net import routes
 from legato.net.provider import Transient, message_of
 from legato.net.sockets import JsonSocket, open_socket
-from legato.recognition.base import SAMPLE_RATE
+from legato.recognition.base import SAMPLE_RATE, Hints
 from legato.recognition.streaming import SegmentText, StreamingRecognizer
 from legato.recognition.wording import joined
 
@@ -25,6 +26,7 @@ _START = {
     "is_speaking": True,
     "itn": True,
 }
+_HOTWORD_WEIGHT = 20
 # The Python server marks every corrected sentence as final. To recognise the real last result, the end
 # message changes the `wav_name` that results carry, and asks for newer servers' acknowledgement.
 _END = {"is_speaking": False, "wav_name": "end", "is_end": True}
@@ -37,23 +39,27 @@ _LABEL = regex.compile(r"<\|[^|]*\|>")
 class FunAsrRecognizer(StreamingRecognizer):
     # The Python server counts frames, and takes each to be 60 ms.
     frame_bytes = 1920
-    reuses_sockets = False
 
     def __init__(self, settings: Settings) -> None:
         self._url = settings.recognizer.base_url or _URL
         super().__init__(settings, find_key("recognizer", settings.recognizer.api_key, self._url))
         routes.parse_url(self.provider, self._url)
 
-    async def connect(self, language: str | None) -> JsonSocket:
+    async def connect(self, hints: Hints) -> JsonSocket:
+        start = dict(_START)
+        if hints.vocabulary:
+            weights = dict.fromkeys(hints.vocabulary, _HOTWORD_WEIGHT)
+            start["hotwords"] = json.dumps(weights, ensure_ascii=False)
         return await open_socket(
-            self.provider, self._url, greet=lambda socket: socket.send(_START), subprotocols=["binary"]
+            self.provider, self._url, greet=lambda socket: socket.send(start), subprotocols=["binary"]
         )
 
     def audio_message(self, frame: bytes) -> bytes:
         return frame.ljust(self.frame_bytes, b"\0")
 
-    def end_message(self) -> dict[str, Any]:
-        return _END
+    def end_messages(self) -> list[dict[str, Any] | bytes]:
+        # The Python server of FunASR 1.3 acts on the end message only when another frame comes.
+        return [_END, bytes(self.frame_bytes)]
 
     def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
         corrected = draft = ""

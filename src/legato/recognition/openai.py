@@ -1,8 +1,9 @@
 """Any server with OpenAI's `/audio/transcriptions`, which takes a whole clip at a time."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from legato.audio.encoders.plain import wav_header
 from legato.audio.pcm import pcm_to_bytes
@@ -12,10 +13,17 @@ from legato.net import routes
 from legato.net.http import HttpClient
 from legato.net.provider import Dropped, Provider, Stale, message_of
 from legato.recognition.activity import VoiceDetector
-from legato.recognition.base import REMOTE_PAUSE, SAMPLE_RATE, Recognition, Recognizer, primary_language
+from legato.recognition.base import (
+    REMOTE_PAUSE,
+    SAMPLE_RATE,
+    Hints,
+    Recognition,
+    Recognizer,
+    primary_language,
+)
 from legato.recognition.captions import ClipRecognition
 from legato.recognition.turn import Clip
-from legato.recognition.wording import spoken_words
+from legato.recognition.wording import joined, spoken_words, without_recital
 from legato.scheduling.threads import in_own_thread
 
 _OFFICIAL_MODEL = "gpt-transcribe"
@@ -32,7 +40,7 @@ class OpenAIRecognizer(Recognizer):
         self._provider = Provider("recognizer", key, connect_timeout=settings.timeouts.connect)
         url = routes.openai_root(self._provider, base_url)
         self._http = HttpClient(self._provider, str(url))
-        self._model = table.model or (_OFFICIAL_MODEL if url.host == "api.openai.com" else _COMPATIBLE_MODEL)
+        self._model = table.model or (_OFFICIAL_MODEL if routes.is_openai(url) else _COMPATIBLE_MODEL)
 
     async def start(self) -> None:
         await in_own_thread(VoiceDetector.load)
@@ -41,11 +49,13 @@ class OpenAIRecognizer(Recognizer):
         self,
         language: str | None = None,
         *,
+        vocabulary: Sequence[str] = (),
         on_partial: Callable[[str], None] | None = None,
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
         self._http.warm()
-        caption = partial(self._read, primary_language(language or self._settings.language))
+        hints = Hints(primary_language(language or self._settings.language), tuple(vocabulary))
+        caption = partial(self._read, hints)
         final = partial(caption, on_reconnecting=on_reconnecting)
         return ClipRecognition(final, caption, on_partial if self._settings.partials else None, REMOTE_PAUSE)
 
@@ -53,14 +63,14 @@ class OpenAIRecognizer(Recognizer):
         await self._http.aclose()
 
     async def _read(
-        self, language: str | None, clip: Clip, before: str, on_reconnecting: Callable[[], None] | None = None
+        self, hints: Hints, clip: Clip, before: str, on_reconnecting: Callable[[], None] | None = None
     ) -> str:
         """The clip's words. A request that fails on the way is sent again, whole."""
 
         async def attempt() -> str:
             nonlocal on_reconnecting
             try:
-                return await self._request(clip, language, before)
+                return await self._request(clip, hints, before)
             except Dropped as error:
                 if on_reconnecting and not isinstance(error, Stale):
                     on_reconnecting()
@@ -73,12 +83,17 @@ class OpenAIRecognizer(Recognizer):
         except TimeoutError:
             raise self._provider.failure(f"no result within {self._settings.timeout:g} s.") from None
 
-    async def _request(self, clip: Clip, language: str | None, before: str) -> str:
-        fields = {"model": self._model, "response_format": "json"}
-        if language:
-            fields["languages[]" if self._model.startswith(_OFFICIAL_MODEL) else "language"] = language
-        if before:
-            fields["prompt"] = before[-_CONTEXT_CHARACTERS:]
+    async def _request(self, clip: Clip, hints: Hints, before: str) -> str:
+        fields: dict[str, Any] = {"model": self._model, "response_format": "json"}
+        official, prompt = self._model.startswith(_OFFICIAL_MODEL), before[-_CONTEXT_CHARACTERS:]
+        if hints.language:
+            fields["languages[]" if official else "language"] = hints.language
+        if hints.vocabulary and official:
+            fields["keywords[]"] = list(hints.vocabulary)
+        elif hints.vocabulary:
+            prompt = joined([", ".join(hints.vocabulary) + ".", prompt])
+        if prompt:
+            fields["prompt"] = prompt
         data = pcm_to_bytes(clip.pcm)
         files = {"file": ("turn.wav", wav_header(SAMPLE_RATE, len(data)) + data, "audio/wav")}
         async with self._http.post("/audio/transcriptions", data=fields, files=files) as reply:
@@ -86,4 +101,5 @@ class OpenAIRecognizer(Recognizer):
         if not isinstance(answer.get("text"), str):
             reason = message_of(answer) if answer.get("error") else "the reply has no text. Check base_url."
             raise self._provider.failure(reason)
-        return spoken_words(answer["text"], clip.voiced_seconds)
+        text = spoken_words(answer["text"], clip.voiced_seconds)
+        return without_recital(text, hints.vocabulary, clip.voiced_seconds)

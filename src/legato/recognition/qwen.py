@@ -9,7 +9,7 @@ from legato.config.conversation import find_key
 from legato.engines.remote.dashscope import client_event, socket_url
 from legato.net.provider import Transient, message_of
 from legato.net.sockets import JsonSocket, open_socket
-from legato.recognition.base import SAMPLE_RATE
+from legato.recognition.base import SAMPLE_RATE, Hints
 from legato.recognition.streaming import Rejected, SegmentText, StreamingRecognizer
 
 _URL = "wss://dashscope.aliyuncs.com"
@@ -19,7 +19,9 @@ _RESULT = "conversation.item.input_audio_transcription."
 
 class QwenRecognizer(StreamingRecognizer):
     frame_bytes = 3200
-    reuses_sockets = True
+    # The service takes at most 60 s of audio in manual mode. That may be for a whole session.
+    longest_segment = 30.0
+    retire_after = 28.0
 
     def __init__(self, settings: Settings) -> None:
         base_url = settings.recognizer.base_url or _URL
@@ -28,12 +30,15 @@ class QwenRecognizer(StreamingRecognizer):
         url = socket_url(self.provider, base_url, "realtime")
         self._url = str(url.copy_set_param("model", self.settings.model or url.params.get("model", _MODEL)))
 
-    async def connect(self, language: str | None) -> JsonSocket:
+    async def connect(self, hints: Hints) -> JsonSocket:
+        transcription: dict[str, Any] = {"language": hints.language} if hints.language else {}
+        if hints.vocabulary:
+            transcription["corpus"] = {"text": ", ".join(hints.vocabulary)}
         session = {
             "modalities": ["text"],
             "input_audio_format": "pcm",
             "sample_rate": SAMPLE_RATE,
-            "input_audio_transcription": {"language": language} if language else {},
+            "input_audio_transcription": transcription,
             "turn_detection": None,
         }
 
@@ -47,8 +52,8 @@ class QwenRecognizer(StreamingRecognizer):
     def audio_message(self, frame: bytes) -> dict[str, Any]:
         return client_event("input_audio_buffer.append", audio=base64.b64encode(frame).decode())
 
-    def end_message(self) -> dict[str, Any]:
-        return client_event("input_audio_buffer.commit")
+    def end_messages(self) -> list[dict[str, Any] | bytes]:
+        return [client_event("input_audio_buffer.commit")]
 
     def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
         heard = SegmentText()

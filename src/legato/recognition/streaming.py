@@ -5,10 +5,12 @@ the result has come, so a new connection can be sent all of it and no result can
 """
 
 import asyncio
+import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 from legato.config import Settings
 from legato.events import Pcm
@@ -16,9 +18,16 @@ from legato.net.pool import Pool
 from legato.net.provider import Dropped, Provider, Refused, Stale
 from legato.net.sockets import JsonSocket
 from legato.recognition.activity import VoiceDetector
-from legato.recognition.base import REMOTE_PAUSE, Recognition, Recognizer, primary_language
+from legato.recognition.base import (
+    REMOTE_PAUSE,
+    SAMPLE_RATE,
+    Hints,
+    Recognition,
+    Recognizer,
+    primary_language,
+)
 from legato.recognition.turn import TurnAudio
-from legato.recognition.wording import joined
+from legato.recognition.wording import joined, without_recital
 from legato.scheduling.threads import in_own_thread
 
 _RETRY_DELAYS = (0.0, 0.05, 0.2, 0.5, 1.0, 1.0)
@@ -42,23 +51,26 @@ class StreamingRecognizer(Recognizer):
     """A subclass gives the messages of one protocol."""
 
     frame_bytes: ClassVar[int]
-    #: Whether a socket can take another segment after a final result.
-    reuses_sockets: ClassVar[bool]
+    #: Seconds of audio after which a segment is closed, though the user speaks on.
+    longest_segment: ClassVar[float] = math.inf
+    #: A socket takes no more segments once it has carried this many seconds. With 0, it takes one.
+    retire_after: ClassVar[float] = 0.0
 
     def __init__(self, settings: Settings, key: str | None) -> None:
         self.settings = settings.recognizer
         self.provider = Provider("recognizer", key, connect_timeout=settings.timeouts.connect)
-        self.pool: Pool[str | None, JsonSocket] = Pool(self.connect, max_idle=16)
+        self.pool: Pool[Hints, JsonSocket] = Pool(self.connect, max_idle=16)
+        self.carried: WeakKeyDictionary[JsonSocket, float] = WeakKeyDictionary()
 
     @abstractmethod
-    async def connect(self, language: str | None) -> JsonSocket:
+    async def connect(self, hints: Hints) -> JsonSocket:
         """A socket that is ready for audio."""
 
     @abstractmethod
     def audio_message(self, frame: bytes) -> dict[str, Any] | bytes: ...
 
     @abstractmethod
-    def end_message(self) -> dict[str, Any]: ...
+    def end_messages(self) -> list[dict[str, Any] | bytes]: ...
 
     @abstractmethod
     def reader(self) -> Callable[[dict[str, Any]], SegmentText]:
@@ -66,19 +78,20 @@ class StreamingRecognizer(Recognizer):
 
     async def start(self) -> None:
         await in_own_thread(VoiceDetector.load)
-        self.pool.warm(primary_language(self.settings.language))
+        self.pool.warm(Hints(primary_language(self.settings.language)))
 
     def open(
         self,
         language: str | None = None,
         *,
+        vocabulary: Sequence[str] = (),
         on_partial: Callable[[str], None] | None = None,
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
-        language = primary_language(language or self.settings.language)
-        self.pool.warm(language)
+        hints = Hints(primary_language(language or self.settings.language), tuple(vocabulary))
+        self.pool.warm(hints)
         on_partial = None if self.settings.partials is False else on_partial
-        return _StreamingRecognition(self, language, on_partial, on_reconnecting or (lambda: None))
+        return _StreamingRecognition(self, hints, on_partial, on_reconnecting or (lambda: None))
 
     async def aclose(self) -> None:
         await self.pool.aclose()
@@ -88,12 +101,12 @@ class _StreamingRecognition(Recognition):
     def __init__(
         self,
         recognizer: StreamingRecognizer,
-        language: str | None,
+        hints: Hints,
         on_partial: Callable[[str], None] | None,
         on_reconnecting: Callable[[], None],
     ) -> None:
         self.recognizer = recognizer
-        self.language = language
+        self.hints = hints
         self.audio = TurnAudio()
         self.on_reconnecting = on_reconnecting
         self._on_partial = on_partial
@@ -101,11 +114,14 @@ class _StreamingRecognition(Recognition):
         self._segments: list[_Segment] = []
         self._closed_frames = 0
 
-    def feed(self, pcm: Pcm) -> None:
-        self.audio.feed(pcm)
+    def feed(self, pcm: Pcm, scores: Sequence[float] | None = None) -> None:
+        self.audio.feed(pcm, scores)
         last = self._segments[-1] if self._segments else None
         if last and last.end is None:
             last.grown.set()
+            longest = self.recognizer.longest_segment
+            if last.seconds >= (longest * 2 / 3 if self.audio.silence >= REMOTE_PAUSE else longest):
+                self._close(last)
         elif self.audio.has_speech(self._closed_frames):
             # Silence alone opens no segment: it is billed, and some models find words in it.
             self._segments.append(_Segment(self, (last.end or 0) if last else 0))
@@ -114,13 +130,17 @@ class _StreamingRecognition(Recognition):
         await asyncio.sleep(REMOTE_PAUSE - self.audio.silence)
         segments, timeout = list(self._segments), self.recognizer.settings.timeout
         if segments and segments[-1].end is None:
-            segments[-1].close()
-            self._closed_frames = self.audio.frames
+            self._close(segments[-1])
         try:
             async with asyncio.timeout(timeout):
-                return joined([await segment.result() for segment in segments])
+                text = joined([await segment.result() for segment in segments])
         except TimeoutError:
             raise self.recognizer.provider.failure(f"no result within {timeout:g} s.") from None
+        return without_recital(text, self.hints.vocabulary, self.audio.voiced_seconds)
+
+    def _close(self, segment: "_Segment") -> None:
+        segment.close()
+        self._closed_frames = self.audio.frames
 
     async def aclose(self) -> None:
         for segment in self._segments:
@@ -145,6 +165,10 @@ class _Segment:
         self.text = ""
         self.grown = asyncio.Event()
         self.task = asyncio.create_task(self._recognize())
+
+    @property
+    def seconds(self) -> float:
+        return ((self.end or len(self._turn.audio.data)) - self._start) / 2 / SAMPLE_RATE
 
     def close(self) -> None:
         self.end = len(self._turn.audio.data)
@@ -177,17 +201,18 @@ class _Segment:
             await asyncio.sleep(delay)
 
     async def _attempt(self) -> None:
-        pool, language = self._recognizer.pool, self._turn.language
-        async with pool.lease(language) as socket:
-            if not self._recognizer.reuses_sockets:
-                pool.warm(language)
+        recognizer, hints = self._recognizer, self._turn.hints
+        async with recognizer.pool.lease(hints) as socket:
+            if not recognizer.retire_after:
+                recognizer.pool.warm(hints)
             sending = asyncio.create_task(self._send(socket))
             try:
                 await self._receive(socket, sending)
             finally:
                 sending.cancel()
                 await asyncio.gather(sending, return_exceptions=True)
-            if not self._recognizer.reuses_sockets:
+            recognizer.carried[socket] = recognizer.carried.get(socket, 0.0) + self.seconds
+            if recognizer.carried[socket] >= recognizer.retire_after:
                 await socket.aclose()
 
     async def _send(self, socket: JsonSocket) -> None:
@@ -200,7 +225,8 @@ class _Segment:
             frame = bytes(data[at : min(at + size, self.end or len(data))])
             await socket.send(self._recognizer.audio_message(frame))
             at += len(frame)
-        await socket.send(self._recognizer.end_message())
+        for message in self._recognizer.end_messages():
+            await socket.send(message)
 
     async def _receive(self, socket: JsonSocket, sending: asyncio.Task[None]) -> None:
         read, heard = self._recognizer.reader(), SegmentText()

@@ -1,5 +1,6 @@
 """A turn's audio, and which parts of it are speech."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,9 +36,9 @@ class TurnAudio:
         self._scores: list[float] = []
         self._speech_end = 0
 
-    def feed(self, pcm: Pcm) -> None:
+    def feed(self, pcm: Pcm, scores: Sequence[float] | None = None) -> None:
         self.data += pcm.tobytes()
-        for score in self._detector.feed(pcm):
+        for score in self._detector.feed(pcm) if scores is None else scores:
             self._scores.append(score)
             if score >= _AUDIBLE:
                 self._speech_end = len(self._scores)
@@ -55,6 +56,10 @@ class TurnAudio:
     def silence(self) -> float:
         """Seconds since the last frame that may be speech."""
         return (self.frames - self._speech_end) * FRAME / SAMPLE_RATE
+
+    @property
+    def voiced_seconds(self) -> float:
+        return sum(score >= _VOICED for score in self._scores) * FRAME / SAMPLE_RATE
 
     def has_speech(self, start: int) -> bool:
         """Whether anything has been said from this frame on."""

@@ -1,6 +1,6 @@
 """Cleans a transcript: drops hallucinated words, and joins its pieces."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -25,6 +25,8 @@ _STOCK_SECONDS = {
     "谢谢": 0.2,
     "谢谢大家": 0.45,
 }
+# Letters in a voiced second: English has about 14, and fast speech under 22.
+_MOST_LETTERS_A_SECOND = 26
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3000-\u303f\uff00-\uffef]")
 
 
@@ -41,6 +43,23 @@ def spoken_words(text: str, voiced_seconds: float, no_speech: float = 0.0) -> st
     if plain in _STOCK_SECONDS and (voiced_seconds < _STOCK_SECONDS[plain] or no_speech > 0.6):
         return ""
     return text
+
+
+def is_only_hints(text: str, vocabulary: Sequence[str]) -> bool:
+    """Whether the transcript has terms of the vocabulary, and no other words."""
+    rest = plain = letters(text)
+    for term in sorted(map(letters, vocabulary), key=len, reverse=True):
+        rest = rest.replace(term, "")
+    return bool(plain) and not rest
+
+
+def without_recital(text: str, vocabulary: Sequence[str], voiced_seconds: float) -> str:
+    """Given a noise, a model may read out its hints. That is more of them than there was time to say."""
+    return "" if is_only_hints(text, vocabulary) and is_too_long(text, voiced_seconds) else text
+
+
+def is_too_long(text: str, voiced_seconds: float) -> bool:
+    return len(letters(text)) > 6 + voiced_seconds * _MOST_LETTERS_A_SECOND
 
 
 def joined(pieces: Iterable[str]) -> str:

@@ -43,12 +43,14 @@ class Transcriber:
         self._tasks = tasks
         self._post = post
         self._offer = offer
-        self._kept: deque[tuple[Pcm, bool]] = deque(maxlen=math.ceil(PRE_ROLL / FRAME_SECONDS) + ONSET_FRAMES)
+        self._kept: deque[tuple[Pcm, float, bool]] = deque(
+            maxlen=math.ceil(PRE_ROLL / FRAME_SECONDS) + ONSET_FRAMES
+        )
         self._recognition: Recognition | None = None
         self._attempt: asyncio.Task[None] | None = None
 
-    def keep(self, frame: Pcm, *, echo: bool) -> None:
-        self._kept.append((frame, echo))
+    def keep(self, frame: Pcm, score: float, *, echo: bool) -> None:
+        self._kept.append((frame, score, echo))
 
     def forget(self) -> None:
         self._kept.clear()
@@ -58,8 +60,8 @@ class Transcriber:
         if self._recognition and self._kept:
             # An echo in the pre-roll would put the reply's words in front of the user's ("next stop").
             spared = len(self._kept) - ONSET_FRAMES - _SOFT_START_FRAMES
-            frames = [pcm * (not echo or at >= spared) for at, (pcm, echo) in enumerate(self._kept)]
-            self._recognition.feed(np.concatenate(frames))
+            frames = [pcm * (not echo or at >= spared) for at, (pcm, _, echo) in enumerate(self._kept)]
+            self._recognition.feed(np.concatenate(frames), [score for _, score, _ in self._kept])
             self._kept.clear()
 
     def listen(self, turn: int) -> None:

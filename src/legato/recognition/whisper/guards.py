@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from legato.recognition.wording import letters
+from legato.recognition.wording import is_too_long
 
 # Brisk English has about 5 tokens in each voiced second, Chinese about 8, and some scripts 15 or more.
 _MOST_TOKENS_A_SECOND = 20
 _FEWEST_TOKENS_A_SECOND = 1.2
 # Words are mostly dropped from the end, which then lacks its full stop.
 _FEWEST_IF_UNFINISHED = 2.2
-# Letters in a voiced second: English has about 14, and fast speech under 22.
-_MOST_LETTERS_A_SECOND = 26
 _LOOP_REPEATS = 5
 # Whisper's own limit for a failed decoding.
 _LEAST_LOG_PROBABILITY = -1.0
@@ -47,7 +45,7 @@ def is_doubtful(decoding: WhisperResult, voiced_seconds: float) -> bool:
         return False
     if decoding.overran or len(without_loop(decoding.tokens)) < len(decoding.tokens):
         return True
-    if len(letters(decoding.text)) > 6 + voiced_seconds * _MOST_LETTERS_A_SECOND:
+    if is_too_long(decoding.text, voiced_seconds):
         return True
     fewest = _FEWEST_IF_UNFINISHED if decoding.text[-1:].isalnum() else _FEWEST_TOKENS_A_SECOND
     # A single word often scores low even when it is right, and may be an interruption that cannot wait.

@@ -7,7 +7,7 @@ stop, and repeats itself; the rest of the window is therefore filled with the en
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,7 @@ from legato.recognition.whisper.guards import WhisperResult
 FULL_WINDOW = 30.0
 _MOST_TOKENS = 448
 _CONTEXT_TOKENS = 32
+_VOCABULARY_TOKENS = 160
 # One word is often taken for a related language, so any other needs a clear lead over these.
 _LIKELY_LANGUAGES = ("en", "zh")
 _TRADITIONAL = {"hant", "tw", "hk", "mo"}
@@ -70,7 +71,7 @@ class WhisperModel:
                 "It needs model.bin, config.json, tokenizer.json and a vocabulary; delete a damaged copy."
             ) from error
         self._window = window or EncoderWindow()
-        self._end_of_text = self._tokenizer.token_to_id("<|endoftext|>")
+        (self._end_of_text,) = self._tokenizer.encode("<|endoftext|>", add_special_tokens=False).ids
         # A GPU has time for the full window.
         self._shortens = device == "cpu"
         self.silence: NDArray[np.float32] | None = None
@@ -92,6 +93,7 @@ class WhisperModel:
         clip: Clip,
         language: str | None = None,
         *,
+        vocabulary: Sequence[str] = (),
         before: str = "",
         retry: bool = True,
         stop: threading.Event | None = None,
@@ -107,11 +109,13 @@ class WhisperModel:
 
         seconds = max(self._window.shortest, len(clip.pcm) / SAMPLE_RATE + self._window.after_speech)
         seconds = min(seconds, FULL_WINDOW) if self._shortens else FULL_WINDOW
-        decoding = self.decode(clip, seconds, _code(language), before, check)
-        if guards.is_doubtful(decoding, clip.voiced_seconds) and (seconds < FULL_WINDOW or before):
+        decoding = self.decode(clip, seconds, _code(language), self._context(vocabulary, before), check)
+        if guards.is_doubtful(decoding, clip.voiced_seconds) and (
+            seconds < FULL_WINDOW or before or vocabulary
+        ):
             if not retry:
                 return None
-            decoding = self.decode(clip, FULL_WINDOW, _code(language), "", check)
+            decoding = self.decode(clip, FULL_WINDOW, _code(language), (), check)
         if guards.is_noise(decoding):
             return ""
         text = self._tokenizer.decode(list(guards.without_loop(decoding.tokens)))
@@ -124,7 +128,7 @@ class WhisperModel:
         clip: Clip,
         seconds: float,
         language: str | None,
-        before: str = "",
+        context: Sequence[int] = (),
         check: Callable[[], None] = lambda: None,
     ) -> WhisperResult:
         """One greedy pass over a window of this length."""
@@ -136,7 +140,7 @@ class WhisperModel:
         check()
         language = language or self._detect(encoded, clip.voiced_seconds)
         check()
-        prompt = self._prompt(language, before)
+        prompt = self._prompt(language, context)
         # CTranslate2 spends at most half of max_length on new tokens.
         limit = min(guards.token_limit(len(clip.pcm) / SAMPLE_RATE), _MOST_TOKENS // 2)
         (result,) = self._model.generate(
@@ -168,14 +172,21 @@ class WhisperModel:
             return str(best)
         return str(next(code for code, _ in ranking if code in _LIKELY_LANGUAGES))
 
-    def _prompt(self, language: str, before: str) -> list[int]:
+    def _prompt(self, language: str, context: Sequence[int]) -> list[int]:
         task = [f"<|{language}|>", "<|transcribe|>"] if self._model.is_multilingual else []
         markers = ["<|startofprev|>", "<|startoftranscript|>", *task, "<|notimestamps|>"]
         previous, *start = self._tokenizer.encode("".join(markers), add_special_tokens=False).ids
-        if not before:
-            return start
-        context = self._tokenizer.encode(f" {before}", add_special_tokens=False).ids
-        return [previous, *context[-_CONTEXT_TOKENS:], *start]
+        return [previous, *context, *start] if context else start
+
+    def _context(self, vocabulary: Sequence[str], before: str) -> list[int]:
+        """What Whisper takes to have been said just before the clip: it favours the same spellings."""
+        terms = self._tokens(", ".join(vocabulary) + ".")[:_VOCABULARY_TOKENS] if vocabulary else []
+        return terms + (self._tokens(before)[-_CONTEXT_TOKENS:] if before else [])
+
+    def _tokens(self, text: str) -> list[int]:
+        """Without markers such as `<|endoftext|>`, which a user's text must not bring."""
+        ids = self._tokenizer.encode(f" {text}", add_special_tokens=False).ids
+        return [token for token in ids if token < self._end_of_text]
 
 
 @functools.lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from legato.errors import EngineFailed, InvalidRequest
 from legato.inference.ctranslate2.threads import BEHIND_SPEECH, WHEN_IDLE, abandonable, job_shape
 from legato.inference.models import first_line
 from legato.recognition.activity import VoiceDetector
-from legato.recognition.base import Recognition, Recognizer
+from legato.recognition.base import Hints, Recognition, Recognizer
 from legato.recognition.captions import ClipRecognition
 from legato.recognition.turn import Clip
 from legato.recognition.whisper.files import model_folder
@@ -32,9 +32,17 @@ class _ModelWorker:
         # Each turn has at most one job here, so the number of conversations bounds the queue.
         self._waiters = ThreadPoolExecutor(jobs, "legato-whisper")
 
-    async def read(self, clip: Clip, language: str | None, before: str, *, retry: bool) -> str | None:
+    async def read(self, clip: Clip, hints: Hints, before: str, *, retry: bool) -> str | None:
         stop = threading.Event()
-        job = partial(self.model.transcribe, clip, language, before=before, retry=retry, stop=stop)
+        job = partial(
+            self.model.transcribe,
+            clip,
+            hints.language,
+            vocabulary=hints.vocabulary,
+            before=before,
+            retry=retry,
+            stop=stop,
+        )
         try:
             return await asyncio.get_running_loop().run_in_executor(self._waiters, job)
         except (RuntimeError, ValueError, MemoryError) as error:
@@ -69,23 +77,25 @@ class WhisperRecognizer(Recognizer):
         self,
         language: str | None = None,
         *,
+        vocabulary: Sequence[str] = (),
         on_partial: Callable[[str], None] | None = None,
         on_reconnecting: Callable[[], None] | None = None,
     ) -> Recognition:
         # A language that the model lacks is left to detection, which is better than hearing nothing.
         if not (language and self._workers and self._workers[0].model.knows(language)):
             language = self._settings.language
-        final, caption = partial(self._read, language, final=True), partial(self._read, language, final=False)
+        hints = Hints(language, tuple(vocabulary))
+        final, caption = partial(self._read, hints, final=True), partial(self._read, hints, final=False)
         return ClipRecognition(final, caption, on_partial if self._captions else None)
 
     async def aclose(self) -> None:
         while self._workers:
             await self._workers.pop().aclose()
 
-    async def _read(self, language: str | None, clip: Clip, before: str, *, final: bool) -> str | None:
+    async def _read(self, hints: Hints, clip: Clip, before: str, *, final: bool) -> str | None:
         if not self._workers:
             raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
-        return await self._workers[0 if final else -1].read(clip, language, before, retry=final)
+        return await self._workers[0 if final else -1].read(clip, hints, before, retry=final)
 
     def _load(self, folder: Path) -> list[_ModelWorker]:
         VoiceDetector.load()

@@ -156,7 +156,7 @@ class MemoryServer:
         return (await self.http.get(f"/v1/conversations/{id}", headers=headers)).json()
 
     async def history(self, id):
-        return [tuple(message.values()) for message in (await self.read(id))["messages"]]
+        return [(m["role"], m["content"], m["interrupted"]) for m in (await self.read(id))["messages"]]
 
     def socket(self, target, headers=None):
         return MemorySocket(self.app, target, headers or {})
@@ -168,13 +168,15 @@ class MemoryServer:
 
 
 @contextlib.asynccontextmanager
-async def memory_server(folder, chat, *, engine=None, real=(), **settings):
+async def memory_server(folder, chat, *, engine=None, real=(), functions=None, **settings):
     """The app with its database in `folder`. `real` may name "voice", "detector" and "recognizer"."""
     recognizer, engine = HumRecognizer(), engine or RemoteToneEngine(latency=0.02)
     if "voice" not in real:
         settings.setdefault("voice", "tone:a")
     settings.setdefault("database_url", f"sqlite:///{folder}/talk.db")
-    app = legato.create_app(legato.Settings(**settings), chat=chat, engines={"tone": engine})
+    app = legato.create_app(
+        legato.Settings(**settings), chat=chat, engines={"tone": engine}, **functions or {}
+    )
     async with contextlib.AsyncExitStack() as stack:
         if "recognizer" not in real:
             stack.enter_context(

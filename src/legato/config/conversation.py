@@ -116,6 +116,12 @@ class ConversationSettings(Section):
     idle_seconds: float = Field(300.0, gt=0)
     #: How long before an idle conversation is paused to warn the client; at most half of `idle_seconds`.
     idle_warning: float = Field(30.0, gt=0)
+    #: Delete a conversation this many days after it was last used.
+    keep_days: float | None = Field(None, gt=0, le=100_000)
+    #: Where each conversation is posted when it ends.
+    webhook_url: Address | None = Field(None, repr=False)
+    #: Signs the webhook. By default, one is made and kept in `data_dir`.
+    webhook_secret: SecretStr | None = None
     interview: InterviewSettings = InterviewSettings()
 
 

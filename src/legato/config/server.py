@@ -33,6 +33,8 @@ class LimitSettings(Section):
     text_characters: int = Field(1_000_000, ge=1)
     #: Open at once in one process. On a server without keys, all callers count as one.
     streams_per_key: int = Field(1000, ge=1)
+    #: That one key may make in 24 hours. Deleted ones do not count.
+    conversations_per_day: int = Field(100_000, ge=1)
     loaded_voices: int = Field(8, ge=1)
     #: Seconds of microphone audio accepted per second.
     microphone_rate: float = Field(4.0, ge=1)

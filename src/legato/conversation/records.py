@@ -1,5 +1,6 @@
 """A conversation as it is stored."""
 
+import json
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from legato.chat.base import ToolSchema
 from legato.config.conversation import Persona
-from legato.errors import InvalidRequest
+from legato.errors import InvalidRequest, Overloaded
 
 Role: TypeAlias = Literal["user", "assistant", "tool_call", "tool_result"]
 #: Never connected; connected; left or idle; hung up. Connecting makes any of them active.
@@ -22,6 +23,10 @@ class UnknownConversation(InvalidRequest):
 
     def __init__(self) -> None:
         super().__init__("There is no such conversation. Make one with POST /v1/conversations.", param="id")
+
+
+class TooManyConversations(Overloaded):
+    """The key's own limit is reached, whatever room the server has."""
 
 
 class TakenOver(InvalidRequest):
@@ -46,6 +51,26 @@ class StoredMessage:
     id: str = field(default_factory=lambda: secrets.token_hex(8), compare=False)
     #: None until it has been read from the database.
     created_at: datetime | None = field(default=None, compare=False)
+
+    @property
+    def arguments(self) -> dict[str, Any] | None:
+        """A call's arguments, or None if the model did not write a JSON object."""
+        try:
+            value = json.loads(self.content)
+            # Python reads NaN and half of a surrogate pair, which could not be sent on.
+            json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            return None
+        return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True, slots=True)
+class NewConversation:
+    persona_name: str | None = None
+    #: The fields that replace the persona's own.
+    changes: Persona = field(default_factory=Persona)
+    metadata: dict[str, Any] | None = None
+    client_tools: tuple[ToolSchema, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,20 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TypeAlias
 
 from legato.aio import Wakeup, cancel_once, stop
 from legato.config.conversation import Persona
 from legato.conversation.attachment import Attachment, SessionClient
 from legato.conversation.personas import all_personas, overlay
-from legato.conversation.records import StoredConversation, StoredMessage, storable
+from legato.conversation.records import (
+    ListedConversation,
+    NewConversation,
+    StoredConversation,
+    StoredMessage,
+    storable,
+)
 from legato.conversation.resources import SessionResources
 from legato.conversation.session import Session
 from legato.conversation.turns.signals import Ending
@@ -72,11 +79,15 @@ class ConversationService:
             if greeting := (persona.greeting or "").strip():
                 await self.resources.speech.precache(greeting, _with_voice(Options(), persona))
 
-    async def create(self, owner: str, name: str | None, changes: Persona) -> StoredConversation:
-        name = self.resources.settings.conversation.persona if name is None else name
+    def persona_name(self, new: NewConversation) -> str:
+        name = self.resources.settings.conversation.persona if new.persona_name is None else new.persona_name
         if name not in self.personas:
             raise InvalidRequest(f"Unknown persona. Use one of {', '.join(self.personas)}.", param="persona")
-        fields = overlay(self.personas[name], changes).model_dump(exclude_none=True)
+        return name
+
+    async def create(self, owner: str, new: NewConversation) -> StoredConversation:
+        name = self.persona_name(new)
+        fields = overlay(self.personas[name], new.changes).model_dump(exclude_none=True)
         limit = self.resources.settings.limits.text_characters
         for key, text in fields.items():
             if len(text) > limit:
@@ -84,7 +95,13 @@ class ConversationService:
         persona = Persona(**{key: storable(text) for key, text in fields.items()})
         # Check the voice now, so that it does not fail later while the user waits for a reply.
         await self._try_voice(_with_voice(Options(), persona), admitted=True)
-        return await self._store.create(owner, name, persona)
+        most = self.resources.settings.limits.conversations_per_day
+        return await self._store.create(owner, name, persona, new.metadata, new.client_tools, most)
+
+    async def newest(
+        self, owner: str, limit: int, after: tuple[datetime, str] | None
+    ) -> list[ListedConversation]:
+        return await self._store.newest(owner, limit, after)
 
     async def read(self, id: str, owner: str) -> tuple[StoredConversation, list[StoredMessage]]:
         record = await self._store.find(id, owner)

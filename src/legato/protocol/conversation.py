@@ -1,14 +1,12 @@
-"""The messages of `WS /v1/conversations/{id}/live`, and the shapes of the conversation routes."""
+"""The messages of `WS /v1/conversations/{id}/live`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, assert_never
 
-from legato.config.conversation import Persona
 from legato.conversation import outputs
 from legato.conversation.input.microphone import InputFormat
-from legato.conversation.records import StoredConversation, StoredMessage
 from legato.conversation.turns.signals import Abilities, Announce, Ending, Say
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.events import Audio
@@ -17,11 +15,9 @@ from legato.protocol.parsing import (
     UtteranceId,
     WireMessage,
     parse_message,
-    parse_object,
     read_id,
     read_seconds,
     read_string,
-    well_formed,
 )
 from legato.speech.options import Options
 from legato.speech.stream.delivery import Outcome
@@ -37,31 +33,6 @@ class Position:
 
 #: What a client asks of a conversation. Bytes are the microphone.
 Request: TypeAlias = bytes | Say | Position | Literal["submit", "interrupt", "hangup"]
-
-
-def read_new_conversation(body: bytes) -> tuple[str | None, Persona]:
-    """The persona's name, and the fields that replace its own. The body may be empty."""
-    message = parse_object(body) if body.strip() else {}
-    fields = {}
-    for name in ("persona", *Persona.model_fields):
-        if (value := message.get(name)) is not None:
-            if not isinstance(value, str):
-                raise InvalidRequest(f'"{name}" must be a string.', param=name)
-            fields[name] = well_formed(value)
-    return fields.pop("persona", None), Persona(**fields)
-
-
-def describe(record: StoredConversation, entries: Iterable[StoredMessage], *, demo: bool) -> WireMessage:
-    return {
-        "id": record.id,
-        "status": record.status,
-        "persona": record.persona_name,
-        "voice": record.persona.voice,
-        "language": record.persona.language,
-        "demo": demo,
-        "created_at": record.created_at.isoformat(timespec="seconds"),
-        "messages": [{"role": e.role, "content": e.content, "interrupted": e.interrupted} for e in entries],
-    }
 
 
 class ConversationProtocol(ABC):

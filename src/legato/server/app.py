@@ -11,6 +11,7 @@ from legato.config import Settings
 from legato.engines.base import Engine
 from legato.server.access.guard import AccessMiddleware
 from legato.server.access.policy import LOCAL_ORIGIN
+from legato.server.conversations import UserFunctions
 from legato.server.refusals import handle_errors
 from legato.server.routes.conversations import conversation_routes
 from legato.server.routes.pages import page_routes
@@ -23,14 +24,16 @@ def create_app(
     *,
     chat: Callable[..., Any] | None = None,
     engines: Mapping[str, Engine] | None = None,
+    on_end: Callable[[dict[str, Any]], Any] | None = None,
 ) -> FastAPI:
     """The server, to run with any ASGI server or to mount in an app of your own.
 
     `chat` answers in conversations: it takes the messages so far, and returns or yields text.
+    `on_end` is given each conversation that has ended, as `GET /v1/conversations/{id}` gives it.
     `engines` adds engines of your own by name. Models load at startup, or on the first request
     if the app is mounted. If that load fails, a later request tries again.
     """
-    return build_app(Runtime(settings or Settings(), chat, engines))
+    return build_app(Runtime(settings or Settings(), UserFunctions(chat, on_end), engines))
 
 
 def build_app(runtime: Runtime) -> FastAPI:

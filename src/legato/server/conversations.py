@@ -4,7 +4,9 @@ import asyncio
 import importlib.util
 import logging
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from legato.aio import stop
@@ -12,7 +14,7 @@ from legato.config import Settings
 from legato.config.conversation import TALK_EXTRA_MISSING
 from legato.conversation.resources import SessionResources
 from legato.conversation.service import ConversationService
-from legato.errors import EngineFailed, InvalidRequest
+from legato.errors import EngineFailed, Error, InvalidRequest
 from legato.inference.sessions import release_memory
 from legato.recognition.activity import VoiceDetector
 from legato.scheduling.threads import in_own_thread
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_EXPIRE_SECONDS = 60
 _EXTRA = ("alembic", "faster_whisper", "sqlalchemy")
 
 
@@ -32,16 +35,36 @@ def _why_off(settings: Settings) -> str | None:
     return None if all(importlib.util.find_spec(package) for package in _EXTRA) else TALK_EXTRA_MISSING
 
 
+@dataclass(frozen=True, slots=True)
+class UserFunctions:
+    """What an application hands to `create_app` for its conversations."""
+
+    chat: Callable[..., Any] | None = None
+    on_end: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.on_end is None or callable(self.on_end)):
+            raise InvalidRequest("on_end must be a function that takes the conversation.", param="on_end")
+
+
+async def _expire(store: "Store", days: float) -> None:
+    while True:
+        with suppress(Error):  # The store has logged it.
+            if deleted := await store.expire(timedelta(days=days)):
+                log.info("Deleted %d conversations (conversation.keep_days).", deleted)
+        await asyncio.sleep(_EXPIRE_SECONDS)
+
+
 class ConversationRuntime:
     def __init__(
         self,
         settings: Settings,
         speech: SpeechService,
-        chat: Callable[..., Any] | None = None,
+        functions: UserFunctions,
     ) -> None:
         self._settings = settings
         self._speech = speech
-        self._chat = chat
+        self._functions = functions
         self._service: ConversationService | None = None
         self._to_close = AsyncExitStack()
         self._store: Store | None = None
@@ -68,8 +91,7 @@ class ConversationRuntime:
                 f"{error.message} For speech alone, set conversation.enabled to false."
             ) from error
         await in_own_thread(release_memory)
-        service = ConversationService(resources)
-        self._to_close.push_async_callback(service.aclose)
+        service = await self._open_service(resources)
         if self._settings.conversation.warm_greetings:
             await service.warm_greetings()
         self._service, self.ready = service, True
@@ -82,6 +104,21 @@ class ConversationRuntime:
     async def aclose(self) -> None:
         self.ready = False
         await self._to_close.aclose()
+
+    async def _open_service(self, resources: SessionResources) -> ConversationService:
+        from legato.server.endings import EndReporter, Webhook
+
+        rules, on_end = self._settings.conversation, self._functions.on_end
+        webhook = await in_own_thread(Webhook, self._settings) if rules.webhook_url else None
+        service = ConversationService(resources)
+        if webhook or on_end:
+            # It closes after the service, so that it still reports the last conversations.
+            self._to_close.push_async_callback(EndReporter(service, webhook, on_end).aclose)
+        self._to_close.push_async_callback(service.aclose)
+        if rules.keep_days:
+            expiry = asyncio.create_task(_expire(resources.store, rules.keep_days))
+            self._to_close.push_async_callback(stop, expiry)
+        return service
 
     async def _open_resources(self) -> SessionResources:
         settings = self._settings
@@ -97,7 +134,7 @@ class ConversationRuntime:
         self._to_close.push_async_callback(stop, asyncio.create_task(store.transactions.watch()))
         recognizer = await in_own_thread(create_recognizer, settings)
         self._to_close.push_async_callback(recognizer.aclose)
-        chat = await in_own_thread(create_chat, settings, self._chat)
+        chat = await in_own_thread(create_chat, settings, self._functions.chat)
         self._to_close.push_async_callback(chat.aclose)
         return SessionResources(settings, self._speech, recognizer, chat, store)
 

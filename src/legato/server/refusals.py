@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from legato import metrics
+from legato.conversation.records import TooManyConversations, UnknownConversation
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, TooLarge, Unauthorized
 from legato.failover import Unsayable
 from legato.protocol.http_speech import error_body
@@ -43,10 +44,12 @@ _STATUSES = (
     (ServerFault, 500),
     (Forbidden, 403),
     (Unauthorized, 401),
+    (UnknownConversation, 404),
     (TooLarge, 413),
     (UnusableVoice, 424),
     (Unsayable, 424),
     (TooManyStreams, 429),
+    (TooManyConversations, 429),
     (EngineFailed, 502),
     (Overloaded, 503),
 )

@@ -3,15 +3,14 @@
 import asyncio
 import gc
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from typing import Any
 
 from legato.config import Settings
 from legato.engines.base import Engine
 from legato.errors import EngineFailed, Error, Overloaded
 from legato.server.access.policy import AccessPolicy
-from legato.server.conversations import ConversationRuntime
+from legato.server.conversations import ConversationRuntime, UserFunctions
 from legato.server.refusals import ShuttingDown, UnusableVoice
 from legato.speech.options import Options
 from legato.speech.service import SpeechService
@@ -29,13 +28,13 @@ class Runtime:
     def __init__(
         self,
         settings: Settings,
-        chat: Callable[..., Any] | None = None,
+        functions: UserFunctions | None = None,
         engines: Mapping[str, Engine] | None = None,
     ) -> None:
         self.settings = settings
         self.access = AccessPolicy(settings)
         self.service = SpeechService(settings, engines=engines, serving=True)
-        self.conversations = ConversationRuntime(settings, self.service, chat)
+        self.conversations = ConversationRuntime(settings, self.service, functions or UserFunctions())
         self.draining = False
         self._speech_start: asyncio.Task[None] | None = None
         self._conversations_start: asyncio.Task[None] | None = None

@@ -22,6 +22,7 @@ from legato.conversation.records import (
     StoredConversation,
     StoredMessage,
     TakenOver,
+    TooManyConversations,
     UnknownConversation,
 )
 from legato.conversation.storage.database import TIMEOUT, database_url, open_database
@@ -32,6 +33,7 @@ from legato.scheduling.threads import in_own_thread
 
 #: A claim that has not been renewed for this long belongs to a process that has died.
 LEASE = timedelta(seconds=30)
+_DAY = timedelta(days=1)
 _ID = re.compile(r"[0-9a-f]{32}")
 #: The fields of a persona that have columns. The others are in `options`.
 _COLUMNS = {"system": "system_prompt", "greeting": "greeting", "voice": "voice", "language": "language"}
@@ -64,6 +66,7 @@ class Store:
         self.transactions = Transactions(engine, timeout)
         self.outbox = Outbox(self.transactions, clock)
         self._clock = clock
+        self._is_sqlite = engine.dialect.name == "sqlite"
         self._run = self.transactions.run
 
     @classmethod
@@ -86,7 +89,9 @@ class Store:
         persona: Persona,
         metadata: Mapping[str, Any] | None = None,
         client_tools: Sequence[ToolSchema] = (),
+        per_day: int | None = None,
     ) -> StoredConversation:
+        """Raises `TooManyConversations` if the owner has made `per_day` in the last 24 hours."""
         id, now, metadata = secrets.token_hex(16), self._clock(), dict(metadata or {})
         statement = insert(conversations).values(
             id=id,
@@ -102,14 +107,24 @@ class Store:
             created_at=now,
             updated_at=now,
         )
-        await self._run(lambda connection: connection.execute(statement).close())
-        return StoredConversation(id, persona_name, persona, "new", False, 0, now, metadata, (*client_tools,))
-
-    async def made_within(self, owner: str, period: timedelta) -> int:
-        query = select(func.count()).where(
-            conversations.c.owner == owner, conversations.c.created_at > self._clock() - period
+        made = select(func.count()).where(
+            conversations.c.owner == owner, conversations.c.created_at > now - _DAY
         )
-        return await self._run(lambda connection: connection.scalars(query).one())
+
+        def write(connection: Connection) -> None:
+            if per_day is not None and not self._is_sqlite:
+                # Otherwise each of a burst of requests would count only those before the burst.
+                connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"legato {owner}"))))
+            if per_day is not None and connection.scalars(made).one() >= per_day:
+                raise TooManyConversations(
+                    f"This key has made {per_day:,} conversations in 24 hours. "
+                    "Delete some, or raise limits.conversations_per_day.",
+                    retry_after=60,
+                )
+            connection.execute(statement)
+
+        await self._run(write)
+        return StoredConversation(id, persona_name, persona, "new", False, 0, now, metadata, (*client_tools,))
 
     async def find(self, id: str, owner: str) -> StoredConversation:
         """Raises `UnknownConversation`, as do `claim` and `delete`."""
@@ -216,7 +231,7 @@ class Store:
             )
 
         if (written := await self._run(write)) is not None:
-            claim.message_count = written
+            claim.message_count = max(claim.message_count, written)
         return written is not None
 
     async def mark_greeted(self, claim: Claim) -> None:

@@ -14,6 +14,12 @@ from legato.server.access.policy import CALLER, AccessPolicy
 from legato.server.refusals import Forbidden, ShuttingDown, refuse
 
 _KEY_ONLY_PATHS = ("/v1/tokens", "/metrics")
+_CONVERSATION_PATHS = (
+    "/v1/conversations/{}",
+    "/v1/conversations/{}/live",
+    "/v1/conversations/{}/transcript",
+    "/ws/voice-interview/{}",
+)
 _TOKEN_SUBPROTOCOL = "token."
 
 
@@ -61,6 +67,8 @@ class AccessMiddleware:
         caller = scope[CALLER] = self._access.identify(_credential(scope, headers), time.time())
         if caller.by_token and path in _KEY_ONLY_PATHS:
             raise Forbidden(f"A token cannot use {path}. Send a key.")
+        if (id := caller.conversation) and path not in (each.format(id) for each in _CONVERSATION_PATHS):
+            raise Forbidden("This token is for one conversation, and for nothing else.")
 
     async def _read_body(self, headers: Headers, receive: Receive) -> bytes:
         limit = self._limits.body_bytes

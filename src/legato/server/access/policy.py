@@ -20,7 +20,8 @@ CALLER = "legato.caller"
 
 _LOCAL_HOST = r"((?:[a-z0-9-]+\.)*localhost\.?|127(?:\.\d{1,3}){3}|\[::1\])(:\d+)?"
 LOCAL_ORIGIN = rf"https?://{_LOCAL_HOST}"
-_TOKEN = re.compile(r"([0-9a-f]{16})\.([0-9]{1,12})\.([0-9a-f]{40})")
+_TOKEN = re.compile(r"([0-9a-f]{16})\.([0-9]{1,12})\.([0-9a-f]{40})(?:\.([0-9a-f]{32}))?")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _KEYLESS_FIX = "Set api_keys, or pass --allow-keyless (server.allow_keyless) to serve anyone."
 
 
@@ -30,6 +31,8 @@ class Caller:
     owner: str = ""
     #: The caller holds a browser's token, and not the key itself.
     by_token: bool = False
+    #: The one conversation that the token is for, if it is bound to one.
+    conversation: str | None = None
 
 
 def _digest(key: bytes, purpose: str) -> str:
@@ -40,8 +43,8 @@ def _owner_of(key: bytes) -> str:
     return _digest(key, "legato owner")[:16]
 
 
-def _signature(key: bytes, expiry: int) -> str:
-    return _digest(key, f"legato token {expiry}")[:40]
+def _signature(key: bytes, expiry: int, conversation: str | None) -> str:
+    return _digest(key, f"legato token {expiry}" + (f" {conversation}" if conversation else ""))[:40]
 
 
 def _is_loopback(address: str) -> bool | None:
@@ -51,6 +54,17 @@ def _is_loopback(address: str) -> bool | None:
     except ValueError:
         return None
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+
+
+def _is_from_this_machine(connection: HTTPConnection) -> bool:
+    """`allowed_hosts` and `allowed_origins` let strangers reach loopback, through a proxy or a browser."""
+    headers, address = connection.headers, (connection.scope.get("server") or ("",))[0]
+    host, origin, loopback = headers.get("host", "").lower(), headers.get("origin"), _is_loopback(address)
+    # A test client calls the app directly, and gives its made-up host as the server's address.
+    is_local = re.fullmatch(_LOCAL_HOST, host) or (loopback is None and host and host == address)
+    is_proxied = any(name in headers for name in _PROXY_HEADERS)
+    is_foreign_page = origin is not None and not re.fullmatch(LOCAL_ORIGIN, origin)
+    return bool(is_local) and loopback is not False and not is_proxied and not is_foreign_page
 
 
 def check_exposure(settings: Settings) -> None:
@@ -103,29 +117,48 @@ class AccessPolicy:
 
     def identify(self, credential: str | None, now: float) -> Caller:
         """Who holds this key or token. `now` is Unix time, which replicas share."""
+        token = _TOKEN.fullmatch(credential or "")
         if not self._keys:
-            return Caller()
+            # It protects nothing here, but an application then behaves as it will once it has keys.
+            return Caller(by_token=True, conversation=token[4]) if token and token[4] else Caller()
         if not credential:
             raise Unauthorized('This server needs a key. Send "Authorization: Bearer KEY".')
         given = credential.encode("latin-1", "replace")
         if hmac.compare_digest(self._keys.get(owner := _owner_of(given), b""), given):
             return Caller(owner)
-        token = _TOKEN.fullmatch(credential)
         key = self._keys.get(token[1]) if token else None
-        if not token or not key or not hmac.compare_digest(token[3], _signature(key, int(token[2]))):
+        if (
+            not token
+            or not key
+            or not hmac.compare_digest(token[3], _signature(key, int(token[2]), token[4]))
+        ):
             raise Unauthorized("The key or token is wrong. Use one of the server's api_keys.")
         if now > int(token[2]):
             raise Unauthorized("The token has expired. Get another from POST /v1/tokens.")
-        return Caller(token[1], by_token=True)
+        return Caller(token[1], by_token=True, conversation=token[4])
 
-    def issue_token(self, owner: str, now: float) -> str:
+    def issue_token(self, owner: str, now: float, conversation: str | None = None) -> str:
         """A token is signed with its key and stored nowhere, so it works wherever that key does."""
         expiry = round(now) + self._server.token_seconds
-        return f"{owner or '0' * 16}.{expiry}.{_signature(self._keys.get(owner, b''), expiry)}"
+        signature = _signature(self._keys.get(owner, b""), expiry, conversation)
+        return ".".join(filter(None, (owner or "0" * 16, str(expiry), signature, conversation)))
+
+    def caller(self, connection: HTTPConnection) -> Caller:
+        caller: Caller = connection.scope[CALLER]
+        return caller
 
     def owner(self, connection: HTTPConnection) -> str:
-        caller: Caller = connection.scope[CALLER]
-        return caller.owner
+        return self.caller(connection).owner
+
+    def check_listing(self, connection: HTTPConnection) -> None:
+        """A conversation's id is all that protects it from others who share a key, or need none."""
+        if self.caller(connection).by_token:
+            raise Forbidden("A token cannot list conversations. Send a key.")
+        if not self._keys and (self._server.allow_keyless or not _is_from_this_machine(connection)):
+            raise Forbidden(
+                "Without keys, conversations are listed only on loopback, with no proxy or allow_keyless. "
+                "Set api_keys."
+            )
 
     @contextmanager
     def stream_slot(self, owner: str) -> Iterator[None]:

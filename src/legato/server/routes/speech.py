@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from legato import metrics
 from legato.errors import InvalidRequest
 from legato.protocol.http_speech import parse_speech_request, voice_list
+from legato.protocol.parsing import parse_object
 from legato.server.refusals import error_response
 from legato.server.routes.http_speech import SpeechResponse
 from legato.server.routes.speak_socket import speak
@@ -53,7 +54,16 @@ def speech_routes(runtime: Runtime) -> APIRouter:
 
     @router.post("/tokens")
     async def create_token(request: Request) -> Response:
-        token = runtime.access.issue_token(runtime.access.owner(request), time.time())
+        owner, given = runtime.access.owner(request), await request.body()
+        # Any other body is ignored, as some clients send one only because they must.
+        if (id := parse_object(given).get("conversation") if b"conversation" in given else None) is not None:
+            if not isinstance(id, str):
+                raise InvalidRequest(
+                    '"conversation" must be the id of one, as a string.', param="conversation"
+                )
+            await runtime.wait_for_conversations()
+            await runtime.conversations.service().resources.store.find(id, owner)
+        token = runtime.access.issue_token(owner, time.time(), id)
         body = {"token": token, "expires_in": runtime.settings.server.token_seconds}
         return JSONResponse(body, headers={"Cache-Control": "no-store"})
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from legato.errors import Unauthorized as Unauthorized
     from legato.errors import UnknownVoice as UnknownVoice
     from legato.events import Audio as Audio
+    from legato.events import Mark as Mark
     from legato.events import Skipped as Skipped
     from legato.events import Timing as Timing
     from legato.events import Viseme as Viseme
@@ -42,7 +43,7 @@ _HOMES = {
     "config": "Settings",
     "engines.base": "Engine Phrase Sound VoiceInfo WordTime",
     "errors": "EngineFailed Error InvalidRequest Overloaded TooLarge Unauthorized UnknownVoice",
-    "events": "Audio Skipped Timing Viseme Word",
+    "events": "Audio Mark Skipped Timing Viseme Word",
     "server.app": "create_app",
     "library.speaker": "Speaker",
     "library.streams": "AsyncStream Stream",

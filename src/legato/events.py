@@ -54,12 +54,21 @@ class Timing:
 
 
 @dataclass(frozen=True, slots=True)
+class Mark:
+    """The moment of an SSML `<mark>`. It comes no later than the audio at `start`."""
+
+    name: str
+    start: float
+
+
+@dataclass(frozen=True, slots=True)
 class Skipped:
-    """Text that no voice could say. The stream goes on without it."""
+    """Text that no voice could say, or a tag that could not be obeyed. The stream goes on without it."""
 
     text: str
     span: Span
     reason: str
 
 
-Event: TypeAlias = Audio | Timing | Skipped
+Metadata: TypeAlias = Timing | Mark | Skipped
+Event: TypeAlias = Audio | Metadata

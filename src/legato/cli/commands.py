@@ -21,12 +21,28 @@ Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encodi
 Voice = Annotated[str | None, Option("--voice", "-v", metavar="VOICE", help="See `legato voices`.")]
 Language = Annotated[str | None, Option("--language", "-l", metavar="CODE", help="Such as en, zh or de.")]
 Markup = Annotated[bool, Option(help="Take Markdown and HTML as formatting, not as symbols to say.")]
+Ssml = Annotated[bool, Option("--ssml", help="Obey SSML tags such as <break> and <voice>.")]
+Skip = Annotated[list[str] | None, Option(metavar="actions,code", help="Leave out *actions* or fenced code.")]
+Pronounce = Annotated[
+    list[str] | None, Option(metavar="WRITTEN=SPOKEN", help="Say a word this way. May be repeated.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _given(**values: Any) -> dict[str, Any]:
     """Keep only the flags that were given, so that the others do not override variables or legato.toml."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _directions(ssml: bool, skip: list[str] | None, pronounce: list[str] | None) -> dict[str, Any]:
+    entries = [entry.rpartition("=") for entry in pronounce or ()]
+    if not all(written for written, _, _ in entries):
+        raise typer.BadParameter("Write it as in SQL=sequel.", param_hint="--pronounce")
+    return _given(
+        ssml=ssml or None,
+        skip=skip and [part.strip() for parts in skip for part in parts.split(",")],
+        pronunciations={written: spoken for written, _, spoken in entries} or None,
+    )
 
 
 def _show_version(asked: bool) -> None:
@@ -69,6 +85,9 @@ def say(
     ] = None,
     sample_rate: Annotated[int | None, Option(metavar="HZ", help="8000 to 48000. Default: 24000.")] = None,
     markup: Markup = True,
+    ssml: Ssml = False,
+    skip: Skip = None,
+    pronounce: Pronounce = None,
     seed: Annotated[int | None, Option(metavar="NUMBER", help="Make the same sound each time.")] = None,
     paced: Annotated[bool, Option("--paced", help="With -o -, stay near real time.")] = False,
     timeline: Annotated[Path | None, Option(metavar="FILE.json", help="Write word and lip times.")] = None,
@@ -79,6 +98,7 @@ def say(
 
     options = _given(language=language, speed=speed, instructions=instructions, format=format, seed=seed)
     options |= _given(sample_rate=sample_rate, markup=markup, paced=paced or None)
+    options |= _directions(ssml, skip, pronounce)
     targets = say.Destinations(output, timeline, subtitles)
     targets.check(source=file)
     say.run(reading.read_text(words, file, encoding), voice, options, targets)
@@ -91,12 +111,16 @@ def split(
     encoding: Encoding = None,
     language: Language = None,
     markup: Markup = True,
+    ssml: Ssml = False,
+    skip: Skip = None,
+    pronounce: Pronounce = None,
     as_json: Annotated[bool, Option("--json", help="One object a line, with text, spoken and span.")] = False,
 ) -> None:
     """Show each sentence as it would be spoken. Needs no model."""
     from legato.cli import reading, split
 
-    split.run(reading.read_text(words, file, encoding), language, markup, as_json)
+    options = _given(language=language, markup=markup) | _directions(ssml, skip, pronounce)
+    split.run(reading.read_text(words, file, encoding), options, as_json)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`legato say`: play or save speech, with its timeline and subtitles."""
 
 import itertools
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -17,13 +18,13 @@ from legato.cli import subtitles
 from legato.cli.messages import tell
 from legato.cli.progress import progress_bar
 from legato.cli.signals import terminating_cleanly
+from legato.cli.split import sentences_of
 from legato.cli.timeline import FinalTiming
 from legato.config import Settings
 from legato.errors import EngineFailed, InvalidRequest
 from legato.events import Audio, Event, Skipped
 from legato.library.speaker import Observer, Speaker
 from legato.speech.options import Options
-from legato.text.sentences import split
 
 _STANDARD_OUTPUT = "-"
 _SUBTITLE_WRITERS = {".srt": subtitles.as_srt, ".vtt": subtitles.as_vtt}
@@ -128,10 +129,13 @@ def _speak(
 
 
 def _cues(source: str, timeline: FinalTiming, options: Options, settings: Settings) -> list[subtitles.Cue]:
-    table = settings.pronunciations
-    sentences = split(source, language=options.language, markup=options.markup, pronunciations=table)
-    ends = [sentence.span[1] for sentence in sentences]
-    return subtitles.cues_of(source, timeline.words, ends, timeline.duration, options.markup)
+    # The stream has told of each bad tag already.
+    logging.disable(logging.WARNING)
+    try:
+        ends = [sentence.span[1] for sentence in sentences_of(source, options, settings)]
+    finally:
+        logging.disable(logging.NOTSET)
+    return subtitles.cues_of(source, timeline.words, ends, timeline.duration, options.markup or options.ssml)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from legato.events import Audio, Event, Skipped, Timing, Viseme, Word
+from legato.events import Audio, Event, Mark, Skipped, Timing, Viseme, Word
 
 
 @dataclass(slots=True)
@@ -12,12 +12,15 @@ class FinalTiming:
     #: Whether the times of each word are estimates.
     estimated: list[bool] = field(default_factory=list)
     visemes: list[Viseme] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     duration: float = 0.0
 
     def add(self, event: Event) -> None:
         if isinstance(event, Audio):
             self.duration = event.start + event.duration
+        elif isinstance(event, Mark):
+            self.marks.append(event)
         elif isinstance(event, Skipped):
             self.skipped.append(event)
         elif event.words or event.visemes:
@@ -35,6 +38,8 @@ class FinalTiming:
             "visemes": [{"name": viseme.name, **times(viseme)} for viseme in self.visemes],
             "skipped": [{"text": s.text, "span": s.span, "reason": s.reason} for s in self.skipped],
         }
+        if self.marks:
+            content["marks"] = [{"name": mark.name, "start": round(mark.start, 4)} for mark in self.marks]
         return json.dumps(content, ensure_ascii=False) + "\n"
 
     def _replace(self, timing: Timing) -> None:

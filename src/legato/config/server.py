@@ -36,6 +36,10 @@ class LimitSettings(Section):
     #: That one key may make in 24 hours. Deleted ones do not count.
     conversations_per_day: int = Field(100_000, ge=1)
     loaded_voices: int = Field(8, ge=1)
+    #: The longest silence that SSML may put between two words.
+    break_seconds: float = Field(10.0, ge=0, le=600)
+    #: The different voices that the SSML of one text may name.
+    voices_per_text: int = Field(6, ge=0)
     #: Seconds of microphone audio accepted per second.
     microphone_rate: float = Field(4.0, ge=1)
     #: The longest that a user's turn may last.

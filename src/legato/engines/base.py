@@ -21,6 +21,8 @@ class Phrase:
     seed: int | None = None
     #: The readings that the user gave: an offset in `text`, and that character's syllable, such as `huan2`.
     pinyin: tuple[tuple[int, str], ...] = ()
+    #: The sounds that the user gave: a span of `text`, and its IPA. An engine may say the text instead.
+    ipa: tuple[tuple[Span, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

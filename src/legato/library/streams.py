@@ -40,7 +40,7 @@ class _Controls:
 
 
 class Stream(_Controls):
-    """An iterator of `Audio`, `Timing` and `Skipped`. Leaving its `with` cancels it."""
+    """An iterator of `Audio`, `Timing`, `Mark` and `Skipped`. Leaving its `with` cancels it."""
 
     def __init__(self, bridge: Bridge, source: Iterable[str] | None) -> None:
         super().__init__(bridge)

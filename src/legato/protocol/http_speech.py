@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from legato.engines.base import VoiceInfo
 from legato.errors import Error, InvalidRequest
-from legato.protocol.messages import encode
+from legato.events import Mark, Skipped
+from legato.protocol.messages import encode, metadata
 from legato.protocol.parsing import WireMessage, parse_object, read_string, well_formed_fields
 from legato.protocol.redaction import public_message
 from legato.speech.options import Options
@@ -51,6 +52,11 @@ def _options(fields: WireMessage) -> Options:
 
 def audio_event(data: bytes) -> bytes:
     return b'data: {"type":"speech.audio.delta","audio":"%s"}\n\n' % base64.b64encode(data)
+
+
+def direction_event(id: str, event: Mark | Skipped) -> bytes:
+    """OpenAI has no such event, so it is sent only for `ssml`, in the socket's form."""
+    return f"data: {encode(metadata(id, event))}\n\n".encode()
 
 
 def done_event() -> bytes:

@@ -5,7 +5,7 @@ import json
 import pydantic_core
 
 from legato.errors import Error
-from legato.events import Skipped, Timing
+from legato.events import Mark, Metadata, Skipped
 from legato.protocol.parsing import UtteranceId, WireMessage
 from legato.protocol.redaction import public_message, without_paths
 from legato.speech.stream.delivery import Outcome
@@ -24,7 +24,9 @@ def started(id: UtteranceId, format: str, sample_rate: int, delay: float) -> Wir
     return {"type": "started", "id": id, "format": format, "sample_rate": sample_rate, "delay": delay}
 
 
-def metadata(id: UtteranceId, event: Timing | Skipped) -> WireMessage:
+def metadata(id: UtteranceId, event: Metadata) -> WireMessage:
+    if isinstance(event, Mark):
+        return {"type": "mark", "id": id, "name": event.name, "start": event.start}
     if isinstance(event, Skipped):
         reason = without_paths(event.reason, "The voice failed.")
         return {"type": "skipped", "id": id, "text": event.text, "span": event.span, "reason": reason}

@@ -3,15 +3,18 @@
 import dataclasses
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self, TypedDict
 
 from legato.audio.formats import check_format
 from legato.errors import InvalidRequest
+from legato.text.directions.director import check_skip
 
 _LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
+#: A request's table is compiled on the event loop, in time that grows with its characters.
+_TABLE_CHARACTERS = 20_000
 
 
 class StreamOptions(TypedDict, total=False):
@@ -26,6 +29,9 @@ class StreamOptions(TypedDict, total=False):
     markup: bool
     seed: int | None
     paced: bool
+    ssml: bool
+    skip: Collection[str]
+    pronunciations: Mapping[str, str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +45,9 @@ class Options:
     markup: bool = True
     seed: int | None = None
     paced: bool = False
+    ssml: bool = False
+    skip: Collection[str] = ()
+    pronunciations: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         voice, language, seed = self.voice, self.language, self.seed
@@ -63,6 +72,16 @@ class Options:
         )
         self._need("markup", isinstance(self.markup, bool), "true or false")
         self._need("paced", isinstance(self.paced, bool), "true or false")
+        self._need("ssml", isinstance(self.ssml, bool), "true or false")
+        object.__setattr__(self, "skip", check_skip(self.skip))
+        if (table := self.pronunciations) is not None:
+            self._need(
+                "pronunciations",
+                _is_table(table),
+                f'a table such as {{"SQL": "sequel"}}, with at most 100 written and 300 spoken characters in'
+                f" an entry and {_TABLE_CHARACTERS:,} in all",
+            )
+            object.__setattr__(self, "pronunciations", dict(table))
         check_format(self.format, self.sample_rate)
 
     def _need(self, name: str, holds: bool, wanted: str) -> None:
@@ -89,6 +108,14 @@ _NAMES = tuple(field.name for field in dataclasses.fields(Options))
 
 def _is(value: object, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _is_table(table: object) -> bool:
+    return (
+        isinstance(table, Mapping)
+        and all(_is_text(key, 100) and key.strip() and _is_text(said, 300) for key, said in table.items())
+        and sum(len(key) + len(said) for key, said in table.items()) <= _TABLE_CHARACTERS
+    )
 
 
 def _is_text(value: object, longest: int) -> bool:

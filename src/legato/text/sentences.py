@@ -1,14 +1,17 @@
 """`legato.split`: the sentences of a text, as they would be spoken."""
 
 import io
+import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from legato.errors import InvalidRequest
-from legato.events import Span
+from legato.events import Skipped, Span
 from legato.text.reader import TextReader
 from legato.text.units import Break, SpokenWord, Strength
+
+logger = logging.getLogger("legato.text")
 
 _SLICE = 4096
 #: What comes between two sentences and belongs to neither: earlier lines, and a hidden block.
@@ -31,20 +34,31 @@ def split(
     language: str | None = None,
     markup: bool = True,
     pronunciations: Mapping[str, str] | None = None,
+    ssml: bool = False,
+    skip: Collection[str] = (),
 ) -> Iterator[Sentence]:
     """Yield each sentence of `text`, a string or its pieces, as soon as it is whole. Needs no model."""
     if isinstance(text, bytes | bytearray) or not isinstance(text, Iterable):
         raise InvalidRequest(f"Text must be a string or strings, not {type(text).__name__}.", param="text")
     pieces = (text[n : n + _SLICE] for n in range(0, len(text), _SLICE)) if isinstance(text, str) else text
-    return _sentences(pieces, TextReader(language, markup, pronunciations))
+    return _sentences(pieces, TextReader(language, markup, pronunciations, ssml=ssml, skip=skip))
 
 
 def _sentences(pieces: Iterable[str], reader: TextReader) -> Iterator[Sentence]:
     builder = _SentenceBuilder()
     for piece in pieces:
         units = reader.feed(piece)
+        _log_faults(reader)
         yield from builder.add(piece, units)
-    yield from builder.add("", reader.finish())
+    units = reader.finish()
+    _log_faults(reader)
+    yield from builder.add("", units)
+
+
+def _log_faults(reader: TextReader) -> None:
+    while reader.directions:
+        if isinstance(fault := reader.directions.popleft().order, Skipped):
+            logger.warning("Characters %d to %d were skipped: %s", *fault.span, fault.reason)
 
 
 class _SentenceBuilder:

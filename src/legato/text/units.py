@@ -2,8 +2,30 @@
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from legato.events import Span
+from legato.events import Skipped, Span
+
+
+class VoiceTag(NamedTuple):
+    """The voice that a `<voice>` names, and the tag as it is written."""
+
+    name: str
+    text: str
+    span: Span
+
+
+class Manner(NamedTuple):
+    """How SSML wants a word said. Words of different manners never share an engine call."""
+
+    voice: VoiceTag | None = None
+    #: A factor on the stream's speed.
+    rate: float = 1.0
+    #: The number of `<break>` tags before the word.
+    breaks: int = 0
+
+
+PLAIN = Manner()
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +44,9 @@ class SpokenWord:
     spaced: bool
     #: The syllable for each character of `spoken`, such as `huan2`, if the user has given them.
     pinyin: tuple[str, ...] = ()
+    #: How all of `spoken` sounds, if the user has given that.
+    ipa: str = ""
+    manner: Manner = PLAIN
 
 
 class Strength(enum.IntEnum):
@@ -42,3 +67,22 @@ class Break:
     mark: str
     #: Where the source of the clause or sentence ends, with its closing marks.
     end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    seconds: float
+    #: Where the word before it starts in the source.
+    after: int
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    name: str
+
+
+class Direction(NamedTuple):
+    """What is to happen when the speech reaches this offset in the source."""
+
+    offset: int
+    order: Silence | Bookmark | Skipped

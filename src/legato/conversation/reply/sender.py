@@ -25,7 +25,7 @@ from legato.conversation.records import StoredMessage
 from legato.conversation.reply.writer import ReplyWriter
 from legato.conversation.turns.signals import Input, Playing, ReplyPlayed, TurnTimes
 from legato.conversation.turns.wording import has_words
-from legato.events import Audio, Skipped, Span, Timing
+from legato.events import Audio, Metadata, Skipped, Span
 from legato.speech.stream.delivery import Sink, deliver
 
 log = logging.getLogger(__name__)
@@ -202,7 +202,7 @@ class ReplySender(Sink):
             await self._report_latency()
         await self._until_reserve(LONGEST_LEAD)
 
-    async def send_metadata(self, event: Timing | Skipped) -> None:
+    async def send_metadata(self, event: Metadata) -> None:
         await self._not_held.wait()
         if isinstance(event, Skipped):
             self._skipped.append(event.span)

@@ -1,6 +1,7 @@
 """`POST /v1/audio/speech`: the response that streams one utterance."""
 
 import asyncio
+import logging
 
 import numpy as np
 from starlette.responses import Response
@@ -10,14 +11,16 @@ from legato.aio import until_first
 from legato.audio.encoders import open_encoder
 from legato.audio.formats import media_type
 from legato.errors import Error
-from legato.events import Audio
-from legato.protocol.http_speech import SpeechRequest, audio_event, done_event
+from legato.events import Audio, Metadata, Skipped, Timing
+from legato.protocol.http_speech import SpeechRequest, audio_event, direction_event, done_event
 from legato.server.refusals import error_response
 from legato.server.runtime import Runtime
 from legato.server.transport.sockets import drop_stuck_reader
 from legato.speech.options import Options
 from legato.speech.stream.delivery import Sink
 from legato.speech.stream.utterance import Utterance
+
+log = logging.getLogger("legato.server")
 
 _RAW_FORMATS = ("pcm", "mulaw")
 
@@ -39,6 +42,9 @@ class SpeechResponse(Response, Sink):
         self._owner = owner
         self._request = request
         self._started = False
+        #: Events that wait for the next write, since only audio may commit the status.
+        self._unsent = b""
+        self._warned = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
@@ -65,7 +71,18 @@ class SpeechResponse(Response, Sink):
         if audio.data and self._utterance.duration:
             await self._write(audio_event(audio.data) if self._request.events else audio.data)
 
+    async def send_metadata(self, event: Metadata) -> None:
+        if isinstance(event, Timing) or not self._request.options.ssml:
+            return
+        if self._request.events:
+            self._unsent += direction_event(self._utterance.id, event)
+        elif isinstance(event, Skipped) and not self._warned:
+            # Bare audio has no place for it. One line is enough to show that the text needs a look.
+            self._warned = True
+            log.warning("Characters %d to %d were skipped", *event.span, extra={"stream": self._utterance.id})
+
     async def _write(self, data: bytes, more: bool = True) -> None:
+        data, self._unsent = self._unsent + data, b""
         if not self._started:
             self._started = True
             await self._send(self._head())

@@ -9,7 +9,7 @@ from starlette.websockets import WebSocket
 from legato import metrics
 from legato.aio import Tasks
 from legato.errors import Error, TooLarge
-from legato.events import Audio, Skipped, Timing
+from legato.events import Audio, Metadata
 from legato.protocol import messages
 from legato.protocol.speak import Action, MovePlayhead, Open, Push, Send, SpeakProtocol
 from legato.server.runtime import Runtime
@@ -107,7 +107,7 @@ class _SpeakConnection(Sink):
         elif data:
             await self._socket.send_audio(data)
 
-    async def send_metadata(self, event: Timing | Skipped) -> None:
+    async def send_metadata(self, event: Metadata) -> None:
         await self._socket.send(messages.metadata(self._start.id, event))
 
     async def _speak(self, utterance: Utterance) -> None:

@@ -50,6 +50,10 @@ class PassageTiming:
     def first_word(self) -> Word | None:
         return self._told[0][0] if self._told else None
 
+    def start_of(self, offset: int) -> float | None:
+        """When the word at or after this offset in the source starts, if that has been told."""
+        return next((word.start for word, _ in self._told if word.span[1] > offset), None)
+
     def restart(self, false_start: Word) -> None:
         """The passage broke off and is said again: its first word covers both, so none is listed twice."""
         self._told = [(false_start, False)]

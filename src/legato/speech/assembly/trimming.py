@@ -71,6 +71,8 @@ class Trimmer:
         #: After `finish`: the silence at the end, and how much of it had already been given out.
         self.trail = 0
         self.trail_released = 0
+        #: After `finish`: the inaudible samples that were kept as the end of the sound.
+        self.decay = 0
 
     def feed(self, samples: Pcm) -> Pcm:
         received = self._held_from + len(self._held)
@@ -88,8 +90,11 @@ class Trimmer:
         """Give up the quiet that is held, for a listener who is running dry."""
         return self._give(self._held_from + len(self._held) - len(self._ramp))
 
-    def finish(self, keep_until: int = 0) -> Pcm:
-        """The faded end. `keep_until` is where the last word is known to end, if that is a little later."""
+    def finish(self, keep_until: int = 0, *, abrupt: bool = False) -> Pcm:
+        """The faded end. `keep_until` is where the last word is known to end, if that is a little later.
+
+        `abrupt`: a silence of an exact length follows, so no inaudible decay stays.
+        """
         total = self._held_from + len(self._held)
         if not self._audible_end:
             # Nothing was audible. It may be a very quiet voice, so all of it stays.
@@ -101,6 +106,9 @@ class Trimmer:
         end = start + soft if soft else self._audible_end
         if keep_until <= limit + 2 * DECAY_SECONDS * self._rate:
             end = max(end, keep_until)
+        if abrupt:
+            end = min(end, self._audible_end + len(self._ramp))
+        self.decay = min(end, total) - self._audible_end
         self.trail = max(0, total - end)
         self.trail_released = max(0, self._held_from - end)
         last = self._give(min(total, max(end, self._held_from + len(self._ramp))))

@@ -26,6 +26,9 @@ class TextBuffer:
     def __init__(self, reader: TextReader) -> None:
         self.length = 0
         self.ended = False
+        self.directions = reader.directions
+        #: All the text before this offset has been flushed.
+        self.flushed = 0
         self._reader = reader
         self._unread: deque[str | _Command] = deque()
         self._cursor = 0
@@ -113,7 +116,9 @@ class TextBuffer:
         """Move units in until the sentence ends or needs another voice. Returns whether it changed."""
         before = len(passage.units)
         while (unit := self._peek(0)) is not None:
-            if isinstance(unit, SpokenWord) and not can_say(unit.language):
+            if isinstance(unit, SpokenWord) and (
+                not can_say(unit.language) or (passage.words and unit.manner != passage.manner)
+            ):
                 break
             passage.add(self._units.popleft())
             if isinstance(unit, Break) and unit.strength >= Strength.SENTENCE:
@@ -153,6 +158,7 @@ class TextBuffer:
                 return
         elif item is _Command.FLUSH:
             self._units += self._reader.flush()
+            self.flushed = self._read_length
         else:
             self._units += (
                 self._reader.finish() if item is _Command.END else self._reader.stalled(for_long=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from legato.events import Span
-from legato.text.units import Break, SpokenWord, Strength
+from legato.text.units import PLAIN, Break, Manner, SpokenWord, Strength
 
 Unit: TypeAlias = SpokenWord | Break
 
@@ -36,6 +36,7 @@ class Passage:
         self.places: list[Span] = []
         #: The user's readings of Han characters, by offset in the text.
         self.pinyin: tuple[tuple[int, str], ...] = ()
+        self.ipa: tuple[tuple[Span, str], ...] = ()
         #: The index of each word that follows a break.
         self.clause_starts: list[int] = []
         #: The break after the last word. It may still grow after closing, as a blank line arrives.
@@ -63,6 +64,13 @@ class Passage:
         """The `ending` of this passage's text, also if the rest of it was split off."""
         return self._rest.final_break if self._rest else self.ending
 
+    @property
+    def manner(self) -> Manner:
+        return self.words[0].manner if self.words else PLAIN
+
+    def speed(self, of_stream: float) -> float:
+        return min(max(of_stream * self.manner.rate, 0.25), 4.0)
+
     def add(self, unit: Unit) -> None:
         if self._rest:
             self._rest.add(unit)
@@ -80,6 +88,8 @@ class Passage:
             self.places.append((len(self.text) - len(unit.spoken), len(self.text)))
             if unit.pinyin:
                 self.pinyin += tuple(enumerate(unit.pinyin, self.places[-1][0]))
+            if unit.ipa:
+                self.ipa += ((self.places[-1], unit.ipa),)
             self.span = (self.span[0] if self.words else unit.span[0], unit.span[1])
             self.words.append(unit)
             self.lengths.append(speaking_time(unit.spoken))

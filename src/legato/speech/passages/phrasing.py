@@ -58,15 +58,16 @@ def next_cut(
 
 
 def fitting_units(units: Sequence[Unit], limits: PhraseLimits) -> int:
-    """How many units the engine can take: up to a word that it cannot say, or its last clause that fits."""
+    """How many units the engine can take: up to another language or manner, or its last clause that fits."""
     length = last_clause = 0
+    manner = next((unit.manner for unit in units if isinstance(unit, SpokenWord)), None)
     for index, unit in enumerate(units):
         if isinstance(unit, Break):
             length += len(unit.mark)
             last_clause = index + 1
             continue
         length += len(unit.spoken) + 1
-        if index and not limits.can_say(unit.language):
+        if index and (unit.manner != manner or not limits.can_say(unit.language)):
             return index
         if index and length >= limits.max_characters:
             return last_clause or index

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from legato.errors import EngineFailed, Error
-from legato.events import Audio, Skipped, Timing
+from legato.events import Audio, Metadata
 from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger("legato.server")
@@ -48,8 +48,8 @@ class Sink(ABC):
     async def send_audio(self, audio: Audio) -> None:
         """`audio.data` is empty while the encoder is still filling a frame."""
 
-    async def send_metadata(self, event: Timing | Skipped) -> None:  # noqa: B027 (optional)
-        """For protocols that can carry word times and skipped text."""
+    async def send_metadata(self, event: Metadata) -> None:  # noqa: B027 (optional)
+        """For protocols that can carry word times, marks and skipped text."""
 
 
 async def deliver(utterance: Utterance, sink: Sink) -> Outcome:

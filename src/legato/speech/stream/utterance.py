@@ -22,12 +22,12 @@ from legato.speech.stream.encoding import StreamEncoder
 from legato.speech.stream.heard import HeardWords
 from legato.speech.stream.monitor import StreamMonitor
 from legato.speech.stream.playhead import REPORT_LIFE, Playhead
+from legato.speech.stream.reading import reader_for
 from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.planner import Planner
 from legato.speech.synthesis.resources import SharedResources
 from legato.speech.synthesis.sequencer import Sequencer
 from legato.speech.voices.registry import Voice, describe
-from legato.text.reader import TextReader
 
 logger = logging.getLogger("legato.speech")
 
@@ -79,10 +79,13 @@ class Utterance:
         self._admit = admit
         self._encoder = StreamEncoder(options.format, options.sample_rate)
         self._playhead = Playhead()
+        self._text = TextBuffer(reader_for(resources.settings, voice, options))
         self._assembler = Assembler(
-            settings.pauses, options.speed, breath_gain(settings.pauses, active_streams)
+            settings.pauses,
+            options.speed,
+            breath_gain(settings.pauses, active_streams),
+            self._text.directions,
         )
-        self._text = TextBuffer(_reader(resources, voice, options))
         self._monitor = StreamMonitor(
             options,
             self._made_ahead,
@@ -387,12 +390,3 @@ def check_position(seconds: object) -> float:
     if not isinstance(seconds, Real) or isinstance(seconds, bool) or not abs(seconds) < _FURTHEST:  # type: ignore[operator]
         raise InvalidRequest("played takes the position in the stream, in seconds.", param="seconds")
     return float(seconds)
-
-
-def _reader(resources: SharedResources, voice: Voice, options: Options) -> TextReader:
-    # English and Chinese are told apart by their script; other languages are not.
-    own = voice.engine.language_of(voice.id.name)
-    language = options.language or (None if own in ("en", "zh") else own)
-    return TextReader(
-        language=language, markup=options.markup, pronunciations=resources.settings.pronunciations
-    )

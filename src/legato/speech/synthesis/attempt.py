@@ -49,10 +49,11 @@ def phrase_for(passage: Passage, voice: Voice, options: Options) -> Phrase:
         passage.text,
         voice.id.name,
         language,
-        float(options.speed),
+        float(passage.speed(options.speed)),
         options.instructions,
         options.seed,
         pinyin=passage.pinyin,
+        ipa=passage.ipa,
     )
 
 
@@ -67,7 +68,8 @@ class Attempt:
         self._voice = voice
         self._passage = passage
         slowest, fastest = voice.engine.speeds
-        self._engine_speed = float(min(max(status.options.speed, slowest), fastest))
+        self._speed = passage.speed(status.options.speed)
+        self._engine_speed = float(min(max(self._speed, slowest), fastest))
         self._work_seconds = 0.0
         self._rate: int | None = None
 
@@ -114,7 +116,7 @@ class Attempt:
 
     async def items(self) -> AsyncGenerator[Item, None]:
         """The engine's output at the stream's speed. Any failure, and no sound at all, is an Error."""
-        factor = self._status.options.speed / self._engine_speed
+        factor = self._speed / self._engine_speed
         tempo: TimeStretcher | None = None
         try:
             async with aclosing(self._outputs()) as outputs:

@@ -81,6 +81,10 @@ class PassageJob:
         self.done = True
         owner.progressed(self)
 
+    @property
+    def _speed(self) -> float:
+        return self.passage.speed(self._context.status.options.speed)
+
     def unread_marks(self) -> list[WordTime]:
         marks, self._unread_marks = self._unread_marks, []
         return marks
@@ -236,7 +240,7 @@ class PassageJob:
             return
         pcm = np.concatenate(recorded)
         start, self.sound_end = (at / self._rate for at in audible_span(pcm))
-        pace = (self.sound_end - start) * self._context.status.options.speed / self.passage.seconds
+        pace = (self.sound_end - start) * self._speed / self.passage.seconds
         voice.pace += _LEARNING * (min(max(pace, 0.4), 2.5) - voice.pace)
         if keys := self._context.cache_keys(self.passage, voice):
             cached = CachedPhrase(pcm, self._rate, self._marks)
@@ -246,7 +250,7 @@ class PassageJob:
         """Drop the sound past the point from which the passage is resumed: all of it, if none was sent."""
         self.broke_off, self._recorded, self.words_said, end = failure, None, 0, 0.0
         if self.pulled:
-            passage, scale = self.passage, self.voice.pace / self._context.status.options.speed
+            passage, scale = self.passage, self.voice.pace / self._speed
             mark = next((mark for mark in reversed(self._marks) if mark.end <= self.received), None)
             ends = [place[1] for place in passage.places]
             timed = (bisect.bisect_right(ends, mark.span[1]), mark.end) if mark else None

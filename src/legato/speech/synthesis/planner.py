@@ -1,10 +1,12 @@
 """Decides when each passage is sent to which voice, and keeps the jobs in order."""
 
 import asyncio
+import functools
 import itertools
 import logging
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from operator import attrgetter
 
 from legato.aio import cancel_once
@@ -17,6 +19,7 @@ from legato.speech.passages.phrasing import PhraseLimits, fitting_units, next_cu
 from legato.speech.synthesis.attempt import phrase_for
 from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.job import PassageJob
+from legato.speech.synthesis.named_voices import NamedVoices
 from legato.speech.voices.registry import Voice, describe
 from legato.text.units import SpokenWord
 
@@ -38,6 +41,7 @@ class Planner:
         self._failover = context.failover
         self._running: dict[PassageJob, asyncio.Task[None]] = {}
         self._text = text
+        self._named = NamedVoices(context, text.directions)
         self._changed = changed
         self._for_cache = for_cache
         self._growing: PassageJob | None = None
@@ -60,6 +64,17 @@ class Planner:
     @property
     def more_to_come(self) -> bool:
         return bool(self.jobs) or not self._text.exhausted
+
+    @property
+    def next_offset(self) -> float:
+        """Where the next word to be passed on starts, if that is known."""
+        word = self.jobs[0].passage.words[0] if self.jobs else self._text.first_word()
+        return word.span[0] if word else math.inf
+
+    @property
+    def said_until(self) -> int:
+        """All the text before this offset has been passed on, and no more words are due before it."""
+        return 0 if self.jobs or self._text.first_word() else self._text.flushed
 
     @property
     def waits_for_text(self) -> bool:
@@ -129,7 +144,9 @@ class Planner:
         ahead = self._context.status.reserve() or 0.0
         for job in self.jobs:
             if not job.done:
-                ahead += max(0.0, job.passage.seconds * job.voice.pace / speed - job.received)
+                ahead += max(
+                    0.0, job.passage.seconds * job.voice.pace / job.passage.speed(speed) - job.received
+                )
         return ahead
 
     def _has_room(self) -> bool:
@@ -144,12 +161,17 @@ class Planner:
 
     def _launch(self) -> bool:
         """Start the next job, if its text and its voice are ready."""
-        if self._text.first_word() is None:
+        if (word := self._text.first_word()) is None:
+            return False
+        if (tag := word.manner.voice) and not self._named.is_loaded(tag):
+            self._load(functools.partial(self._named.load, tag))
             return False
         units, whole = self._text.sentence()
         if not whole and not self._context.status.hurried:
             return False
-        voice = self._voice_for(units)
+        if units_in_manner := _in_first_manner(units):
+            units, whole = units_in_manner, True
+        voice = (tag and self._named.voice_for(tag, word.language)) or self._voice_for(units)
         if voice is None:
             return False
         if isinstance(voice, str):
@@ -188,16 +210,19 @@ class Planner:
             return failover.lead
         found = failover.by_language.get(foreign[0])
         if found is None:
-            if not self._finding:
-                self._finding = True
-                self._context.tasks.start(self._find(foreign[0])).add_done_callback(self._check)
+            self._load(functools.partial(self._context.load_language, foreign[0]))
             return None
         if isinstance(found, Voice):
             return found if found.can_say(languages[0]) else failover.lead
         return found if foreign[0] == languages[0] or self._mostly_foreign(units) else failover.lead
 
-    async def _find(self, language: str) -> None:
-        await self._context.load_language(language)
+    def _load(self, load: Callable[[], Awaitable[None]]) -> None:
+        if not self._finding:
+            self._finding = True
+            self._context.tasks.start(self._find(load)).add_done_callback(self._check)
+
+    async def _find(self, load: Callable[[], Awaitable[None]]) -> None:
+        await load()
         self._finding = False
         self.advance()
         self._changed()
@@ -271,3 +296,10 @@ class Planner:
                 self.replaced(self.jobs[place], job.voice)
         else:
             self.jobs.insert(place, PassageJob(self._context, passage, job.voice, job.resumes, failure))
+
+
+def _in_first_manner(units: list[Unit]) -> list[Unit]:
+    """The units before the manner changes, or none if it does not."""
+    words = [unit for unit in units if isinstance(unit, SpokenWord)]
+    other = next((word for word in words if word.manner != words[0].manner), None)
+    return units[: units.index(other)] if other else []

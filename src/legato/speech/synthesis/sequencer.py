@@ -1,5 +1,6 @@
 """Passes the jobs' sound to the assembler, strictly in order."""
 
+import math
 from typing import cast
 
 from legato.engines.base import Sound
@@ -45,7 +46,9 @@ class Sequencer:
         if self._planner.crash:
             raise self._planner.crash
         if not self._planner.jobs:
-            return not self._planner.more_to_come and self._conclude()
+            if self._planner.more_to_come:
+                return self._assembler.follow_directions(self._planner.said_until)
+            return self._conclude()
         job = self._planner.jobs[0]
         if not (job.items or job.done):
             return False
@@ -57,7 +60,7 @@ class Sequencer:
             self._complete(job)
             self._planner.advance()
             if self._planner.more_to_come:
-                self._assembler.pause()
+                self._assembler.pause(self._planner.next_offset)
         return True
 
     def _play(self, job: PassageJob) -> None:
@@ -67,7 +70,8 @@ class Sequencer:
                 self.engine = job.voice.id.engine
                 self._report_failures(unless=bool(self._tried_whole))
             timed_ahead = isinstance(job.voice.engine, LiveEngine)
-            self._timing = PassageTiming(job.passage, job.voice.pace / self._speed, timed_ahead=timed_ahead)
+            pace = job.voice.pace / job.passage.speed(self._speed)
+            self._timing = PassageTiming(job.passage, pace, timed_ahead=timed_ahead)
             self._assembler.begin(job.passage, self._timing)
             self._sound_end_known = False
         if job.sound_end and not self._sound_end_known:
@@ -117,6 +121,8 @@ class Sequencer:
             kind = Unsayable if isinstance(cause, Unsayable) else EngineFailed
             self.failure = kind(cause.message, retry_after=cause.retry_after)
             self.failure.__cause__ = cause.__cause__
+        else:
+            self._assembler.follow_directions(math.inf)
 
     def _report_failures(self, *, unless: bool = False) -> None:
         failed, self._failed = self._failed, []

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Protocol
 
 from legato.text.markup import inline
 from legato.text.markup.inline import InlineMarkup
@@ -35,8 +36,16 @@ _FORMS |= {code: ord(unicodedata.normalize("NFKC", chr(code))) for code in range
 _FORMS |= {0x2080 + digit: ord("0") + digit for digit in range(10)}
 
 
+class DirectionReader(Protocol):
+    def plain_until(self, source: Tape) -> int: ...
+    def read(
+        self, source: Tape, line: str, at_line_start: bool, in_emphasis: bool
+    ) -> InlineMarkup | None: ...
+
+
 class MarkupStripper:
-    def __init__(self, prose: Prose, markup: bool) -> None:
+    def __init__(self, prose: Prose, markup: bool, director: DirectionReader | None = None) -> None:
+        self._director = director
         self._source = Tape()
         self._prose = prose
         self._markup = markup
@@ -59,6 +68,8 @@ class MarkupStripper:
             while source.position < len(source.text):
                 if self._hidden_until:
                     self._skip_hidden()
+                elif self._director and (direction := self._direction(self._director)):
+                    self._replace(direction)
                 elif self._at_line_start:
                     self._start_line()
                 else:
@@ -82,6 +93,12 @@ class MarkupStripper:
         """Whether the text ends after a list item or a colon, which the next line seldom continues."""
         above = self._above
         return above is not None and (above.block is Block.ITEM or above.text.rstrip().endswith((":", "：")))
+
+    def _direction(self, director: DirectionReader) -> InlineMarkup | None:
+        """Code is quoted, so a tag in it is no direction."""
+        if self._in_code or self._fence:
+            return None
+        return director.read(self._source, self._line.text, self._at_line_start, self._in_emphasis)
 
     def _skip_hidden(self) -> None:
         source, closer = self._source, self._hidden_until
@@ -169,7 +186,8 @@ class MarkupStripper:
         index = source.position
         code = self._in_code or self._fence
         pattern = _CODE if code else _MARKDOWN if self._markup else _LITERAL
-        if plain := pattern.match(source.text, index):
+        until = self._director.plain_until(source) if self._director else len(source.text)
+        if plain := pattern.match(source.text, index, until):
             return self._copy(plain[0])
         character = source.text[index]
         if character in NEWLINES:

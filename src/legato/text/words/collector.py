@@ -20,6 +20,8 @@ _LONGEST = 390
 class UnitCollector:
     def __init__(self, context: LanguageContext) -> None:
         self.units: list[SpokenWord | Break] = []
+        #: Where the last word starts in the source.
+        self.last_start = -1
         self._context = context
         #: The strongest break since the last word. None may come before the first.
         self._strength: int = Strength.PARAGRAPH
@@ -51,6 +53,7 @@ class UnitCollector:
             spaced = self._last != ""
         self.units.append(SpokenWord(text, span, spoken, language, spaced, pinyin))
         self._context.words += 1
+        self.last_start = span[0]
         self._length += length
         self._clause_length += length
         self._strength, self._last, self._end = 0, spoken, span[1]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import Protocol
 
 from legato.errors import InvalidRequest
 from legato.text.pinyin import pinyin_for
@@ -10,6 +11,13 @@ from legato.text.tape import Choices, Tape, is_wide
 from legato.text.vocabulary import CLOSERS, TERMINALS
 
 _POSSESSIVES = Choices(["'s", "’s"])
+
+
+class ReadingTable(Protocol):
+    """Readings that come before any rule."""
+
+    def get(self, written: str) -> str | None: ...
+    def read(self, prose: Tape, index: int) -> Reading | None: ...
 
 
 class Pronunciations:
@@ -53,6 +61,15 @@ def _joins(character: str) -> bool:
 
 
 _compiled = functools.lru_cache(maxsize=8)(Pronunciations)
+
+
+def lay_over(table: Mapping[str, str], changes: Mapping[str, str] | None) -> Mapping[str, str]:
+    """A change in small letters matches in any case, so it replaces the entries in every case."""
+    if not changes:
+        return table
+    return {written: spoken for written, spoken in table.items() if written.lower() not in changes} | {
+        **changes
+    }
 
 
 def compile_pronunciations(table: Mapping[str, str]) -> Pronunciations:

@@ -19,7 +19,7 @@ from legato.text.units import Strength
 from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, TERMINALS, WITH_READINGS, words
 from legato.text.words.cursor import Cursor
 from legato.text.words.lists import ListNumbering
-from legato.text.words.pronunciations import Pronunciations
+from legato.text.words.pronunciations import ReadingTable
 from legato.text.words.punctuation import CLAUSE_MARKS, QUOTES, Punctuation
 
 #: A longer run of letters is cut into several words.
@@ -35,7 +35,7 @@ _HAN_CONJUNCTIONS = Choices(
 
 
 class Scanner:
-    def __init__(self, cursor: Cursor, markup: bool, table: Pronunciations | None) -> None:
+    def __init__(self, cursor: Cursor, markup: bool, table: ReadingTable | None) -> None:
         self._cursor, self._prose, self._context = cursor, cursor.prose, cursor.context
         self._markup = markup
         self._table = table

@@ -8,6 +8,7 @@
  * @property {{id: string, format: string}} start the first sample is heard
  * @property {{id: string, text: string, span: Pair, range: Pair, start: number, end: number}} word
  * @property {{id: string, name: string, start: number, end: number}} viseme
+ * @property {{id: string, name: string, start: number}} mark its moment is heard
  * @property {{id: string, text: string, span: Pair, range: Pair, reason: string}} skipped
  * @property {{id: string, reserve: number, target: number, underruns: number}} buffer milliseconds
  * @property {{id: string, reason: Reason}} end

@@ -162,6 +162,7 @@ export class Player {
     const playback = this.#queue.find((each) => each.id === id);
     if (!playback) return;
     if (type === "timing") playback.timeline.update({ words: message.words, visemes: message.visemes });
+    else if (type === "mark") playback.timeline.addMark({ name: message.name, start: message.start });
     else if (type === "skipped") {
       const { text, span, reason } = message;
       this.#events.emit("skipped", { id, text, span, range: playback.source.range(span), reason });
@@ -237,7 +238,11 @@ export class Player {
     if (!playback) return;
     const { finished, position } = playback.sink;
     if (position > 0) this.#announce(playback, position);
-    if (finished) return this.#finish(playback, playback.done?.reason ?? "complete");
+    if (finished) {
+      // A mark at the very end may lie a few samples past what the decoder gave.
+      if (playback.done?.reason === "complete") this.#announceMarks(playback, Infinity);
+      return this.#finish(playback, playback.done?.reason ?? "complete");
+    }
     const now = performance.now();
     if (playback.begun && !playback.done) this.#watchLink(playback, now / 1000);
     if (now - this.#reportedAt < REPORT_EVERY) return;
@@ -256,11 +261,20 @@ export class Player {
     const { id, format, source } = playback;
     if (!playback.begun) this.#events.emit("start", { id, format });
     playback.begun = true;
+    this.#announceMarks(playback, position + SCREEN_LEAD);
     const { words, viseme } = playback.timeline.advance(position + SCREEN_LEAD);
     for (const word of words) this.#events.emit("word", { ...word, id, range: source.range(word.span) });
     if (!viseme || playback.held) return;
     this.#mouthOpen = viseme.name !== "sil";
     this.#events.emit("viseme", { ...viseme, id });
+  }
+
+  /**
+   * @param {Playback} playback
+   * @param {number} position
+   */
+  #announceMarks({ id, timeline }, position) {
+    for (const mark of timeline.takeMarks(position)) this.#events.emit("mark", { ...mark, id });
   }
 
   /**

@@ -16,6 +16,9 @@ import { SourceText } from "./timeline.js";
  * @property {number} [speed]
  * @property {string} [instructions]
  * @property {boolean} [markup]
+ * @property {boolean} [ssml]
+ * @property {("actions" | "code")[]} [skip]
+ * @property {Record<string, string>} [pronunciations]
  * @property {number} [seed]
  * @property {Format} [format]
  */
@@ -227,7 +230,7 @@ export class Speaker {
   /** @param {Utterance} utterance */
   async #start(utterance) {
     const { id, options } = utterance;
-    const { voice, language, speed, instructions, markup, seed } = options;
+    const { voice, language, speed, instructions, markup, ssml, skip, pronunciations, seed } = options;
     try {
       await this.#player.output.allowed();
       const stream = await this.#player.negotiate(options.format);
@@ -243,6 +246,9 @@ export class Speaker {
         speed,
         instructions,
         markup,
+        ssml,
+        skip,
+        pronunciations,
         seed,
         ...stream,
       });

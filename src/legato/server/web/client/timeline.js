@@ -1,8 +1,9 @@
-/** The words and mouth shapes of one utterance, given out as the playhead reaches them. Pure. */
+/** The words, marks and mouth shapes of one utterance, given out as the playhead reaches them. Pure. */
 
 /**
  * @typedef {{text: string, span: [number, number], start: number, end: number}} Word
  * @typedef {{name: string, start: number, end: number}} Viseme
+ * @typedef {{name: string, start: number}} Mark
  */
 
 export class Timeline {
@@ -10,6 +11,8 @@ export class Timeline {
   #words = [];
   /** @type {Viseme[]} */
   #visemes = [];
+  /** @type {Mark[]} */
+  #marks = [];
   /** The end of the last word given out. A correction may move that word, but it is not given out again. */
   #announced = 0;
   /** @type {Viseme} */
@@ -23,6 +26,19 @@ export class Timeline {
     const from = Math.min(words[0]?.start ?? Infinity, visemes[0]?.start ?? Infinity);
     this.#words = [...this.#words.filter((word) => word.start < from), ...words];
     this.#visemes = [...this.#visemes.filter((viseme) => viseme.start < from), ...visemes];
+  }
+
+  /** @param {Mark} mark */
+  addMark(mark) {
+    this.#marks.push(mark);
+  }
+
+  /**
+   * Every mark that has been reached since the last call.
+   * @param {number} position seconds
+   */
+  takeMarks(position) {
+    return takeBegun(this.#marks, position);
   }
 
   /**

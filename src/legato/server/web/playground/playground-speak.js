@@ -11,6 +11,21 @@ const TOKENS_PER_SECOND = 40;
 /** @type {(id: string) => any} */
 const chosen = (id) => find(id, HTMLSelectElement).value || undefined;
 
+/** The options under "Directions". A line of the table that has no `=` is shown as a problem. */
+function directions() {
+  const isOn = (/** @type {string} */ id) => find(id, HTMLInputElement).checked;
+  const lines = find("#pronunciations", HTMLTextAreaElement).value.split("\n");
+  const entries = lines.filter((line) => line.trim()).map((line) => /^(.+)=(.*)$/.exec(line) ?? line);
+  const bad = entries.find((entry) => typeof entry === "string");
+  showProblem(bad ? `Write “${bad}” as in: SQL = sequel` : "");
+  const pairs = entries.filter((entry) => typeof entry !== "string");
+  return {
+    ssml: isOn("#ssml"),
+    skip: /** @type {const} */ (["actions", "code"]).filter((part) => isOn(`#skip-${part}`)),
+    pronunciations: Object.fromEntries(pairs.map(([, written, spoken]) => [written.trim(), spoken.trim()])),
+  };
+}
+
 export class SpeakView {
   #stage;
   /** @type {Speaker | undefined} */
@@ -59,6 +74,7 @@ export class SpeakView {
       this.#stage.setState("speaking");
       this.#stage.firstAudio.add(performance.now() - this.#pressedAt);
     });
+    speaker.on("mark", ({ name }) => (find("#state").textContent = `Speaking, at the mark “${name}”`));
     // A refused socket gives no reason. A request does, and asks for a key if that is what is missing.
     speaker.on("error", ({ code }) => code === "connection_failed" && get("v1/models").catch(() => {}));
     return speaker;
@@ -71,9 +87,8 @@ export class SpeakView {
     const asTokens = find("#tokens", HTMLInputElement).checked;
     this.#pressedAt = performance.now();
     speaker.cancel();
-    const options = { voice: chosen("#voice"), format: chosen("#format") };
+    const options = { voice: chosen("#voice"), format: chosen("#format"), ...directions() };
     const spoken = speaker.say(asTokens ? this.#tokens(text, press) : text, options);
-    showProblem("");
     this.#stage.setState("starting");
     this.#stage.clearText();
     if (!asTokens) this.#stage.addText(text);

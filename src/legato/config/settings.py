@@ -44,7 +44,8 @@ _SERVICE_LINK = re.compile(r"LEGATO_([A-Z0-9]+_)*(SERVICE_HOST|SERVICE_PORT(_\w+
 
 
 def _with_chinese(languages: dict[str, list[str]]) -> dict[str, list[str]]:
-    return {"zh": ["piper:zh_CN-huayan-medium", "kokoro:zf_xiaoxiao"], **languages}
+    # Piper's voice needs no extra, but eSpeak gives it the same phonemes for the first and the fourth tone.
+    return {"zh": ["kokoro:zf_xiaoxiao", "piper:zh_CN-huayan-medium"], **languages}
 
 
 class Settings(BaseSettings):

@@ -71,9 +71,9 @@ def has_module(name: str) -> bool:
         return False
 
 
-def missing_extra(what: str, extra: str, note: str = "") -> EngineFailed:
+def missing_extra(what: str, extra: str) -> EngineFailed:
     return EngineFailed(
-        f"{what} the {extra} extra{note}. In the checkout, run: "
+        f"{what} the {extra} extra. In the checkout, run: "
         f'uv sync --extra {extra} (or pip install ".[{extra}]")'
     )
 

@@ -39,7 +39,7 @@ def split_syllable(syllable: str) -> Syllable | None:
     elif initial:
         final = _SHORT_FINALS.get(final, final)
     elif glide := next(filter(final.startswith, _GLIDES), None):
-        final = "ueng" if final == "wong" else _GLIDES[glide] + final[len(glide) :]
+        final = "ong" if final == "wong" else _GLIDES[glide] + final[len(glide) :]
     elif final.startswith(("i", "u", "v")):
         return None
     return Syllable(initial, final, int(tone)) if final in _FINALS and tone in [*"12345"] else None

@@ -81,10 +81,9 @@ def test_a_missing_damaged_or_different_model_is_named(tmp_path):
 
 
 def test_without_the_extra_chinese_gives_the_line_that_installs_it(tmp_path, monkeypatch):
-    for module in ("misaki", "misaki.zh"):
-        monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setitem(sys.modules, "rjieba", None)
     (tmp_path / "model.onnx").touch()
     engine = engine_with(tmp_path, model_dir=tmp_path, voices_dir=voices_dir())
     assert [engine.installed(voice) for voice in ("af_heart", "zf_xiaoxiao")] == [True, False]
-    with pytest.raises(legato.EngineFailed, match=r"below 3\.13.*uv sync --extra kokoro"):
+    with pytest.raises(legato.EngineFailed, match="uv sync --extra kokoro"):
         engine.load("zf_xiaoxiao")

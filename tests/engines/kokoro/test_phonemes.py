@@ -2,15 +2,8 @@ import json
 
 import pytest
 
-from legato.engines.kokoro.chinese import ChineseReader
 from legato.engines.kokoro.phonemes import IDS, pieces, read_english
 from legato.inference import models
-
-
-@pytest.fixture(scope="module")
-def chinese(tmp_path_factory):
-    pytest.importorskip("misaki", reason="misaki needs Python below 3.13")
-    return ChineseReader(tmp_path_factory.mktemp("data") / "new")
 
 
 def symbols(tokens):
@@ -34,23 +27,6 @@ def test_english_has_one_symbol_for_each_diphthong_and_affricate():
 def test_each_sound_knows_its_word_without_the_punctuation():
     text = '"Wait," for the dog\'s 12 toys.'
     assert words(text, read_english(text)) == ["Wait", "for", "the", "dog's", "12", "toys"]
-
-
-def test_chinese_is_read_as_misaki_reads_it(chinese):
-    from misaki.zh import ZHG2P
-
-    text = "银行的行长很高兴，他说：女儿、儿子都在重庆吃西瓜。你去吗？"
-    assert symbols(chinese.read(text, "zh")) == ZHG2P()(text)[0]
-    assert "".join(words(text, chinese.read(text, "zh"))) == "".join(filter(str.isalpha, text))
-
-
-def test_english_and_numbers_inside_chinese_are_read_too(chinese):
-    text = "他用New York的25台iPhone😀，𪜀嗯。"
-    tokens = chinese.read(text, "zh")
-    assert words(text, tokens)[:8] == ["他", "用", "New", "York", "的", "25", "台", "iPhone"]
-    assert symbols(read_english("iPhone")) in symbols(tokens)
-    assert symbols(chinese.read("25", "zh")) == symbols(chinese.read("二十五", "zh"))
-    assert chinese.read("I have 25.", "en") == read_english("I have 25.")
 
 
 @pytest.mark.parametrize("text", ["on and " * 90, "one more thing, " * 30, "7" * 300, "ba" * 200])

@@ -42,8 +42,6 @@ def engine(settings):
 def say(engine):
     @functools.cache
     def say(text, voice="af_heart", **options):
-        if voice.startswith("z"):
-            pytest.importorskip("misaki", reason="misaki needs Python below 3.13")
         outputs = list(engine.synthesize(legato.Phrase(text, voice, engine.language_of(voice), **options)))
         samples = np.concatenate([output for output in outputs if not isinstance(output, list)])
         return Said(samples, [word for out in outputs if isinstance(out, list) for word in out], outputs)

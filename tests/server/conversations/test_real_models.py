@@ -31,7 +31,6 @@ def voice():
 
 @pytest.fixture(scope="module")
 def chinese_voice():
-    pytest.importorskip("misaki")
     settings = legato.Settings(engines={"kokoro": {"voices_dir": voices_dir()}})
     with legato.Speaker("kokoro:zm_yunxi", settings=settings) as speaker:
         return {text: record(speaker, text) for text in ("今天天气怎么样？", "谢谢。")}

@@ -1,85 +1,72 @@
-"""Mandarin to Kokoro's symbols as misaki writes them, a character at a time."""
+"""Mandarin text, with any English in it, to Kokoro's symbols."""
 
-import logging
+import functools
 import unicodedata
-import warnings
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
 import regex
 
+from legato.engines.kokoro.mandarin.polyphones import Pronouncer
+from legato.engines.kokoro.mandarin.sandhi import with_sandhi
+from legato.engines.kokoro.mandarin.symbols import symbols_of
 from legato.engines.kokoro.phonemes import MARKS, PhonemeToken, read_english, tokens_of
 from legato.engines.local import has_module, missing_extra
+from legato.text.readings.numerals import han_number
 
 _RUN = regex.compile(
     r"(?P<han>\p{Han}+)"
     r"|(?P<english>\p{Latin}+(?:['’ -]\p{Latin}+)*)"
-    r"|(?P<number>[0-9]+(?:\.[0-9]+)?)"
+    r"|(?P<number>(?P<whole>[0-9]+)(?:\.(?P<decimals>[0-9]+))?)"
     r"|(?P<mark>\p{P})"
 )
 _PLAIN_MARKS = {"。": ".", "、": ",", "…": "…"}
 _SPACE = PhonemeToken(" ")
+#: A growing sentence is read again and again.
+_read_english = functools.lru_cache(maxsize=256)(read_english)
 
 
 def is_available() -> bool:
-    return has_module("misaki") and has_module("jieba")
-
-
-def _each_alone(characters: str) -> Any:
-    """Keeps one entry for each character that has no reading. pypinyin's types leave this form out."""
-    return list(characters)
+    return all(map(has_module, ("g2pM", "opencc", "pypinyin_dict", "rjieba")))
 
 
 class ChineseReader:
     """Takes about a second to make. Safe from any thread."""
 
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self) -> None:
         try:
-            with warnings.catch_warnings(action="ignore"):  # jieba's source is old enough to warn
-                import jieba
-                from misaki.zh import ZHG2P
+            self._pronouncer = Pronouncer()
         except ImportError as error:
-            raise missing_extra("Kokoro's Chinese voices need", "kokoro", ", on Python below 3.13") from error
-        self._symbols_of = ZHG2P.py2ipa
-        jieba.setLogLevel(logging.CRITICAL)
-        self._words = jieba.Tokenizer()
-        # By default it loads its cache from a folder that all of the machine's users can write to.
-        self._words.tmp_dir = str(data_dir)
-        self._words.initialize()
+            raise missing_extra("Kokoro's Chinese voices need", "kokoro") from error
 
     def read(self, text: str, language: str, pinyin: Iterable[tuple[int, str]] = ()) -> list[PhonemeToken]:
-        """`pinyin` is the phrase's: the syllables that the user gave, by offset in the text."""
+        """`pinyin` is the phrase's: the syllables that the user gave, by offset in the text.
+
+        The text may stop anywhere. More of it can change the last few characters' tokens, and seldom others.
+        """
         if language == "en" and not regex.search(r"\p{Han}", text):
             return read_english(text)
+        han = self._han(text, dict(pinyin))
         tokens: list[PhonemeToken] = []
         for run in _RUN.finditer(text):
             if run["mark"]:
                 mark = _PLAIN_MARKS.get(run[0]) or unicodedata.normalize("NFKC", run[0])
                 tokens += [PhonemeToken(mark)] if mark in MARKS else []
             elif run["english"]:
-                tokens += [_SPACE, *read_english(run[0], offset=run.start())]
+                tokens += [_SPACE, *_read_english(run[0], offset=run.start())]
             elif run["number"]:
-                tokens += [token._replace(word=token.word and run.span()) for token in self._number(run[0])]
+                number = self._han(han_number(run["whole"], run["decimals"] or ""), {})
+                tokens += tokens_of("".join(number), run.span())
             else:
-                tokens += self._han(run[0], run.start(), dict(pinyin))
+                for place in range(*run.span()):
+                    tokens += tokens_of(han[place], (place, place + 1))
         return tokens
 
-    def _han(self, characters: str, offset: int, given: dict[int, str]) -> list[PhonemeToken]:
-        from pypinyin import Style, lazy_pinyin
-
-        tokens = []
-        # Readings depend on the word, and the model was trained with a space before each.
-        for word, start, _ in self._words.tokenize(characters):
-            tokens.append(_SPACE)
-            syllables = lazy_pinyin(word, Style.TONE3, errors=_each_alone, neutral_tone_with_five=True)
-            for place, syllable in enumerate(syllables, offset + start):
-                with suppress(ValueError, KeyError, AssertionError):  # a character with no known reading
-                    tokens += tokens_of(self._symbols_of(given.get(place, syllable)), (place, place + 1))
-        return tokens
-
-    def _number(self, digits: str) -> list[PhonemeToken]:
-        from cn2an import an2cn
-
-        return self._han(an2cn(digits, "low" if len(digits) <= 12 else "direct"), 0, {})
+    def _han(self, text: str, given: dict[int, str]) -> list[str]:
+        """The symbols of each character, after a space if it starts a word: the model was trained so."""
+        pronounced = self._pronouncer.pronounce(text)
+        for place in given.keys() & range(len(text)):
+            pronounced.syllables[place] = given[place]
+        symbols = [*map(symbols_of, with_sandhi(pronounced, given))]
+        for word in pronounced.words:
+            symbols[word.start] = " " + symbols[word.start]
+        return symbols

@@ -91,7 +91,7 @@ class KokoroEngine(SharedModelEngine[KokoroModel, _KokoroVoice]):
         setup, language = self._setup, self.language_of(name)
         reader = None
         if language == "zh":
-            reader = self._chinese = self._chinese or chinese.ChineseReader(setup.data_dir)
+            reader = self._chinese = self._chinese or chinese.ChineseReader()
         styles = self._files.styles(name)
         model = self._model
         if model is None:

@@ -24,13 +24,12 @@ def check_device(device: str) -> None:
 
 
 def onnx_session(
-    model: Path | bytes, *, device: str = "cpu", threads: int = 1, arena: bool = False, spin: bool = False
+    model: Path | bytes, *, device: str = "cpu", threads: int = 1, arena: bool = False
 ) -> "InferenceSession":
     """A session that many threads may run at once, and that uses no CPU while it is idle.
 
     Sessions that ask for the `arena` share one, which keeps the memory of the largest runs for reuse. That
     suits inputs of a bounded size, whose buffers would otherwise fragment the heap.
-    Threads that `spin` during a run share out small operations well, but only if each has a free core.
     """
     import onnxruntime
 
@@ -38,15 +37,14 @@ def onnx_session(
     if device == "cuda":
         check_device(device)
         # The default search would run again for every new length of input. TF32 rounds too coarsely for
-        # Piper's Toom-Cook convolutions, which amplify rounding.
+        # streamed sound to equal that of one piece.
         cuda = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
         providers.insert(0, ("CUDAExecutionProvider", cuda))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A pattern would be kept for each length of input ever seen.
     options.enable_mem_pattern = False
     options.enable_cpu_mem_arena = False

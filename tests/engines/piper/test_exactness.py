@@ -29,7 +29,7 @@ class Pair:
         files = stock_files(voice)
         folder = converted(files.model, Settings().data_dir)
         self.graphs = len(layout.encoder_files(folder))
-        self.encoder, self.decoder = TextEncoder(folder), LatentDecoder(folder, threads=2)
+        self.encoder, self.decoder = TextEncoder(folder), LatentDecoder(folder)
         self.phonemizer = Phonemizer(read_config(files.config), Settings().data_dir)
         model = onnx.load(files.model)
         noises = [node for node in model.graph.node if node.op_type == "RandomNormalLike"]
@@ -89,6 +89,10 @@ def test_the_encoder_was_rebuilt_and_not_merely_cut_out(pair):
     assert pair.graphs > 1
 
 
+def test_the_kernel_was_kept(pair):
+    assert not pair.decoder.runs_on.startswith("onnxruntime")
+
+
 def test_any_step_sizes_give_the_one_piece_sound(pair):
     sampled, reference = pair.latents_and_reference("Yes, that is it.")
     assert_same(reference, pair.stream(sampled, [1, 2, 17, 3, 1, 9]))
@@ -96,8 +100,7 @@ def test_any_step_sizes_give_the_one_piece_sound(pair):
     assert_same(reference, pair.stream(sampled, [8], ahead=True))
 
 
-def test_the_urgent_flow_hands_over_to_the_usual_one(pair, monkeypatch):
-    monkeypatch.setattr("legato.engines.piper.graph.idle_cores", lambda: 1)
+def test_a_second_core_gives_the_same_sound(pair):
     sampled, reference = pair.latents_and_reference("Yes, that is it.")
     assert_same(reference, pair.stream(sampled, [4, 8], urgent_until=12))
 
@@ -131,6 +134,12 @@ def test_the_engine_speaks_like_piper_tts_whatever_the_length(tmp_path):
     long = "We walked along the river, " * 5 + "and then we went home."
     for text in ("No.", "Is it for the apple, or not?", long):
         assert_speaks_like_piper_tts(engine, str(path), path, text)
+
+
+def test_without_the_kernel_a_voice_speaks_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("legato.inference.kernel.network.native_kernel", lambda: None)
+    path = variant(tmp_path, "quiet", inference=NOISELESS)
+    assert_speaks_like_piper_tts(new_engine(), str(path), path, "Is it for the apple, or not?")
 
 
 def with_speakers(model, count):

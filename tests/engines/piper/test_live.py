@@ -31,12 +31,6 @@ def engine():
     return shared_engine()
 
 
-@pytest.fixture(autouse=True)
-def one_core(monkeypatch):
-    """The machine's load sets the first step's size and threads, which must not vary from run to run here."""
-    monkeypatch.setattr("legato.engines.piper.graph.idle_cores", lambda: 0)
-
-
 def check(feed):
     """Each word is timed once, in order, before its sound; a rest comes between words. Returns the rests."""
     text, given, said, rests = feed.script[-1][1], 0.0, [], []

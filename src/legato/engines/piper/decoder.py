@@ -7,47 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from legato.engines.piper import layout
-from legato.engines.piper.encoder import Floats
-from legato.engines.piper.graph import Graph, Tensors
+from legato.engines.piper.encoder import Floats, Tensors, open_network
 from legato.events import Samples
+from legato.inference.kernel.network import NetworkState
 
 # The flow has most of the weights and little arithmetic, so it is cheapest in long steps.
 _FLOW_BATCH, _FLOW_STOCK = 64, 192
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _StageState:
-    tensors: Tensors
-    fed: int = 0
-    finished: bool = False
-
-
-class _DecoderStage:
-    def __init__(self, graph: Graph, shape: layout.StageLayout) -> None:
-        self._graph = graph
-        self._silence = {
-            f"state{number}": np.zeros((length, channels), np.float32)
-            for number, (length, channels) in enumerate(shape.states)
-        }
-        #: Frames of input beyond those that it has put out. Its first step needs more, unless it is the last.
-        self.lookahead = math.ceil(shape.delay / shape.rate)
-
-    def start(self, speaker: Tensors) -> _StageState:
-        return _StageState({**self._silence, **speaker})
-
-    def run(self, state: _StageState, frames: Floats, last: bool, urgent: bool) -> tuple[_StageState, Floats]:
-        step = np.array([len(frames), not state.fed, last, 1], np.int64)
-        result, *states = self._graph.run({**state.tensors, "x": frames, "step": step}, urgent=urgent)
-        tensors = {**state.tensors, **dict(zip(self._silence, states, strict=True))}
-        return _StageState(tensors, state.fed + len(frames), last), result
+_USUAL_FLOW_STEP, _USUAL_VOCODER_STEP = 96, 32
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DecoderState:
     """How far a sentence has been decoded. It never changes, so it can be continued in more than one way."""
 
-    flow: _StageState
-    vocoder: _StageState
+    flow: NetworkState
+    vocoder: NetworkState
     #: What the flow has made and the vocoder has not taken yet.
     features: Floats
     samples: int = 0
@@ -58,15 +32,14 @@ class DecoderState:
 
 
 class LatentDecoder:
-    def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
-        shapes = layout.DecoderLayout.read(folder)
-        flow = Graph(folder / layout.FLOW, device, threads, folder / layout.URGENT_FLOW)
-        self._flow = _DecoderStage(flow, shapes.flow)
-        self._vocoder = _DecoderStage(Graph(folder / layout.VOCODER, device, threads), shapes.vocoder)
-        self._no_features = np.zeros((0, shapes.vocoder.channels), np.float32)
-        self.channels = shapes.flow.channels
-        self.samples_per_frame = shapes.vocoder.rate
-        self.flops_per_frame = shapes.flow.flops_per_frame + shapes.vocoder.flops_per_frame
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        self._flow = open_network(folder / layout.FLOW, _USUAL_FLOW_STEP, device)
+        self._vocoder = open_network(folder / layout.VOCODER, _USUAL_VOCODER_STEP, device)
+        self._no_features = np.zeros((0, self._flow.channels), np.float32)
+        self.channels = self._flow.input_channels["x"]
+        self.runs_on = self._vocoder.runs_on
+        self.samples_per_frame = self._vocoder.rate
+        self.flops_per_frame = self._flow.flops_per_frame + self._vocoder.flops_per_frame
         #: The latents that a frame's sound depends on, after its own.
         self.lookahead = self._flow.lookahead + self._vocoder.lookahead
 
@@ -83,7 +56,7 @@ class LatentDecoder:
         urgent: bool = False,
         ahead: bool = False,
     ) -> tuple[DecoderState, Samples]:
-        """The sound that follows `progress`, at least to frame `until` or to the end.
+        """The sound that follows `state`, at least to frame `until` or to the end.
 
         `latents` start at the sentence's first frame. Unless they have `ended`, they must reach `lookahead`
         frames past `until`. An `urgent` step may use more than one core. One that works `ahead` saves
@@ -97,7 +70,7 @@ class LatentDecoder:
             state = self._run_flow(state, latents, ended, end, urgent)
         flow, features = state.flow, state.features
         last = flow.finished and wanted >= len(features)
-        vocoder, sound = self._vocoder.run(state.vocoder, features[:wanted], last, urgent)
+        vocoder, sound = self._vocoder.run(state.vocoder, {"x": features[:wanted]}, last=last, urgent=urgent)
         return DecoderState(flow, vocoder, features[wanted:], state.samples + len(sound)), sound[:, 0]
 
     def needs_flow(self, state: DecoderState, until: int) -> bool:
@@ -118,5 +91,5 @@ class LatentDecoder:
         self, state: DecoderState, latents: Floats, ended: bool, end: int, urgent: bool
     ) -> DecoderState:
         frames, last = latents[state.flow.fed : end], ended and end >= len(latents)
-        flow, made = self._flow.run(state.flow, frames, last, urgent)
+        flow, made = self._flow.run(state.flow, {"x": frames}, last=last, urgent=urgent)
         return replace(state, flow=flow, features=np.concatenate([state.features, made]))

@@ -1,21 +1,31 @@
 """Runs the derived encoder: from phoneme ids to a duration and a spread of latents for each."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from legato.engines.piper import layout
-from legato.engines.piper.graph import Graph, Tensors
 from legato.inference import sessions
+from legato.inference.kernel.network import Network
+from legato.inference.kernel.storage import load_chain
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Tensors = Mapping[str, NDArray[Any]]
 
 # The encoder takes about 25 ms of one core for this many ids. More are encoded in several steps.
 _IDS_PER_STEP = 300
+#: Those of a first step, which is where the encoder's time counts most.
+_USUAL_IDS = 40
+
+
+def open_network(path: Path, usual_frames: int, device: str) -> Network:
+    return Network(load_chain(path), usual_frames, device, not path.with_name(layout.NO_KERNEL).exists())
 
 
 def speaker_vectors(folder: Path, speaker: int) -> Tensors:
@@ -58,8 +68,27 @@ class EncoderOutput:
         return scaled(high)
 
 
+class _EncoderPart:
+    """Attention on onnxruntime, and then the convolutions that follow it, if any, on the kernel."""
+
+    def __init__(self, path: Path, device: str) -> None:
+        self._session = sessions.onnx_session(path, device=device, arena=True)
+        self.inputs: list[str] = [value.name for value in self._session.get_inputs()]
+        self.outputs: list[str] = [value.name for value in self._session.get_outputs()]
+        self._start = None
+        if self.outputs[0].startswith(layout.HIDDEN):
+            feed_forward = path.with_suffix(Path(layout.FEED_FORWARD).suffix)
+            self._start = open_network(feed_forward, _USUAL_IDS, device).start()
+
+    def run(self, tensors: Tensors, urgent: bool) -> Tensors:
+        results = self._session.run(self.outputs, {name: tensors[name] for name in self.inputs})
+        if start := self._start:
+            _, results[0] = start.network.run(start, {"x": results[0]}, last=True, urgent=urgent)
+        return dict(zip(self.outputs, results, strict=True))
+
+
 class EncodingJob:
-    def __init__(self, graphs: list[Graph], tensors: Tensors, length: int) -> None:
+    def __init__(self, graphs: list[_EncoderPart], tensors: Tensors, length: int) -> None:
         self._left = deque(graphs)
         self._tensors = dict(tensors)
         self._length = length
@@ -69,8 +98,7 @@ class EncodingJob:
         """Do one step's worth. None means that there is more to do."""
         tensors = self._tensors
         for _ in range(min(self._graphs_per_step, len(self._left))):
-            graph = self._left.popleft()
-            tensors.update(zip(graph.outputs, graph.run(tensors, urgent=urgent), strict=True))
+            tensors.update(self._left.popleft().run(tensors, urgent))
         if self._left:
             return None
         means, log_spreads = (tensors[name].reshape(self._length, -1) for name in ("means", "log_spreads"))
@@ -78,8 +106,8 @@ class EncodingJob:
 
 
 class TextEncoder:
-    def __init__(self, folder: Path, device: str = "cpu", threads: int = 1) -> None:
-        self._graphs = [Graph(path, device, threads) for path in layout.encoder_files(folder)]
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        self._graphs = [_EncoderPart(path, device) for path in layout.encoder_files(folder)]
         made = {name for graph in self._graphs for name in graph.outputs}
         needed = {name for graph in self._graphs for name in graph.inputs if name.startswith(layout.HIDDEN)}
         if not needed | {"durations"} <= made:

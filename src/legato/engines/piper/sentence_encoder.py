@@ -7,8 +7,7 @@ import numpy as np
 from piper import PiperConfig
 
 from legato.engines.base import Phrase
-from legato.engines.piper.encoder import EncoderOutput, TextEncoder, latents
-from legato.engines.piper.graph import Tensors
+from legato.engines.piper.encoder import EncoderOutput, Tensors, TextEncoder, latents
 from legato.engines.piper.phonemes import Phonemizer
 from legato.engines.streaming.model import EncodingSteps, Floats, Ints
 from legato.engines.streaming.words import PhonemeIds

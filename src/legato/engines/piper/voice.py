@@ -2,22 +2,21 @@
 
 from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from piper import PiperConfig
 
 from legato.engines.base import EngineOutput, Phrase, Sound
 from legato.engines.live import Feed, Rest
-from legato.engines.piper.decoder import LatentDecoder
-from legato.engines.piper.encoder import TextEncoder, speaker_vectors
-from legato.engines.piper.graph import Tensors
+from legato.engines.piper.decoder import DecoderState, LatentDecoder
+from legato.engines.piper.encoder import Tensors, TextEncoder, speaker_vectors
 from legato.engines.piper.library import language_of
 from legato.engines.piper.phonemes import Phonemizer
 from legato.engines.piper.sentence_encoder import PiperSentenceEncoder
 from legato.engines.streaming.driver import SentenceDriver, read_whole
 from legato.engines.streaming.pacing import Pace, Pacer
 from legato.engines.streaming.sentence import SentenceSynthesis, VoiceDecoder
-from legato.scheduling.cpus import usable_cpus
 
 #: The level of speech, without its pauses: -19 dBFS. Only the loudest peaks then reach the limiter.
 _LOUDNESS = 0.11
@@ -61,45 +60,48 @@ def pace_for(frames_per_second: float, flops_per_frame: int) -> Pace:
     )
 
 
+class _VoiceSpeaker(NamedTuple):
+    vectors: Tensors
+    silence: DecoderState
+    gain: float
+
+
 class StreamingVoice:
     def __init__(self, folder: Path, config: PiperConfig, phonemizer: Phonemizer, device: str) -> None:
         self.config = config
         self._folder = folder
-        threads = 2 if usable_cpus() >= 2 else 1
         self._phonemizer = phonemizer
-        self._encoder = TextEncoder(folder, device, threads)
-        decoder = self._decoder = LatentDecoder(folder, device, threads)
+        self._encoder = TextEncoder(folder, device)
+        decoder = self._decoder = LatentDecoder(folder, device)
         self._pace = pace_for(config.sample_rate / decoder.samples_per_frame, decoder.flops_per_frame)
         self._driver = SentenceDriver()
-        self._speakers: dict[int, tuple[Tensors, float]] = {}
+        self._speakers: dict[int, _VoiceSpeaker] = {}
 
     def warm(self, speaker: int) -> None:
         """Say a sample, and set the speaker's gain by it. A stream cannot be scaled by its own peak."""
         if speaker in self._speakers:
             return
         vectors = speaker_vectors(self._folder, speaker)
+        unmeasured = _VoiceSpeaker(vectors, self._decoder.start(vectors), _MEASURING_GAIN)
         sample = Phrase(_SAMPLE_TEXTS.get(language_of(self.config), _SAMPLE_NUMBERS), "", seed=0)
-        outputs = self._read(sample, vectors, _MEASURING_GAIN)
+        outputs = read_whole(sample.text, *self._begin(sample, unmeasured))
         sound = np.concatenate([output.samples for output in outputs if isinstance(output, Sound)])
         powers = np.square(np.resize(sound, (len(sound) // 512 + 1, 512))).mean(axis=1)
         level = float(np.sqrt(powers[powers >= powers.mean() / 30].mean())) / _MEASURING_GAIN
-        self._speakers[speaker] = vectors, _LOUDNESS / max(level, _LOUDNESS / _MOST_GAIN)
-        # The sample had a seed, so it did not use the sessions that first steps do.
+        self._speakers[speaker] = unmeasured._replace(gain=_LOUDNESS / max(level, _LOUDNESS / _MOST_GAIN))
+        # The sample had a seed, so it did not start the second thread that first steps use.
         next(self.synthesize(Phrase(sample.text, ""), speaker))
 
     def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
-        return self._read(phrase, *self._speakers[speaker])
+        return read_whole(phrase.text, *self._begin(phrase, self._speakers[speaker]))
 
     def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
-        return self._driver.speak(feed, *self._begin(feed.phrase, *self._speakers[speaker]))
+        return self._driver.speak(feed, *self._begin(feed.phrase, self._speakers[speaker]))
 
-    def _read(self, phrase: Phrase, vectors: Tensors, gain: float) -> Iterator[EngineOutput]:
-        return read_whole(phrase.text, *self._begin(phrase, vectors, gain))
-
-    def _begin(self, phrase: Phrase, vectors: Tensors, gain: float) -> tuple[SentenceSynthesis, Pacer]:
+    def _begin(self, phrase: Phrase, speaker: _VoiceSpeaker) -> tuple[SentenceSynthesis, Pacer]:
         config = self.config
-        encoder = PiperSentenceEncoder(config, self._phonemizer, self._encoder, vectors, phrase)
-        voice = VoiceDecoder(self._decoder, self._decoder.start(vectors), config.sample_rate, gain)
+        encoder = PiperSentenceEncoder(config, self._phonemizer, self._encoder, speaker.vectors, phrase)
+        voice = VoiceDecoder(self._decoder, speaker.silence, config.sample_rate, speaker.gain)
         # A voice whose noise is turned off is meant to repeat itself, as a seed is.
         seeded = phrase.seed is not None or not (config.noise_scale or config.noise_w_scale)
         return SentenceSynthesis(encoder, voice), Pacer(self._pace, phrase.speed, seeded=seeded)

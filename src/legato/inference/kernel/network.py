@@ -65,6 +65,7 @@ class Network:
             self._runner = PortableRunner(device, signals, self._schedule, self._vectors)
         #: Each way rounds differently, so this belongs in the key of any cached sound.
         self.runs_on = native.instruction_set if isinstance(native, NativeKernel) else f"onnxruntime {device}"
+        self.input_channels = {name: signals[n].channels for name, n in self._schedule.inputs.items()}
         self.channels, self.rate, self.delay = result.channels, result.rate, result.delay
         #: The frames of input that it needs beyond a frame to give all of that frame's rows.
         self.lookahead = math.ceil(result.delay / result.rate)

@@ -1,65 +1,24 @@
-"""Reads the flow or the vocoder out of a voice's graph, as signals that are made from one another."""
+"""Reads the flow or the vocoder out of a voice's graph, as a chain for the kernel."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from onnx import NodeProto
 
 from legato.engines.piper.convert import Unsupported
 from legato.engines.piper.convert.source import Array, SourceGraph, attributes
+from legato.inference.kernel import chain
+from legato.inference.kernel.chain import Activation, ChainInput, ChainSignal, Convolution, Layer
 
-_POINTWISE = {"LeakyRelu", "Relu", "Tanh", "Sigmoid", "Neg", "Exp"}
+_ACTIVATIONS: dict[str, Activation] = {
+    "LeakyRelu": "leaky",
+    "Relu": "leaky",
+    "Tanh": "tanh",
+    "Sigmoid": "sigmoid",
+}
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 _RELABELLING = {"Identity", "Cast", "Unsqueeze", "Squeeze", "Reshape"}
-
-
-@dataclass(frozen=True, eq=False)
-class ChainSignal:
-    """Rows of [time, channels]. One without sources is the chain's input."""
-
-    sources: tuple["ChainSignal", ...]
-    channels: int
-    #: Samples for each frame of input.
-    rate: int = 1
-    #: How many of its own samples it must lag the input by.
-    delay: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class SpeakerVector:
-    name: str
-    size: int
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Operation(ChainSignal):
-    """An ONNX operator that makes each row from the same row of its sources."""
-
-    kind: str
-    operands: tuple[Any, ...] = ()
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Convolution(ChainSignal):
-    """Each place of the kernel makes `stride` samples."""
-
-    #: [stride * channels, the source's channels, width]
-    weight: Array
-    bias: Array
-    dilation: int = 1
-    stride: int = 1
-    #: The samples of output before the first that the kernel makes without padding.
-    lead: int = 0
-    #: That of a LeakyRelu on the source.
-    slope: float | None = None
-
-    @property
-    def width(self) -> int:
-        return int(self.weight.shape[2])
 
 
 def read_chain(
@@ -77,10 +36,10 @@ class _ChainReader:
         self._probe = probe
         self._speaker_inputs = speaker_inputs
         _, channels, self._probed_frames = probe[start].shape
-        self.signals = {start: ChainSignal((), channels)}
+        self.signals: dict[str, ChainSignal] = {start: ChainInput("x", channels)}
 
     def translate(self, node: NodeProto) -> list[ChainSignal]:
-        kind = node.op_type
+        kind, given = node.op_type, attributes(node)
         if kind in _NEUTRAL:
             return [self._arithmetic(node)]
         signal = self.signals.get(node.input[0])
@@ -88,37 +47,47 @@ class _ChainReader:
             raise Unsupported(f"the sound is not the first input of a {kind} node")
         if kind in _RELABELLING:
             return [signal]
-        if kind in _POINTWISE:
-            return [_operation(kind, [signal], **attributes(node))]
+        if kind in _ACTIVATIONS:
+            slope = given.get("alpha", 0.01) if kind == "LeakyRelu" else 0.0
+            return [chain.activate(signal, _ACTIVATIONS[kind], slope)]
+        if kind == "Neg":
+            return [chain.activate(signal, scale=-1.0)]
         if kind in ("Conv", "ConvTranspose"):
             return [self._convolution(node, signal)]
         if kind == "Slice":
             return [self._slice(node, signal)]
-        if kind == "Split" and attributes(node).get("axis") == 1:
+        if kind == "Split" and given.get("axis") == 1:
             size = signal.channels // len(node.output)
-            return [_channels(signal, n, n + size) for n in range(0, signal.channels, size)]
-        if kind == "Concat" and attributes(node)["axis"] == 1:
-            parts = [self.signals[name] for name in node.input]
-            return [replace(_operation(kind, parts, axis=1), channels=sum(part.channels for part in parts))]
+            return [_channels(signal, slice(n, n + size)) for n in range(0, signal.channels, size)]
+        if kind == "Concat" and given["axis"] == 1 and len(node.input) == 2:
+            return [chain.concatenate(signal, self.signals[node.input[1]])]
         raise Unsupported(f"a {kind} node in the decoder")
 
     def _arithmetic(self, node: NodeProto) -> ChainSignal:
         kind = node.op_type
-        if all(name in self.signals for name in node.input):
-            return _operation(kind, [self.signals[name] for name in node.input])
+        if kind != "Div" and all(name in self.signals for name in node.input):
+            first, second = (self.signals[name] for name in node.input)
+            if kind == "Mul":
+                return chain.multiply(first, second)
+            return chain.add(first, chain.activate(second, scale=-1.0) if kind == "Sub" else second)
         name, other = node.input if node.input[0] in self.signals else node.input[::-1]
-        if name != node.input[0] and kind in ("Sub", "Div"):
+        if kind in ("Sub", "Div") and node.input[1] in self.signals:
             raise Unsupported(f"the sound is the second input of a {kind} node")
         signal, operand = self.signals[name], self._probe[other]
         if other in self._speaker_inputs:
-            return _operation(kind, [signal], SpeakerVector(self._speaker_inputs[other], operand.size))
+            if kind != "Add":
+                raise Unsupported(f"the speaker is an input of a {kind} node")
+            return chain.activate(signal, shift=self._speaker_inputs[other])
         # For one sentence at a time, masks are all ones.
         if (operand == _NEUTRAL[kind]).all():
             return signal
         columns = np.atleast_1d(operand)
         if (columns != columns[..., :1]).any():
             raise Unsupported("the decoder has a second input that changes with time")
-        return _operation(kind, [signal], columns[..., 0].reshape(-1))
+        vector = columns[..., 0].reshape(-1).astype(np.float64)
+        if kind in ("Add", "Sub"):
+            return chain.activate(signal, shift=vector if kind == "Add" else -vector)
+        return chain.activate(signal, scale=vector if kind == "Mul" else 1 / vector)
 
     def _slice(self, node: NodeProto, signal: ChainSignal) -> ChainSignal:
         start, end, axis, step = [*(int(self._probe[name].item()) for name in node.input[1:]), 1][:4]
@@ -127,14 +96,13 @@ class _ChainReader:
             return signal
         if axis % 3 != 1:
             raise Unsupported("the decoder cuts its signal in time")
-        return _channels(signal, start, end, step)
+        return _channels(signal, slice(start, end, step))
 
     def _convolution(self, node: NodeProto, signal: ChainSignal) -> ChainSignal:
         given = attributes(node)
         weight = self._probe[node.input[1]]
         transposed = node.op_type == "ConvTranspose"
-        channels = weight.shape[transposed]
-        bias = self._probe[node.input[2]] if len(node.input) > 2 else np.zeros(channels, np.float32)
+        bias = self._probe[node.input[2]] if len(node.input) > 2 else np.zeros(weight.shape[transposed])
         (stride,), (dilation,) = given.get("strides", [1]), given.get("dilations", [1])
         left, right = given.get("pads", [0, 0])
         reach = (weight.shape[2] - 1) * dilation
@@ -142,81 +110,55 @@ class _ChainReader:
         if given.get("group", 1) != 1 or not plain:
             raise Unsupported(f"a {node.op_type} node with unusual groups, strides or padding")
         if transposed:
-            weight, bias = _phases(weight, stride), np.tile(bias, stride)
-            left, right = (weight.shape[2] - 1) * stride - left, left
-        elif not reach:
-            return _linear(signal, weight[:, :, 0].T, bias)
-        signal, weight, slope = _absorb(signal, weight)
-        return Convolution(
-            (signal,),
-            channels,
-            signal.rate * stride,
-            signal.delay * stride + right,
-            weight=weight,
-            bias=bias,
-            dilation=dilation,
-            stride=stride,
-            lead=left,
-            slope=slope,
-        )
+            return _absorbing(chain.upsample(signal, weight, bias, stride, left))
+        if not reach:
+            return _linear(signal, weight[:, :, 0], bias)
+        return _absorbing(chain.convolve(signal, weight, bias, dilation, left))
 
 
-def _operation(kind: str, sources: list[ChainSignal], *operands: object, **given: Any) -> Operation:
-    if len({signal.rate for signal in sources}) > 1:
-        raise Unsupported("signals of different rates meet")
-    shape = max(signal.channels for signal in sources), sources[0].rate, max(each.delay for each in sources)
-    return Operation(tuple(sources), *shape, kind=kind, operands=operands, attributes=given)
-
-
-def _absorb(signal: ChainSignal, weight: Array) -> tuple[ChainSignal, Array, float | None]:
-    """The source, weight and slope of a convolution that does the operations before it too."""
-    slope = None
-    if isinstance(signal, Operation) and signal.kind == "LeakyRelu":
-        slope, signal = signal.attributes.get("alpha", 0.01), signal.sources[0]
-    if not isinstance(signal, Operation) or not signal.operands:
-        return signal, weight, slope
-    (source,), operand = signal.sources, signal.operands[0]
-    # The vocoder's mean of its branches. A positive factor passes through a LeakyRelu.
-    if signal.kind == "Div" and isinstance(operand, np.ndarray) and (operand > 0).all():
-        return source, weight / operand[:, None], slope
+def _absorbing(layer: Layer) -> Layer:
+    """The convolution, with what can be moved into its weights of the operations before it."""
+    convolution, source = layer.convolution, layer.source
+    assert convolution
+    # The vocoder's mean of its branches. A positive factor passes through a leaky ReLU.
+    if isinstance(source, Layer) and source.activation == "leaky":
+        mean = source.source
+        if isinstance(mean, Layer) and isinstance(mean.scale, np.ndarray) and (mean.scale > 0).all():
+            weight = convolution.weight * mean.scale[:, None]
+            return Layer(replace(source, source=mean.source), replace(convolution, weight=weight))
     # The flow widens its input. A channel of ones carries the bias, which the padding must not have.
-    if signal.kind == "Gemm" and slope is None and source.channels < signal.channels:
-        extended = replace(_operation("Pad", [source], [0, 0, 0, 1], 1.0), channels=source.channels + 1)
-        return extended, np.vstack(signal.operands, dtype=np.float64) @ weight, None
-    return signal, weight, slope
+    if (inner := _pointwise(source)) and (narrow := source.sources[0]).channels < source.channels:
+        is_last = np.arange(narrow.channels + 1) == narrow.channels
+        wider = chain.select(narrow, [*range(narrow.channels), 0])
+        matrix = np.column_stack([inner.weight[:, :, 0], inner.bias]).astype(np.float64)
+        weight = (convolution.weight.transpose(2, 0, 1) @ matrix).transpose(1, 2, 0)
+        extended = chain.activate(wider, scale=1.0 - is_last, shift=1.0 * is_last)
+        return Layer(extended, replace(convolution, weight=weight))
+    return layer
 
 
-def _channels(signal: ChainSignal, start: int, end: int, step: int = 1) -> ChainSignal:
-    kept = slice(start, end, step)
-    if isinstance(signal, Operation) and signal.kind == "Gemm":
-        weight, bias = signal.operands
-        return _linear(signal.sources[0], weight[:, kept], bias[kept])
-    sliced = _operation("Slice", [signal], [start], [end], [1], [step])
-    return replace(sliced, channels=len(range(signal.channels)[kept]))
+def _pointwise(signal: ChainSignal) -> Convolution | None:
+    convolution = signal.convolution if isinstance(signal, Layer) else None
+    return convolution if convolution and convolution.stride == 1 and not convolution.reach else None
+
+
+def _channels(signal: ChainSignal, kept: slice) -> ChainSignal:
+    if isinstance(signal, Layer) and (made_by := signal.convolution) and made_by.stride == 1:
+        return Layer(signal.source, replace(made_by, weight=made_by.weight[kept], bias=made_by.bias[kept]))
+    return chain.select(signal, range(signal.channels)[kept])
 
 
 def _linear(signal: ChainSignal, weight: Array, bias: Array) -> ChainSignal:
-    """signal @ weight + bias. The flow narrows a sum of such products, which makes each of them narrower."""
-    if isinstance(signal, Operation) and weight.shape[1] < len(weight) and _is_linear(signal):
-        if signal.kind == "Gemm":
-            inner, inner_bias = (operand.astype(np.float64) for operand in signal.operands)
-            return _linear(signal.sources[0], inner @ weight, inner_bias @ weight + bias)
+    """A pointwise convolution. The flow narrows a sum of such, which makes each of them narrower."""
+    if len(weight) < signal.channels and _is_linear(signal):
+        if inner := _pointwise(signal):
+            wide = weight.astype(np.float64)
+            return _linear(signal.sources[0], wide @ inner.weight[:, :, 0], wide @ inner.bias + bias)
         first, second = signal.sources
-        return _operation("Add", [_linear(first, weight, bias), _linear(second, weight, 0 * bias)])
-    return replace(_operation("Gemm", [signal], weight, bias), channels=len(bias))
+        return chain.add(_linear(first, weight, bias), _linear(second, weight, 0 * bias))
+    return chain.convolve(signal, weight[:, :, None], bias)
 
 
 def _is_linear(signal: ChainSignal) -> bool:
-    if not isinstance(signal, Operation):
-        return False
-    is_sum = signal.kind == "Add" and not signal.operands
-    return signal.kind == "Gemm" or (is_sum and all(map(_is_linear, signal.sources)))
-
-
-def _phases(weight: Array, stride: int) -> Array:
-    """A transposed convolution is a short plain one that makes `stride` samples at once."""
-    inputs, channels, width = weight.shape
-    taps = math.ceil(width / stride)
-    padded = np.pad(weight, [(0, 0), (0, 0), (0, taps * stride - width)])
-    phases = padded.reshape(inputs, channels, taps, stride)[:, :, ::-1].transpose(3, 1, 0, 2)
-    return phases.reshape(-1, inputs, taps)
+    is_sum = isinstance(signal, Layer) and bool(signal.addends)
+    return bool(_pointwise(signal)) or (is_sum and all(map(_is_linear, signal.sources)))

@@ -8,13 +8,13 @@ import onnx
 
 from legato.engines.piper import layout
 from legato.engines.piper.convert import Unsupported
-from legato.engines.piper.convert.chain import ChainSignal, read_chain
+from legato.engines.piper.convert.chain import read_chain
 from legato.engines.piper.convert.encoder import rebuild_encoder
 from legato.engines.piper.convert.source import Array, SourceGraph, renamed
-from legato.engines.piper.convert.streaming import make_stateful
 from legato.engines.piper.decoder import LatentDecoder
 from legato.engines.piper.encoder import TextEncoder, latents, speaker_vectors
 from legato.inference import models, sessions
+from legato.inference.kernel.storage import save_chain
 
 _MIN_SNR_DB = 80
 # "Hello there." in the ids that all eSpeak voices share. To any other voice it is just as good a test.
@@ -51,16 +51,23 @@ def _derive(source: SourceGraph, folder: Path) -> None:
     probe = _run_original(source, [*landmarks, *outside])
 
     _write_decoder(source, folder, probe, speaker_inputs)
-    _check_decoder(source, folder, probe)
+    try:
+        _check_decoder(source, folder, probe)
+    except Unsupported:
+        # Strange weights could amplify the kernel's rounding. Plain convolutions round less.
+        (folder / layout.NO_KERNEL).touch()
+        _check_decoder(source, folder, probe)
 
     try:
-        for number, stage in enumerate(rebuild_encoder(source, speaker_inputs)):
-            onnx.save(stage, folder / layout.ENCODER.format(f"{number:02}"))
+        for number, (graph, feed_forward) in enumerate(rebuild_encoder(source, speaker_inputs)):
+            onnx.save(graph, folder / layout.ENCODER.format(f"{number:02}"))
+            if feed_forward:
+                save_chain(feed_forward, folder / layout.FEED_FORWARD.format(f"{number:02}"))
         _check_encoder(source, folder, probe)
     except (OSError, MemoryError):
         raise
     except Exception:  # The voice's own encoder is slower, and otherwise just as good.
-        for path in layout.encoder_files(folder):
+        for path in [*layout.encoder_files(folder), *folder.glob(layout.FEED_FORWARD.format("*"))]:
             path.unlink()
         names = {"means": source.means, "log_spreads": source.log_spreads, "durations": source.durations}
         onnx.save(renamed(source.extract(list(names.values())), names), folder / layout.ENCODER.format("00"))
@@ -70,15 +77,9 @@ def _derive(source: SourceGraph, folder: Path) -> None:
 def _write_decoder(
     source: SourceGraph, folder: Path, probe: Mapping[str, Array], speaker_inputs: Mapping[str, str]
 ) -> None:
-    def write(name: str, chain: ChainSignal, *, direct: bool = False) -> layout.StageLayout:
-        model, shape = make_stateful(chain, direct=direct)
-        onnx.save(model, folder / name)
-        return shape
-
-    flow = read_chain(source, source.latent, source.features, probe, speaker_inputs)
-    vocoder = read_chain(source, source.features, source.sound, probe, speaker_inputs)
-    write(layout.URGENT_FLOW, flow, direct=True)
-    layout.DecoderLayout(write(layout.FLOW, flow), write(layout.VOCODER, vocoder)).write(folder)
+    parts = {layout.FLOW: (source.latent, source.features), layout.VOCODER: (source.features, source.sound)}
+    for name, (start, end) in parts.items():
+        save_chain(read_chain(source, start, end, probe, speaker_inputs), folder / name)
 
 
 def _write_speaker_graph(source: SourceGraph, folder: Path) -> dict[str, str]:

@@ -1,14 +1,15 @@
 """Builds the text encoder and the duration predictor anew from a voice's weights.
 
 The exported graph has about 5,000 nodes, mostly arithmetic on shapes and masks. This one is laid out as
-[ids, channels], so that its weights are packed once for matrix products. It comes as several graphs,
-so that a long sentence can be encoded in steps. The caller checks it against the original.
+[ids, channels], so that its weights are packed once for matrix products. It comes as a graph for
+each layer, between which the feed-forward convolutions, six sevenths of its arithmetic, run on the kernel.
+The caller checks it against the original.
 """
 
-import functools
+import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,11 +17,11 @@ import onnx
 
 from legato.engines.piper.convert import Unsupported
 from legato.engines.piper.convert.source import Array, SourceGraph, attributes
-from legato.engines.piper.convert.winograd import feed_forward
 from legato.engines.piper.layout import HIDDEN
 from legato.inference.graph_builder import FLOAT, INT, GraphBuilder, Value
+from legato.inference.kernel import chain
+from legato.inference.kernel.chain import ChainInput, ChainSignal
 
-_LAYERS_PER_GRAPH = 2
 # The constants of VITS's splines.
 _BOUND = 5.0
 _SMALLEST = 1e-3
@@ -89,35 +90,33 @@ class _Weights:
         return len(shapes := self.convs_ahead()) == 3 and len(set(shapes)) == 1
 
 
-def rebuild_encoder(source: SourceGraph, speaker_inputs: Mapping[str, str]) -> list[onnx.ModelProto]:
-    """Graphs to run in turn. Each takes its inputs by name from those of the first and all outputs so far."""
+def rebuild_encoder(
+    source: SourceGraph, speaker_inputs: Mapping[str, str]
+) -> Iterator[tuple[onnx.ModelProto, ChainSignal | None]]:
+    """Graphs to run in turn, each with the chain that its output goes through.
+
+    Each takes its inputs by name from those of the first and all outputs so far.
+    """
     weights = _Weights(source, speaker_inputs)
     embedding = weights.array()
     channels = embedding.shape[1]
     graph = GraphBuilder()
     x = graph.op("Gather", embedding * math.sqrt(channels), graph.input("input", [1, None], INT).reshape(-1))
-    stages: list[onnx.ModelProto] = []
+    names = (f"{HIDDEN}{number}" for number in itertools.count())
     while weights.attention_ahead():
-        name = f"{HIDDEN}{len(stages)}"
-        stages.append(graph.model({name: _encode(x, weights)}))
+        name, attended = next(names), _normalize(x + _attend(x, weights), weights)
+        yield graph.model({name: attended}), _feed_forward(channels, weights)
         graph = GraphBuilder()
-        x = graph.input(name, [None, channels])
+        x = _normalize(graph.input(name, [None, channels]), weights)
     means, log_spreads = graph.ops(2, "Split", weights.conv().pointwise(x), axis=1, num_outputs=2)
     outputs = {"means": means, "log_spreads": log_spreads, "durations": _predict_durations(x, weights)}
-    return [*stages, graph.model(outputs)]
+    yield graph.model(outputs), None
 
 
-def _encode(x: Value, weights: _Weights) -> Value:
-    """The next few layers."""
-    length = x.op("Shape", end=1).op("Squeeze")
-    neighbours = functools.cache(functools.partial(_neighbours, length))
-    for _ in range(_LAYERS_PER_GRAPH):
-        if weights.attention_ahead():
-            x = _normalize(x + _attend(x, weights, neighbours), weights)
-            first, second = weights.conv(), weights.conv()
-            fed = feed_forward(x, (first.weight, first.bias), (second.weight, second.bias))
-            x = _normalize(x + fed, weights)
-    return x
+def _feed_forward(channels: int, weights: _Weights) -> ChainSignal:
+    x, first, second = ChainInput("x", channels), weights.conv(), weights.conv()
+    hidden = chain.activate(chain.convolve(x, first.weight, first.bias), "leaky", 0.0)
+    return chain.add(x, chain.convolve(hidden, second.weight, second.bias))
 
 
 def _neighbours(length: Value, heads: int, window: int) -> tuple[Value, Value]:
@@ -132,7 +131,7 @@ def _normalize(x: Value, weights: _Weights) -> Value:
     return x.op("LayerNormalization", weights.array(), weights.array(), epsilon=1e-5)
 
 
-def _attend(x: Value, weights: _Weights, neighbours: Callable[[int, int], tuple[Value, Value]]) -> Value:
+def _attend(x: Value, weights: _Weights) -> Value:
     """Self-attention, with learned keys and values for the few nearest relative positions."""
     query, key, value = weights.conv(), weights.conv(), weights.conv()
     (near_keys,), (near_values,) = weights.array(), weights.array()
@@ -143,7 +142,7 @@ def _attend(x: Value, weights: _Weights, neighbours: Callable[[int, int], tuple[
     bias = np.concatenate([query.bias * scale, key.bias, value.bias])
     projected = _Conv(weight, bias, 1).pointwise(x).reshape(-1, 3 * heads, size).transpose(1, 0, 2)
     queries, keys, values = x.graph.ops(3, "Split", projected, axis=0, num_outputs=3)
-    near, inside = neighbours(heads, window)
+    near, inside = _neighbours(x.op("Shape", end=1).op("Squeeze"), heads, window)
     near_scores = (queries @ near_keys.T) * inside
     scores = queries @ keys.transpose(0, 2, 1)
     shares = scores.op("ScatterElements", near, near_scores, axis=2, reduction="add").op("Softmax")

@@ -8,9 +8,10 @@ import pytest
 from onnx import numpy_helper
 
 from legato.engines.piper.convert.chain import read_chain
-from legato.engines.piper.convert.streaming import make_stateful
 from legato.inference import sessions
 from legato.inference.graph_builder import GraphBuilder
+from legato.inference.kernel.network import Network
+from tests.support.chains import in_steps
 from tests.support.piper import snr
 
 CHANNELS = 6
@@ -55,32 +56,21 @@ CHAINS = {
 }
 
 
+@pytest.mark.parametrize("kernel", [True, False])
 @pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
-def test_any_length_in_any_steps_gives_the_one_piece_result(chain):
+def test_any_length_in_any_steps_gives_the_one_piece_result(chain, kernel):
     graph = GraphBuilder()
     model = graph.model({"y": chain(graph.input("x", [1, CHANNELS, None]))})
     probe = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     probe["x"] = np.zeros((1, CHANNELS, 9))
     source = SimpleNamespace(between=lambda *_: model.graph.node)
     result = read_chain(source, "x", "y", probe, {})
-    (tiled, layout), (direct, _) = (make_stateful(result, direct=flag) for flag in (False, True))
-    original, *forms = (sessions.onnx_session(each.SerializeToString()) for each in (model, tiled, direct))
-    # The two forms of the graph take turns, with one state.
-    turns = itertools.cycle([*forms, forms[0]])
-
-    def in_steps(x, sizes):
-        states = {f"state{n}": np.zeros(shape, np.float32) for n, shape in enumerate(layout.states)}
-        for number, size in enumerate(sizes, 1):
-            step = np.array([size, number == 1, number == len(sizes), 1])
-            piece, x = x[:size], x[size:]
-            made, *kept = next(turns).run(None, {**states, "x": piece, "step": step})
-            states = dict(zip(states, kept, strict=True))
-            yield made
-
-    shortest = layout.delay // layout.rate + 1
+    original = sessions.onnx_session(model.SerializeToString())
+    network = Network(result, 32, kernel=kernel)
+    shortest = network.lookahead + 1
     in_one = [[length] for length in range(1, 40)]
     in_several = [[shortest, *more] for more in itertools.product((1, 2, 7, 30), (1, 5), (0, 1, 13))]
     for sizes in in_one + in_several:
         x = np.random.default_rng(sizes).standard_normal((sum(sizes), CHANNELS), np.float32)
         (reference,) = original.run(None, {"x": x.T[None].copy()})
-        assert snr(reference[0].T, np.concatenate(list(in_steps(x, sizes)))) >= 90, sizes
+        assert snr(reference[0].T, in_steps(network, {}, {"x": x}, sizes)) >= 90, sizes

@@ -16,6 +16,8 @@ for name in list(os.environ):
     if name.startswith(("LEGATO_", "OPENAI_", "MINIMAX_", "DASHSCOPE_")):
         del os.environ[name]
 os.environ["LEGATO_CONFIG"] = os.devnull
+# A test that wants the turn model names its file. Others must not depend on whether the hub answers.
+os.environ["LEGATO_CONVERSATION__TURN_MODEL"] = ""
 # Converted models last from run to run. A test that stores anything else passes a data_dir of its own.
 os.environ["LEGATO_DATA_DIR"] = str(Path(platformdirs.user_cache_dir("legato-tests")))
 

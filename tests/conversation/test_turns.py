@@ -10,10 +10,14 @@ from legato.conversation.turns.signals import (
     Abilities,
     Announce,
     Answer,
+    AskAgain,
     Caption,
     Connected,
+    Discard,
     Ending,
     Greet,
+    Judge,
+    Judgement,
     Leave,
     Listen,
     Partial,
@@ -22,6 +26,7 @@ from legato.conversation.turns.signals import (
     Say,
     SayRest,
     StartReply,
+    StoreTurn,
     Transcribe,
     Transcript,
     VadFrame,
@@ -32,11 +37,11 @@ from legato.conversation.turns.taker import TurnTaker
 class Table:
     """Drives a turn taker, and checks each action against what a shell could do at that point."""
 
-    def __init__(self, *, greet=False, barge_in=True, hold=True, longest_turn=120, **settings):
-        self.turns = TurnTaker(ConversationSettings(**settings), longest_turn)
+    def __init__(self, *, greet=False, barge_in=True, hold=True, judged=False, longest_turn=120, **settings):
+        self.turns = TurnTaker(ConversationSettings(**settings), longest_turn, judged=judged)
         self.now = 0.0
         self.done = []
-        self.turn = self.attempt = self.reply = self.draft_text = self.state = None
+        self.turn = self.attempt = self.judging = self.reply = self.draft_text = self.state = None
         self.open = self.playing = self.held = False
         self.tell(Connected(greet, Abilities(hold=hold, clear=barge_in)))
 
@@ -62,14 +67,16 @@ class Table:
                 assert self.turn and self.attempt is None
                 self.attempt = attempt
             case "cancel_transcribe":
-                assert self.attempt
-                self.attempt = None
+                self.attempt = self.judging = None
+            case Judge(attempt, frames):
+                assert self.turn and self.judging is None and frames >= 0
+                self.judging = attempt
             case "stop_listening":
-                self.turn = self.attempt = None
+                self.turn = self.attempt = self.judging = None
             case StartReply(reply, text):
                 assert self.reply is None and text
                 self.reply, self.draft_text = reply, text
-            case Greet(reply) | SayRest(reply):
+            case Greet(reply) | SayRest(reply) | AskAgain(reply):
                 assert self.reply is None
                 self.reply, self.open = reply, True
             case Answer(text, times):
@@ -113,6 +120,10 @@ class Table:
         attempt, self.attempt = self.attempt, None
         self.tell(Transcript(attempt, text, said, unsaid))
 
+    def judge(self, finished):
+        attempt, self.judging = self.judging, None
+        self.tell(Judgement(attempt, finished))
+
     def utter(self, text, seconds=0.5, **context):
         """Speak, and have the words back 0.2 s later. Gives the end of the speech."""
         end = self.talk(seconds)
@@ -131,6 +142,12 @@ class Table:
 
     def answers(self):
         return [each.text for _, each in self.done if isinstance(each, Answer)]
+
+    def continued(self):
+        return [each.continues for _, each in self.done if isinstance(each, Answer | StoreTurn)]
+
+    def discards(self):
+        return [each.reason for _, each in self.done if isinstance(each, Discard)]
 
 
 def test_a_turn_ends_after_400_ms_and_its_reply_was_drafted_before():
@@ -251,7 +268,7 @@ def test_the_wait_between_long_messages_is_not_silence():
 def test_a_turn_at_the_limit_is_refused_further_and_answered():
     table = Table(longest_turn=3)
     table.talk(3.2)
-    assert not table.turns.recording
+    assert not table.turns.recording and table.turns.defers_microphone
     table.words("And on and")
     assert len(table.times("refuse_long_turn")) == 1 and table.answers() == ["And on and"]
 
@@ -320,6 +337,7 @@ def test_a_cough_a_murmur_or_an_echo_lets_the_reply_go_on(text):
     table.quiet(1)
     assert table.times("resume") and table.state == "speaking"
     assert not table.times(Caption) and not table.times("drop")
+    assert table.discards() == [{"Mm-hm.": "murmur", "upon a time": "echo"}.get(text, "not_understood")]
 
 
 def test_two_coughs_are_not_lasting_speech():
@@ -408,6 +426,155 @@ def test_a_drain_lets_the_turn_and_its_reply_finish():
     assert table.times("finish") and table.turns.ending is Ending.SHUTDOWN
 
 
+@pytest.mark.parametrize(
+    ("text", "finished", "wait"),
+    [
+        ("I worked at a bank.", 0.9, 0.4),
+        ("I worked at a bank.", 0.1, 1.5),
+        ("I worked at a", 0.9, 1.5),
+        ("Where is the bank?", 0.1, 0.4),
+        ("Can you tell me?", 0.01, 1.5),
+        ("Eight.", 0.1, 0.4),
+        ("这个问题，让我想一下。", 0.9, 3),
+        ("Hmm, let me think.", 0.9, 3),
+    ],
+)
+def test_the_turn_model_and_the_words_decide_how_long_a_pause_may_be(text, finished, wait):
+    table = Table(judged=True)
+    end = table.utter(text)
+    table.judge(finished)
+    table.quiet(4)
+    assert wait <= table.times(Answer)[0] - end < wait + FRAME_SECONDS
+
+
+@pytest.mark.parametrize(("recognition", "answer"), [(0.2, 0.4), (0.8, 0.95)])
+def test_a_slow_turn_model_is_waited_for_only_while_the_draft_is_begun(recognition, answer):
+    table = Table(judged=True)
+    end = table.talk(0.5)
+    table.quiet(recognition)
+    table.words("I worked at a bank.")
+    table.quiet(1)
+    assert table.times(StartReply)[0] - end == pytest.approx(recognition, abs=0.02)
+    assert table.times(Answer)[0] - end == pytest.approx(answer, abs=0.04)
+
+
+def test_a_gap_between_words_costs_no_judgement_and_an_old_one_is_dropped():
+    table = Table(judged=True)
+    table.talk(0.5)
+    table.quiet(0.1)
+    assert not table.times(Judge)
+    table.utter("I worked.")
+    stale = table.judging
+    table.utter("I worked at a bank.")
+    table.judge(0.9)
+    table.tell(Judgement(stale, 0.0))
+    table.quiet(0.25)
+    assert table.answers() == ["I worked at a bank."]
+
+
+@pytest.mark.parametrize(
+    ("after", "said", "unsaid", "continues"),
+    [
+        (1.0, "Sure, I can", " book that for you.", True),
+        (1.8, "Sure, I can", " book that for you.", True),
+        (2.3, "Sure, I can", " book that for you.", False),
+        (5.0, "", "", True),
+        (1.5, "Sure, I can book that for you right", " away.", False),
+        (1.0, "To which", " city?", False),
+    ],
+)
+@pytest.mark.parametrize("seconds", [0.3, 2])
+def test_going_on_as_the_reply_begins_continues_the_turn(after, said, unsaid, continues, seconds):
+    table = Table()
+    table.utter("Book a flight.")
+    table.quiet(0.25)
+    if said:
+        table.tell(Playing(table.reply))
+    table.quiet(after)
+    table.utter("Paris.", seconds, said=said, unsaid=unsaid)
+    table.quiet(1)
+    assert table.continued() == [False, continues] and table.times("drop")
+
+
+@pytest.mark.parametrize("first", ["typed", "submitted", "answered"])
+def test_a_turn_that_was_not_ended_by_mistake_is_not_continued(first):
+    table = Table()
+    if first == "typed":
+        table.tell(Say("Book a flight."))
+    else:
+        table.utter("Book a flight.")
+        table.tell("submit") if first == "submitted" else table.quiet(0.25)
+    table.talk(0.1)
+    if first == "answered":
+        table.tell(ReplyPlayed(table.reply))
+    table.utter("Paris.")
+    table.quiet(1)
+    assert table.continued() == [False, False]
+
+
+@pytest.mark.parametrize(("text", "answers"), [("and", 2), ("Mm-hm.", 1)])
+def test_one_small_word_continues_a_turn_and_a_murmur_does_not(text, answers):
+    table = Table()
+    table.utter("Book a flight.")
+    table.quiet(0.25)
+    table.tell(Playing(table.reply))
+    table.utter(text, 0.3, said="Sure, I can", unsaid=" book that for you.")
+    table.quiet(2)
+    assert len(table.answers()) == answers
+
+
+def test_speech_without_words_is_asked_for_again_but_not_in_a_loop():
+    table = Table()
+    for text in ("", None, "", "", "Eight.", ""):
+        table.utter(text)
+        table.quiet(1)
+        table.tell(ReplyPlayed(table.reply))
+    assert table.discards() == ["not_understood"] * 5 and len(table.times(AskAgain)) == 3
+
+
+def test_a_doubtful_sound_without_words_is_noise():
+    table = Table()
+    table.frames(0.7, 0.4)
+    table.quiet(0.2)
+    table.words("")
+    table.quiet(1)
+    assert table.discards() == ["noise"] and table.state == "listening"
+
+
+def test_any_word_over_the_request_to_repeat_is_the_answer():
+    table = Table()
+    table.utter("")
+    table.quiet(1)
+    table.tell(Playing(table.reply))
+    table.utter("Yes.", 0.3, said="Sorry, could", unsaid=" you say that again?")
+    table.quiet(1)
+    assert table.answers() == ["Yes."]
+
+
+def test_half_a_turn_is_not_answered_when_its_second_recognition_fails():
+    table = Table()
+    table.utter("Send the money.")
+    table.utter(None)
+    table.quiet(2)
+    assert not table.answers() and table.discards() == ["not_understood"] and table.times(AskAgain)
+
+
+def test_speech_that_is_not_listened_to_is_counted_once():
+    table = Table(half_duplex=True).speaking()
+    table.talk(1)
+    table.quiet(0.2)
+    table.talk(1)
+    assert table.discards() == ["not_listening"]
+
+
+@pytest.mark.parametrize(("text", "stops"), [("", False), ("Stop.", True)])
+def test_a_client_that_cannot_hold_plays_on_until_the_interruption_is_certain(text, stops):
+    table = Table(hold=False).speaking()
+    table.utter(text, 0.3, said="Once upon a time")
+    table.quiet(1)
+    assert not table.times("hold") and not table.times("resume") and bool(table.times("drop")) == stops
+
+
 TEXTS = ["", None, "Mm-hm.", "Stop.", "I want to", "What time is it?", "once upon a time there was"]
 
 
@@ -426,6 +593,7 @@ def random_step(table, rng):
                 table.attempt and table.words(rng.choice(TEXTS), "Once upon a time there was", " a king.")
             ),
         ),
+        (1, lambda: table.judging and table.judge(rng.random())),
         (1, lambda: table.wait(rng.expovariate(2))),
         (1, lambda: table.tell(Transcript(-1, "Stale."))),
         (1, lambda: table.tell(Partial(number, rng.choice(["So far", "Wait"])))),
@@ -444,7 +612,7 @@ def test_any_order_of_events_keeps_the_rules_and_comes_back_to_listening(batch):
     answers = 0
     for seed in range(batch * 100, batch * 100 + 100):
         rng = random.Random(seed)
-        flags = ("greet", "submit_only", "half_duplex")
+        flags = ("greet", "judged", "submit_only", "half_duplex")
         table = Table(
             **{flag: rng.random() < 0.25 for flag in flags},
             barge_in=rng.random() < 0.8,
@@ -464,5 +632,7 @@ def test_any_order_of_events_keeps_the_rules_and_comes_back_to_listening(batch):
         assert (table.turn, table.reply, table.held) == (None, None, False), seed
         assert table.turns.ending or table.state == "listening", seed
         assert "Stale." not in table.answers(), seed
+        outcomes = len(table.continued()) + sum(reason != "not_listening" for reason in table.discards())
+        assert outcomes >= len(table.times(Listen)), seed
         answers += len(table.answers())
     assert answers > 300

@@ -86,6 +86,11 @@ def test_a_brief_sound_heard_as_a_stray_word_does_not_stop_a_reply_under_way(tex
     assert not is_backchannel(text, "", "The first step is easy.", 0.5)
 
 
+@pytest.mark.parametrize("text", ["Eight.", "9", "One.", "Tuesday.", "Texas", "八", "明天"])
+def test_a_brief_word_that_no_murmur_sounds_like_is_not_lost(text):
+    assert not is_backchannel(text, "The first", " step is easy.", 0.4)
+
+
 @pytest.mark.parametrize(
     "text", ["and then each them.", "Anamicem", "and let me check", "Emma Chen", "M.M.H.F.", "Amen, Tham."]
 )

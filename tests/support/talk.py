@@ -45,8 +45,10 @@ class HumRecognizer(Recognizer):
         self.seconds = 0.1
         self.failure = None
         self.turns = []
+        self.vocabulary = None
 
     def open(self, language=None, *, vocabulary=(), on_partial=None, on_reconnecting=None):
+        self.vocabulary = vocabulary
         self.turns.append(_HumRecognition(self, language, on_partial, on_reconnecting))
         return self.turns[-1]
 

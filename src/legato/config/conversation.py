@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, SecretStr
@@ -96,10 +96,12 @@ class ConversationSettings(Section):
     persona: str = "assistant"
     #: The silence that ends the user's turn.
     end_of_turn: float = Field(0.4, ge=0.1, le=30)
-    #: The silence that ends a turn whose words are plainly unfinished.
+    #: The silence that ends a turn whose words or whose sound are unfinished.
     unfinished_wait: float = Field(1.5, ge=0.1, le=30)
     #: Only `submit` ends a turn.
     submit_only: bool = False
+    #: The model that hears whether a turn is unfinished: a Hugging Face repository, a file or "".
+    turn_model: str = "pipecat-ai/smart-turn-v3"
     #: Ask the chat model before the turn has ended. Turn it off if asking has side effects.
     speculate: bool = True
     #: Ignore the microphone during a reply, and for `half_duplex_tail` after it has been played.
@@ -111,6 +113,8 @@ class ConversationSettings(Section):
     whole_reply: bool = False
     #: Spoken when the chat model fails; by default in the language of the conversation.
     apology: str | None = None
+    #: Spoken when speech was not understood; by default in the language of the conversation.
+    ask_again: str | None = None
     #: Make every persona's greeting at start.
     warm_greetings: bool = False
     idle_seconds: float = Field(300.0, gt=0)
@@ -133,3 +137,9 @@ class Persona(Section):
     greeting: str | None = None
     voice: str | None = None
     language: str | None = None
+    #: Names and terms that the user is likely to say, the most important first.
+    vocabulary: list[Annotated[str, Field(min_length=1, max_length=100)]] | None = Field(None, max_length=500)
+    #: These replace the settings of the same names.
+    end_of_turn: float | None = Field(None, ge=0.1, le=30)
+    unfinished_wait: float | None = Field(None, ge=0.1, le=30)
+    submit_only: bool | None = None

@@ -3,18 +3,22 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from legato.aio import Wakeup
 from legato.conversation.records import StoredMessage
 from legato.conversation.turns.signals import Ending
 from legato.errors import Error
+from legato.recognition.wording import joined
 
 if TYPE_CHECKING:
     from legato.conversation.storage.store import Claim, Store
 
 #: The most messages kept for a prompt. The chat model trims them further, to fit.
 _KEPT = 400
+#: A turn is written again whole with each part, so one that never ends must stop growing.
+_LONGEST_JOINED = 4000
 
 
 class History:
@@ -54,6 +58,23 @@ class History:
         self._changes += 1
         self._write(lambda: self._store.append(self.claim, entry))
 
+    async def with_turn(self, text: str, *, continues: bool) -> list[StoredMessage]:
+        """The messages as `add_turn` would leave them."""
+        entries = await self.read()
+        replaced, turn = self._turn(text, continues)
+        return [*entries[: len(entries) - len(replaced)], turn]
+
+    def add_turn(self, text: str, *, continues: bool) -> bool:
+        """Gives whether it was joined to the user's last turn, in place of what was heard of the reply."""
+        replaced, turn = self._turn(text, continues)
+        if replaced:
+            self._entries[-len(replaced) :] = [turn]
+            self._changes += 1
+            self._write(lambda: self._store.replace(self.claim, replaced, [turn]))
+        else:
+            self.append(turn)
+        return bool(replaced)
+
     def mark_greeted(self) -> None:
         self.greeted = True
         self._write(lambda: self._store.mark_greeted(self.claim))
@@ -63,6 +84,16 @@ class History:
         while self._writer:
             await self._written.wait()
         return not self._stopped
+
+    def _turn(self, text: str, continues: bool) -> tuple[list[StoredMessage], StoredMessage]:
+        """The last messages that a turn replaces, and the turn. What a tool has done is never replaced."""
+        at = len(self._entries) - 1
+        while at > 0 and self._entries[at].role == "assistant":
+            at -= 1
+        first = self._entries[at] if continues and self._entries else None
+        if first and first.role == "user" and len(first.content) < _LONGEST_JOINED:
+            return self._entries[at:], replace(first, content=joined([first.content, text]))
+        return [], StoredMessage("user", text)
 
     def _write(self, write: Callable[[], Awaitable[bool | None]]) -> None:
         """`write` gives False if the claim has been lost."""

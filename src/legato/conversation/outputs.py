@@ -11,10 +11,12 @@ from legato.events import Event
 
 @dataclass(frozen=True, slots=True)
 class UserText:
-    """All the user's words of this turn. Once final, they are stored."""
+    """The user's words since the last final ones. Once final, they are stored."""
 
     text: str
     final: bool
+    #: The history has joined them to the user's last turn, and dropped what was heard of its reply.
+    continues: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ class Latency:
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    code: Literal["idle_warning", "taken_over", "recognizer_reconnecting"]
+    code: Literal["idle_warning", "taken_over", "recognizer_reconnecting", "not_understood"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,10 @@
 """Who the user talks to. The settings override the built-in personas, and a request overrides both."""
 
+from collections.abc import Sequence
+
 from legato.config import Settings
-from legato.config.conversation import Persona
+from legato.config.conversation import ConversationSettings, Persona
+from legato.conversation.records import StoredMessage
 from legato.conversation.turns.wording import is_chinese
 from legato.errors import InvalidRequest
 
@@ -21,8 +24,16 @@ _BUILT_IN = {
             f"and never answer for the candidate. Use the language that the candidate speaks. {_SPOKEN}"
         ),
         greeting="Welcome, and thanks for joining. To begin, please tell me about yourself.",
+        # A candidate stops to think, between sentences too.
+        end_of_turn=1.5,
+        unfinished_wait=4.0,
     ),
 }
+_RULES = {"end_of_turn", "unfinished_wait", "submit_only"}
+_UNHEARD_GREETING = (
+    "The user spoke before hearing all of your opening words. If those ask something that the user has not "
+    "answered, ask it in your reply. They were:"
+)
 
 
 def overlay(persona: Persona, changes: Persona) -> Persona:
@@ -31,7 +42,9 @@ def overlay(persona: Persona, changes: Persona) -> Persona:
 
 def all_personas(settings: Settings) -> dict[str, Persona]:
     """Every persona by name, the default one first."""
-    personas = dict(_BUILT_IN)
+    # What the operator has set for all conversations goes before a built-in persona's choice.
+    chosen = dict.fromkeys(_RULES & settings.conversation.model_fields_set)
+    personas = {name: persona.model_copy(update=chosen) for name, persona in _BUILT_IN.items()}
     for name, persona in settings.personas.items():
         personas[name] = overlay(personas.get(name, Persona()), persona)
     default = settings.conversation.persona
@@ -40,10 +53,40 @@ def all_personas(settings: Settings) -> dict[str, Persona]:
     return {default: personas[default], **personas}
 
 
+def rules(settings: Settings, persona: Persona) -> ConversationSettings:
+    """The conversation settings, with the persona's own in place of the server's."""
+    return settings.conversation.model_copy(update=persona.model_dump(include=_RULES, exclude_none=True))
+
+
+def system_prompt(persona: Persona, entries: Sequence[StoredMessage]) -> str | None:
+    """The persona's, which also tells of a greeting that the user cut off, until there has been a reply."""
+    greeting = (persona.greeting or "").strip()
+    turn = next((at for at, entry in enumerate(entries) if entry.role == "user"), 0)
+    heard = any(not entry.interrupted for entry in entries[:turn])
+    if not greeting or heard or any(entry.role == "assistant" for entry in entries[turn:]):
+        return persona.system
+    return f"{persona.system or ''}\n\n{_UNHEARD_GREETING} {greeting}".lstrip()
+
+
 def apology(settings: Settings, language: str | None, question: str) -> str:
     """What to say when the chat model fails on `question`."""
     if settings.conversation.apology is not None:
         return settings.conversation.apology
-    if language.lower().startswith("zh") if language else is_chinese(question):
+    if _in_chinese(language, question):
         return "抱歉，我这边出了点问题。请再说一遍。"
     return "Sorry, something went wrong on my side. Please say that again."
+
+
+def ask_again(settings: Settings, language: str | None, last_said: str) -> str:
+    """What to say when the user spoke, but no words were recognised."""
+    if settings.conversation.ask_again is not None:
+        return settings.conversation.ask_again
+    return (
+        "抱歉，没听清，请再说一遍。"
+        if _in_chinese(language, last_said)
+        else "Sorry, could you say that again?"
+    )
+
+
+def _in_chinese(language: str | None, text: str) -> bool:
+    return language.lower().startswith("zh") if language else is_chinese(text)

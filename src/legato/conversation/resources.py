@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from legato.chat.base import ChatModel
 from legato.config import Settings
+from legato.conversation.input.turn_model import TurnModel
 from legato.recognition.base import Recognizer
 from legato.speech.service import SpeechService
 
@@ -17,5 +18,6 @@ class SessionResources:
     settings: Settings
     speech: SpeechService
     recognizer: Recognizer
+    turn_model: TurnModel
     chat: ChatModel
     store: "Store"

@@ -89,10 +89,13 @@ class ConversationService:
         name = self.persona_name(new)
         fields = overlay(self.personas[name], new.changes).model_dump(exclude_none=True)
         limit = self.resources.settings.limits.text_characters
-        for key, text in fields.items():
+        texts = {key: storable(text) for key, text in fields.items() if isinstance(text, str)}
+        for key, text in texts.items():
             if len(text) > limit:
                 raise TooLarge(f'"{key}" is over {limit:,} characters (limits.text_characters).', param=key)
-        persona = Persona(**{key: storable(text) for key, text in fields.items()})
+        if words := fields.get("vocabulary"):
+            fields["vocabulary"] = [storable(word) for word in words]
+        persona = Persona(**fields | texts)
         # Check the voice now, so that it does not fail later while the user waits for a reply.
         await self._try_voice(_with_voice(Options(), persona), admitted=True)
         most = self.resources.settings.limits.conversations_per_day

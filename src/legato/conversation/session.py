@@ -6,44 +6,35 @@ It has one client at a time, or none. The turn under way and the history carry o
 import asyncio
 import contextlib
 import logging
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, assert_never
 
+from legato import metrics
+from legato.conversation import personas
 from legato.conversation.attachment import Attachment, SessionClient
 from legato.conversation.history import History
 from legato.conversation.inbox import SessionInbox
 from legato.conversation.input.microphone import MicrophoneFrames
 from legato.conversation.input.transcriber import Transcriber
+from legato.conversation.input.turn_model import TurnJudge
 from legato.conversation.outputs import Failure, Notice, SessionOutput, UserText
-from legato.conversation.records import Status, StoredMessage
+from legato.conversation.records import Status
 from legato.conversation.reply.responder import Responder
 from legato.conversation.resources import SessionResources
-from legato.conversation.turns.signals import (
-    Action,
-    Announce,
-    Answer,
-    Caption,
-    Connected,
-    Ending,
-    Greet,
-    Input,
-    Leave,
-    Listen,
-    Partial,
-    SayRest,
-    StartReply,
-    Step,
-    StoreTurn,
-    Transcribe,
-    Transcript,
-)
+from legato.conversation.turns import signals
+from legato.conversation.turns.signals import Ending, Input, VadFrame
 from legato.conversation.turns.taker import TurnTaker
 from legato.errors import EngineFailed, Error, TooLarge
+from legato.events import Pcm
 
 if TYPE_CHECKING:
     from legato.conversation.storage.store import Claim
 
 log = logging.getLogger(__name__)
+
+#: Frames that may wait while a turn that reached its limit is recognised: a minute of them.
+_DEFERRED_FRAMES = 1875
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +52,18 @@ class Session:
         self.history = History(resources.store, claim, self._history_stopped)
         self._resources = resources
         self._persona = claim.record.persona
-        self._turns = TurnTaker(resources.settings.conversation, resources.settings.limits.utterance_seconds)
+        self._turns = TurnTaker(
+            personas.rules(resources.settings, self._persona),
+            resources.settings.limits.utterance_seconds,
+            judged=resources.turn_model.ready,
+        )
         self._inbox: SessionInbox[_Event] = SessionInbox()
         self._tasks = asyncio.TaskGroup()
         self._transcriber = Transcriber(
-            resources.recognizer, self._persona.language, self._tasks, self._inbox.post, self._inbox.offer
+            resources.recognizer, self._persona, self._tasks, self._inbox.post, self._inbox.offer
         )
+        self._judge = TurnJudge(resources.turn_model, self._tasks, self._inbox.post)
+        self._frames: deque[tuple[Pcm, VadFrame, bool]] = deque(maxlen=_DEFERRED_FRAMES)
         self._responder = Responder(resources, self._persona, self.history, self._tasks, self._inbox.post)
         #: The client that is being served, and the one that will be once the inbox has been worked through.
         self._attachment: Attachment | None = None
@@ -104,7 +101,7 @@ class Session:
         """End as soon as the events in the inbox have been handled, and the last words stored."""
         if ending is not self._leaving:
             self._leaving = ending
-            self._inbox.push(Leave(ending))
+            self._inbox.push(signals.Leave(ending))
             if self._newest:
                 self._newest.part()
 
@@ -152,16 +149,17 @@ class Session:
         while not self._turns.ending:
             match event := await self._inbox.take(self._turns.deadline):
                 case MicrophoneFrames():
-                    await self._handle_frames(event)
+                    self._frames += event.frames
                 case Notice() | Failure():
                     await self._tell(event)
                 case _Handover(attachment):
                     await self._serve(attachment)
-                case Partial() | Transcript() if self._responder.latest:
+                case signals.Partial() | signals.Transcript() if self._responder.latest:
                     said, unsaid = self._responder.latest.split()
                     await self._handle(replace(event, said=said, unsaid=unsaid))
                 case _:
                     await self._handle(event)
+            await self._handle_frames()
             if self._failure:
                 raise self._failure
 
@@ -174,14 +172,16 @@ class Session:
             self._responder.attach(attachment)
             is_new = self.history.is_empty and not self.history.greeted
             greet = is_new and bool((self._persona.greeting or "").strip())
-            await self._handle(Connected(greet, attachment.client.abilities))
+            await self._handle(signals.Connected(greet, attachment.client.abilities))
 
     async def _tell(self, output: SessionOutput) -> None:
         if self._attachment:
             await self._attachment.tell(output)
 
-    async def _handle_frames(self, batch: MicrophoneFrames) -> None:
-        for pcm, frame, echo in batch.frames:
+    async def _handle_frames(self) -> None:
+        while self._frames and not self._turns.defers_microphone:
+            pcm, frame, echo = self._frames.popleft()
+            self._judge.hear(pcm)
             self._transcriber.keep(pcm, frame.probability, echo=echo)
             await self._handle(frame)
             if self._turns.recording:
@@ -193,37 +193,47 @@ class Session:
         for action in self._turns.handle(event, asyncio.get_running_loop().time()):
             await (self._perform_step(action) if isinstance(action, str) else self._perform(action))
 
-    async def _perform(self, action: Action) -> None:
+    async def _perform(self, action: signals.Action) -> None:
         responder = self._responder
         match action:
-            case Announce(state):
+            case signals.Announce(state):
                 await self._tell(action)
                 if state == "speaking" and responder.current.greeting:
                     self.history.mark_greeted()
-            case Listen(turn):
+            case signals.Listen(turn):
                 self._transcriber.listen(turn)
-            case Transcribe(attempt):
+            case signals.Transcribe(attempt):
                 self._transcriber.transcribe(attempt)
-            case Caption(text):
+            case signals.Judge():
+                self._judge.ask(action)
+            case signals.Caption(text):
                 await self._tell(UserText(text, final=False))
-            case StartReply(number, text):
-                await responder.answer(number, text)
-            case Answer(text, times):
+            case signals.StartReply(number, text, continues):
+                await responder.answer(number, text, continues=continues)
+            case signals.Answer(text, times, continues):
                 responder.current.times = times
-                await self._store_turn(text)
-            case StoreTurn(text):
-                await self._store_turn(text)
-            case Greet(number):
+                await self._store_turn(text, continues)
+            case signals.StoreTurn(text, continues):
+                await self._store_turn(text, continues)
+            case signals.Discard(reason):
+                metrics.DISCARDS.labels(reason).inc()
+                if reason == "not_understood":
+                    await self._tell(Notice(reason))
+            case signals.AskAgain(number):
+                await responder.ask_again(number)
+            case signals.Greet(number):
                 await responder.greet(number)
-            case SayRest(number):
+            case signals.SayRest(number):
                 await responder.say_rest(number)
 
-    async def _perform_step(self, step: Step) -> None:
+    async def _perform_step(self, step: signals.Step) -> None:
         match step:
             case "cancel_transcribe":
                 await self._transcriber.cancel()
+                await self._judge.cancel()
             case "stop_listening":
                 await self._transcriber.stop_listening()
+                await self._judge.cancel()
             case "discard_draft":
                 await self._responder.close()
             case "finish":
@@ -249,10 +259,10 @@ class Session:
             case _:
                 assert_never(step)
 
-    async def _store_turn(self, text: str) -> None:
-        self.history.append(StoredMessage("user", text))
+    async def _store_turn(self, text: str, continues: bool) -> None:
+        joined = self.history.add_turn(text, continues=continues)
         if await self._commit():
-            await self._tell(UserText(text, final=True))
+            await self._tell(UserText(text, final=True, continues=joined))
 
     async def _commit(self) -> bool:
         """Wait for the database. This is done only while no reply plays, so `hold` and `clear` never wait."""

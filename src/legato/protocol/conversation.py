@@ -111,8 +111,9 @@ class LiveProtocol(ConversationProtocol):
                 return [messages.metadata(id, event)]
             case Announce(state):
                 return [{"type": "state", "state": state}]
-            case outputs.UserText(text, final):
-                return [{"type": "transcript", "text": text, "final": final}]
+            case outputs.UserText(text, final, continues):
+                joined = {"continues": True} if continues else {}
+                return [{"type": "transcript", "text": text, "final": final, **joined}]
             case outputs.ReplyStarted(id, sample_rate, delay):
                 return [messages.started(id, self._format, sample_rate, delay)]
             case outputs.ReplyText(id, piece):

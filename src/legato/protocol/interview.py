@@ -34,6 +34,7 @@ _SENTENCE_END = re.compile(r".?[^\w\n]*?[.!?…。！？\n]", re.DOTALL)
 _NOTICES = {
     "idle_warning": ("pause_timeout_warning", "The interview will pause soon unless you go on."),
     "recognizer_reconnecting": ("asr_reconnecting", "The speech recogniser is reconnecting."),
+    "not_understood": ("not_understood", "That was not understood. Please say it again."),
 }
 
 

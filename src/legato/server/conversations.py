@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from legato.aio import stop
 from legato.config import Settings
 from legato.config.conversation import TALK_EXTRA_MISSING
+from legato.conversation.input.turn_model import TurnModel
 from legato.conversation.resources import SessionResources
 from legato.conversation.service import ConversationService
 from legato.errors import EngineFailed, Error, InvalidRequest
@@ -85,6 +86,7 @@ class ConversationRuntime:
         try:
             await in_own_thread(VoiceDetector.load)
             await resources.recognizer.start()
+            await resources.turn_model.start()
             await resources.chat.start()
         except EngineFailed as error:
             raise EngineFailed(
@@ -134,9 +136,11 @@ class ConversationRuntime:
         self._to_close.push_async_callback(stop, asyncio.create_task(store.transactions.watch()))
         recognizer = await in_own_thread(create_recognizer, settings)
         self._to_close.push_async_callback(recognizer.aclose)
+        turn_model = TurnModel(settings.conversation.turn_model)
+        self._to_close.push_async_callback(turn_model.aclose)
         chat = await in_own_thread(create_chat, settings, self._functions.chat)
         self._to_close.push_async_callback(chat.aclose)
-        return SessionResources(settings, self._speech, recognizer, chat, store)
+        return SessionResources(settings, self._speech, recognizer, turn_model, chat, store)
 
     def service(self) -> ConversationService:
         """Raises legato.Error if there can be no conversations."""

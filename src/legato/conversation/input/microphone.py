@@ -11,7 +11,7 @@ from legato.audio.pcm import PcmAssembler, mulaw_to_pcm, to_samples
 from legato.audio.resampling import Resampler
 from legato.conversation.input.echo import EchoGuard
 from legato.conversation.turns.signals import FRAME_SAMPLES, SAMPLE_RATE, VadFrame
-from legato.conversation.turns.taker import STILL_SPEECH
+from legato.conversation.turns.user_turn import STILL_SPEECH
 from legato.errors import InvalidRequest, TooLarge
 from legato.events import Audio, Pcm
 

@@ -10,10 +10,11 @@ from collections.abc import Awaitable, Callable
 import numpy as np
 
 from legato.aio import stop
+from legato.config.conversation import Persona
 from legato.conversation.outputs import Failure, Notice
 from legato.conversation.records import storable
 from legato.conversation.turns.signals import FRAME_SECONDS, Partial, Transcript
-from legato.conversation.turns.taker import ONSET_FRAMES
+from legato.conversation.turns.user_turn import ONSET_FRAMES
 from legato.errors import Error
 from legato.events import Pcm
 from legato.recognition.base import Recognition, Recognizer
@@ -32,14 +33,14 @@ class Transcriber:
     def __init__(
         self,
         recognizer: Recognizer,
-        language: str | None,
+        persona: Persona,
         tasks: asyncio.TaskGroup,
         post: Callable[[TranscriberEvent], Awaitable[None]],
         offer: Callable[[TranscriberEvent], None],
     ) -> None:
         """`post` waits for room in the session's inbox. `offer` drops the event if there is none."""
         self._recognizer = recognizer
-        self._language = language
+        self._persona = persona
         self._tasks = tasks
         self._post = post
         self._offer = offer
@@ -66,7 +67,8 @@ class Transcriber:
 
     def listen(self, turn: int) -> None:
         self._recognition = self._recognizer.open(
-            self._language,
+            self._persona.language,
+            vocabulary=self._persona.vocabulary or (),
             on_partial=lambda text: self._offer(Partial(turn, storable(text))),
             on_reconnecting=functools.partial(self._offer, Notice("recognizer_reconnecting")),
         )

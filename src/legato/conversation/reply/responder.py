@@ -51,12 +51,20 @@ class Responder:
         assert self._reply
         return self._reply
 
-    async def answer(self, number: int, text: str) -> None:
+    async def answer(self, number: int, text: str, *, continues: bool) -> None:
         """Start a reply to a turn that is not in the history yet."""
-        await self._from_chat(number, [*await self._history.read(), StoredMessage("user", text)])
+        await self._from_chat(number, await self._history.with_turn(text, continues=continues))
 
     async def greet(self, number: int) -> None:
         await self._from_text(number, self._persona.greeting or "", greeting=True)
+
+    async def ask_again(self, number: int) -> None:
+        entries = await self._history.read()
+        context = entries[-1].content if entries else self._persona.greeting or self._persona.system or ""
+        await self._from_text(
+            number, personas.ask_again(self._resources.settings, self._persona.language, context)
+        )
+        self.current.is_stored = False
 
     async def say_rest(self, number: int) -> None:
         assert self.latest
@@ -93,9 +101,10 @@ class Responder:
         self._reply = ReplySender(number, writer, self._reply_resources)
         self._reply.writing = self._tasks.create_task(
             writer.write(
-                resources.chat.reply(prompt(self._persona.system, entries)),
+                resources.chat.reply(prompt(personas.system_prompt(self._persona, entries), entries)),
                 apology=personas.apology(resources.settings, self._persona.language, entries[-1].content),
                 whole=self._rules.whole_reply,
+                limit=resources.settings.limits.text_characters,
             )
         )
 

@@ -75,6 +75,8 @@ class ReplySender(Sink):
         self.utterance = writer.utterance
         self.id = writer.utterance.id
         self.greeting = greeting
+        #: Whether the history keeps what is heard of it.
+        self.is_stored = True
         #: When the user's turn that this answers was spoken, ended and recognised.
         self.times: TurnTimes | None = None
         #: Runs `writer.write`, if the text comes from the chat model.
@@ -149,6 +151,8 @@ class ReplySender(Sink):
 
     def _kept(self) -> tuple[int, bool]:
         """How far into the text the history goes, and whether that is the whole reply."""
+        if not self.is_stored:
+            return 0, False
         said, unsaid = self.split()
         own = len(self.writer.own_text)
         whole = self.writer.complete and not has_words(unsaid)

@@ -46,13 +46,16 @@ class ReplyWriter:
         """The text that the history may keep, which leaves out an apology for a failure."""
         return self.text[: self._apology_at].rstrip()
 
-    async def write(self, pieces: AsyncGenerator[str, None], *, apology: str, whole: bool) -> None:
+    async def write(
+        self, pieces: AsyncGenerator[str, None], *, apology: str, whole: bool, limit: int
+    ) -> None:
         """Cancelling it stops the chat request, and leaves the text as far as it came."""
         try:
             async with contextlib.aclosing(pieces):
                 async for piece in pieces:
                     self._add(piece)
-                    if not whole:
+                    # Text over the limit fails there, as it would have on its way into the utterance.
+                    if not whole or len(self.text) > limit:
                         self._push()
             self._push()
             self.complete = True

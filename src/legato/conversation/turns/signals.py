@@ -9,6 +9,11 @@ from typing import Literal, TypeAlias
 
 State: TypeAlias = Literal["listening", "thinking", "speaking", "suspended"]
 
+#: Why a sound did not become a turn. These are the labels of a metric.
+DiscardReason: TypeAlias = Literal[
+    "noise", "murmur", "echo", "not_understood", "not_listening", "typed_over", "conversation_gone"
+]
+
 SAMPLE_RATE = 16000
 FRAME_SAMPLES = 512
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
@@ -88,6 +93,14 @@ class Transcript:
 
 
 @dataclass(frozen=True, slots=True)
+class Judgement:
+    """The turn model's probability that the turn was over at this attempt's pause."""
+
+    attempt: int
+    finished: float
+
+
+@dataclass(frozen=True, slots=True)
 class Playing:
     """The reply's first audio has gone out, or its playhead has moved."""
 
@@ -113,7 +126,9 @@ class Leave:
 
 #: `submit` is the end of a turn, whoever decided it. After `detach` there is no client until `Connected`.
 Command: TypeAlias = Literal["submit", "interrupt", "detach", "drain", "tick"]
-Input: TypeAlias = Connected | VadFrame | Partial | Transcript | Playing | ReplyPlayed | Say | Leave | Command
+Input: TypeAlias = (
+    Connected | VadFrame | Partial | Transcript | Judgement | Playing | ReplyPlayed | Say | Leave | Command
+)
 
 
 # Actions
@@ -137,6 +152,14 @@ class Transcribe:
 
 
 @dataclass(frozen=True, slots=True)
+class Judge:
+    """Ask the turn model about a turn that was detected this many frames ago."""
+
+    attempt: int
+    frames: int
+
+
+@dataclass(frozen=True, slots=True)
 class Caption:
     text: str
 
@@ -147,6 +170,8 @@ class StartReply:
 
     reply: int
     text: str
+    #: Here and below: `text` is the rest of the user's last turn, whose reply no longer counts.
+    continues: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,6 +180,7 @@ class Answer:
 
     text: str
     times: TurnTimes
+    continues: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +188,17 @@ class StoreTurn:
     """The turn is over, but nobody is there to hear a reply: store it unanswered."""
 
     text: str
+    continues: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Discard:
+    reason: DiscardReason
+
+
+@dataclass(frozen=True, slots=True)
+class AskAgain:
+    reply: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +214,7 @@ class SayRest:
 
 
 Step: TypeAlias = Literal[
-    "cancel_transcribe",
+    "cancel_transcribe",  # And the judgement of the same pause.
     "stop_listening",
     "discard_draft",
     "play",  # Let the reply be heard.
@@ -190,5 +227,17 @@ Step: TypeAlias = Literal[
     "warn_idle",
 ]
 Action: TypeAlias = (
-    Announce | Listen | Transcribe | Caption | StartReply | Answer | StoreTurn | Greet | SayRest | Step
+    Announce
+    | Listen
+    | Transcribe
+    | Judge
+    | Caption
+    | StartReply
+    | Answer
+    | StoreTurn
+    | Discard
+    | AskAgain
+    | Greet
+    | SayRest
+    | Step
 )

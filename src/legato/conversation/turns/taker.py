@@ -3,17 +3,20 @@
 The user and the reply each have a phase, and every change of either is in this module.
 
     user    (none)      -- two frames of speech -------------> TALKING       holds a reply
-            TALKING     -- a short silence ------------------> RECOGNISING
+            TALKING     -- a short silence ------------------> RECOGNISING   soon asks the turn model too
             RECOGNISING -- words ----------------------------> PAUSED        drops a reply, starts a draft
             RECOGNISING -- noise, an echo or "mm-hm" --------> PAUSED        with no words
             either      -- more speech ----------------------> TALKING       discards the draft
-            PAUSED      -- enough silence, or submit --------> (none)        answers, or lets the reply go on
+            PAUSED      -- enough silence, or submit --------> (none)        answers, asks again or discards
 
     reply   (none)      -- words at a short silence ---------> DRAFT         never heard, never stored
             DRAFT       -- the turn ends --------------------> THINKING      a greeting starts here
             THINKING    -- first audio ----------------------> SPEAKING
             SPEAKING    -- played to its end ----------------> (none)        stored whole
             either      -- words, lasting speech, a command -> (none)        stored as far as it was heard
+
+Every turn ends in exactly one `Answer`, `StoreTurn` or `Discard`. A turn that drops a reply which has barely
+begun continues the turn before it, and the two are stored as one.
 
 Silence is counted in audio, so a client may send faster than real time; once the audio stops coming,
 it is counted on the clock.
@@ -26,46 +29,21 @@ from enum import Enum, auto
 from typing import Literal
 
 from legato.config.conversation import ConversationSettings
-from legato.conversation.turns import wording
-from legato.conversation.turns.signals import (
-    FRAME_SECONDS,
-    Abilities,
-    Action,
-    Announce,
-    Answer,
-    Caption,
-    Connected,
-    Ending,
-    Greet,
-    Input,
-    Leave,
-    Listen,
-    Partial,
-    Playing,
-    ReplyPlayed,
-    Say,
-    SayRest,
-    StartReply,
-    State,
-    StoreTurn,
-    Transcribe,
-    Transcript,
-    TurnTimes,
-    VadFrame,
-)
+from legato.conversation.turns import signals, wording
+from legato.conversation.turns.idleness import Idleness
+from legato.conversation.turns.signals import FRAME_SECONDS, DiscardReason, Ending, Transcript, TurnTimes
+from legato.conversation.turns.user_turn import ONSET_FRAMES, SPEECH, STILL_SPEECH, UserPhase, UserTurn
 
-#: Silero's own thresholds: speech starts above the first, and lasts until below the second.
-SPEECH, STILL_SPEECH = 0.5, 0.35
-ONSET_FRAMES = 2
 #: A soft first sound scores over this, and up to so many such frames count towards the turn's length.
 _SOFT_START, _SOFT_FRAMES = 0.1, 8
 #: The silence at which recognition starts.
 SHORT_SILENCE = 2 * FRAME_SECONDS
-#: Speech that lasts this long is a barge-in, whatever its words: longer than a slow "mm-hm" (0.9 s), and
-#: under 1 s. The reply is dropped at the last message of audio before this time.
-LASTING_SPEECH = 0.975
-#: A murmur is one unbroken sound, so speech with a gap between words needs to last only this long.
-LASTING_WORDS, WORD_GAP = 0.76, 0.12
+#: The silence at which the turn model is asked. Most gaps between words are shorter, and so cost nothing.
+JUDGED_SILENCE = 5 * FRAME_SECONDS
+#: How long the turn model is waited for once the words are known: less than a draft needs to make a sound.
+JUDGEMENT_WAIT = 0.15
+#: How soon after a turn's end speech must start to continue it, unless nothing of the reply has been heard.
+REPAIR_WINDOW = 2.0
 #: How late a message of audio may be before the wait for it counts as silence.
 NETWORK_GRACE = 0.3
 #: Silence beyond this many seconds is not sent to the recogniser.
@@ -74,101 +52,61 @@ RECORDED_SILENCE = 1.0
 ECHO_WINDOW = 2.0
 #: How long a session that is ending waits for the words of the turn under way.
 LAST_WORDS_WAIT = 5.0
-_SURE_SPEECH = 0.9
+#: How many times in a row the user is asked to repeat. A television must not be asked for ever.
+_MOST_ASKS = 2
 _LONGEST_WAITING_TEXT = 100_000
 _EPSILON = 1e-6
 
 
-class _UserState(Enum):
-    TALKING = auto()
-    RECOGNISING = auto()
-    PAUSED = auto()
-
-
-class _AgentState(Enum):
+class _ReplyPhase(Enum):
     DRAFT = auto()
     THINKING = auto()
     SPEAKING = auto()
 
 
 @dataclass(slots=True)
-class _UserTurn:
-    number: int
-    spoke_at: float
-    #: Whether it began during a reply, and whether that reply was audible by then.
-    over_reply: bool = False
-    over_sound: bool = False
-    #: Whether it began close enough to a reply to be its echo.
-    near_reply: bool = False
-    phase: _UserState = _UserState.TALKING
-    attempt: int = 0
-    #: In seconds: the audio recorded, the speech in it, and the silence since the last speech.
-    length: float = 0.0
-    voiced: float = ONSET_FRAMES * FRAME_SECONDS
-    silence: float = 0.0
-    had_gap: bool = False
-    #: When the silence became long enough, or the turn was submitted.
-    ended_at: float | None = None
-    words: str = ""
-    unfinished: bool = False
-    failed: bool = False
-    submitted: bool = False
-    caption: str = ""
-    cut_reply: bool = False
-
-
-@dataclass(slots=True)
 class _Reply:
     number: int
-    phase: _AgentState
+    phase: _ReplyPhase
     playing: bool = False
     #: Whether the user is speaking over it, and whether it is paused for that.
     contested: bool = False
     held: bool = False
-
-
-def _has_lasted(turn: _UserTurn, frame: VadFrame) -> bool:
-    """Whether the speech in `frame` is too far into the turn to be a cough or a murmur."""
-    # Two coughs with a gap between them last as long, but are mostly silence.
-    if turn.length < LASTING_WORDS or turn.voiced < LASTING_WORDS / 2:
-        return False
-    if turn.had_gap:
-        return True
-    # The score falls as a sound dies away, so a high one means that the speech will go on.
-    wait = max(frame.batch, 2 * FRAME_SECONDS * (frame.probability > _SURE_SPEECH))
-    return frame.probability >= SPEECH and turn.length + wait >= LASTING_SPEECH
+    asks_again: bool = False
+    #: The turn that it answers and when that ended, if silence ended it, which may have been a mistake.
+    after: tuple[UserTurn, float] | None = None
 
 
 class TurnTaker:
-    def __init__(self, settings: ConversationSettings, longest_turn: float) -> None:
-        self._client = Abilities()
-        self._attached = False
-        self._settings = settings
+    def __init__(self, rules: ConversationSettings, longest_turn: float, *, judged: bool = False) -> None:
+        """`judged`: there is a turn model to ask."""
+        self._rules = rules
         self._longest_turn = longest_turn
+        self._judged = judged
+        self._client = signals.Abilities()
+        self._attached = False
         self._numbers = itertools.count(1)
-        self._turn: _UserTurn | None = None
+        self._turn: UserTurn | None = None
         self._reply: _Reply | None = None
-        self._announced: State | None = None
-        self._actions: list[Action] = []
-        self._now = 0.0
-        self._speech_frames = self._soft_frames = 0
-        self._audio_due = 0.0
+        self._announced: signals.State | None = None
+        self._actions: list[signals.Action] = []
+        self._now = self._audio_due = 0.0
+        self._frames = self._speech_frames = self._soft_frames = self._asks = 0
+        self._ignoring = self._draining = False
         self._sounded_until = -math.inf
-        self._active_at = 0.0
-        self._warned = False
-        self._draining = False
+        self._idleness = Idleness(rules)
         self._leave_at = math.inf
         #: Set once the session is to end, which it does as soon as the last words are stored.
         self.leaving: Ending | None = None
         #: Set once the session is over; nothing happens after that.
         self.ending: Ending | None = None
 
-    def handle(self, event: Input, now: float) -> list[Action]:
+    def handle(self, event: signals.Input, now: float) -> list[signals.Action]:
         """What to do about `event`, in order."""
         if self.ending:
             return []
         self._now = now
-        if not self.leaving or isinstance(event, Transcript | Leave):
+        if not self.leaving or isinstance(event, Transcript | signals.Leave):
             self._receive(event)
         self._follow_silence()
         if not self.leaving:
@@ -177,7 +115,7 @@ class TurnTaker:
             self._follow_leaving()
         if self.state != self._announced and (self._answers or self.ending is Ending.IDLE):
             self._announced = self.state
-            self._do(Announce(self.state))
+            self._do(signals.Announce(self.state))
         if (reply := self._open_reply) and not reply.playing:
             reply.playing = True
             self._do("play")
@@ -185,11 +123,11 @@ class TurnTaker:
         return actions
 
     @property
-    def state(self) -> State:
+    def state(self) -> signals.State:
         if self.ending:
             return "suspended"
         if reply := self._open_reply:
-            return "speaking" if reply.phase is _AgentState.SPEAKING else "thinking"
+            return "speaking" if reply.phase is _ReplyPhase.SPEAKING else "thinking"
         return "listening"
 
     @property
@@ -199,21 +137,24 @@ class TurnTaker:
         return turn is not None and not turn.submitted and turn.silence <= RECORDED_SILENCE
 
     @property
+    def defers_microphone(self) -> bool:
+        """Whether frames should wait: the turn was cut at its limit, so they belong to the next."""
+        return self._turn is not None and self._turn.at_limit and self._turn.phase is not UserPhase.PAUSED
+
+    @property
     def ignores_microphone(self) -> bool:
-        """Whether the microphone is being ignored."""
-        tail = self._now < self._sounded_until + self._settings.half_duplex_tail
-        return self._settings.half_duplex and (self._open_reply is not None or tail)
+        tail = self._now < self._sounded_until + self._rules.half_duplex_tail
+        return self._rules.half_duplex and (self._open_reply is not None or tail)
 
     @property
     def deadline(self) -> float:
         """When to send a tick, if nothing else happens first."""
         if self.leaving:
             return self._leave_at
-        idle = self._active_at + (self._settings.idle_seconds if self._warned else self._warning_after)
-        turn = self._turn
-        if turn is None or (wanted := self._silence_wanted(turn)) is None:
-            return idle
-        return min(idle, self._audio_due + wanted - turn.silence)
+        turn, idle = self._turn, self._idleness.deadline
+        if turn and (wanted := self._silence_wanted(turn)) is not None:
+            return min(idle, self._audio_due + wanted - turn.silence)
+        return min(idle, turn.judging_until or idle) if turn else idle
 
     @property
     def _answers(self) -> bool:
@@ -222,52 +163,64 @@ class TurnTaker:
 
     @property
     def _submit_only(self) -> bool:
-        return self._settings.submit_only or self._client.submit
+        return self._rules.submit_only or self._client.submit
 
-    def _receive(self, event: Input) -> None:
+    def _receive(self, event: signals.Input) -> None:
+        turn, reply = self._turn, self._open_reply
         match event:
-            case Connected(greet, abilities):
+            case signals.Connected(greet, abilities):
                 self._client, self._attached, self._announced = abilities, True, None
                 self._touch()
-                if greet and not self._turn:
-                    self._do(Greet(self._new_reply(_AgentState.THINKING)))
-            case VadFrame():
+                if greet and not turn:
+                    self._do(signals.Greet(self._new_reply().number))
+            case signals.VadFrame():
                 self._on_frame(event)
-            case Partial(number) if self._turn and self._turn.number == number:
-                self._on_partial(self._turn, event)
-            case Transcript():
-                self._on_transcript(event)
-            case Playing(number) if self._open_reply and self._open_reply.number == number:
+            case signals.Partial(number) if turn and turn.number == number:
+                self._on_partial(turn, event)
+            case Transcript(attempt) if turn and (turn.attempt, turn.phase) == (
+                attempt,
+                UserPhase.RECOGNISING,
+            ):
+                self._on_transcript(turn, event)
+            case signals.Judgement(attempt, finished) if turn and turn.attempt == attempt and turn.judged:
+                turn.finished, turn.judging_until = finished, None
+            case signals.Playing(number) if reply and reply.number == number:
                 self._touch()
-                self._open_reply.phase = _AgentState.SPEAKING
-            case ReplyPlayed(number) if self._open_reply and self._open_reply.number == number:
+                reply.phase = _ReplyPhase.SPEAKING
+            case signals.ReplyPlayed(number) if reply and reply.number == number:
                 self._resume()
                 self._close_reply("finish")
-            case Say(text) if self._open_reply and not self._client.clear:
+            case signals.Say(text) if reply and not self._client.clear:
                 self._wait_with(text)
-            case Say(text):
-                self._drop_turn_and_reply()
+            case signals.Say(text):
+                self._drop_reply()
+                self._drop_turn("typed_over")
                 self._answer(text, TurnTimes(self._now, self._now, self._now))
-            case "submit" if self._turn:
-                self._turn.spoke_at = self._now
-                self._submit(self._turn)
-            case "interrupt" if self._open_reply:
+            case "submit" if turn:
+                turn.spoke_at = self._now
+                self._submit(turn)
+            case "interrupt" if reply:
                 self._close_reply("drop")
             case "detach":
                 self._attached = False
                 self._drop_reply()
             case "drain":
                 self._draining = True
-            case Leave(ending):
+            case signals.Leave(ending):
                 self._leave(ending)
 
     # The user
 
-    def _on_frame(self, frame: VadFrame) -> None:
+    def _on_frame(self, frame: signals.VadFrame) -> None:
         self._audio_due = self._now + min(frame.batch, 1.0) + NETWORK_GRACE
+        self._frames += 1
         turn = self._turn
-        talking = turn is not None and turn.phase is _UserState.TALKING
-        voiced = frame.probability >= (STILL_SPEECH if talking else SPEECH) and not self.ignores_microphone
+        talking = turn is not None and turn.phase is UserPhase.TALKING
+        voiced = frame.probability >= (STILL_SPEECH if talking else SPEECH)
+        ignored = self.ignores_microphone or (turn is not None and turn.submitted)
+        if voiced and ignored and not self._ignoring:
+            self._do(signals.Discard("not_listening"))
+        self._ignoring, voiced = ignored and (voiced or self._ignoring), voiced and not ignored
         self._speech_frames = self._speech_frames + 1 if voiced else 0
         self._soft_frames = self._soft_frames + 1 if frame.probability >= _SOFT_START else 0
         if turn is None:
@@ -281,54 +234,56 @@ class TurnTaker:
                 turn.silence += FRAME_SECONDS
             if turn.length >= self._longest_turn:
                 self._do("refuse_long_turn")
+                turn.at_limit = True
                 self._submit(turn)
 
     def _begin_turn(self) -> None:
         reply = self._open_reply
         sounding = self.state == "speaking"
-        self._turn = _UserTurn(
+        turn = self._turn = UserTurn(
             next(self._numbers),
             spoke_at=self._now,
+            first_frame=self._frames,
             length=min(self._soft_frames, _SOFT_FRAMES) * FRAME_SECONDS,
-            over_reply=reply is not None,
+            over_reply=reply is not None and not reply.asks_again,
             over_sound=sounding,
             near_reply=sounding or self._now < self._sounded_until + ECHO_WINDOW,
         )
         if reply and self._client.clear:
+            if reply.after and (not sounding or self._now <= reply.after[1] + REPAIR_WINDOW):
+                turn.continues, turn.first_frame = True, reply.after[0].first_frame
             reply.contested = True
             if self._client.hold or not sounding:
                 reply.held = True
                 self._do("hold")
-        self._do(Listen(self._turn.number))
+        self._do(signals.Listen(turn.number))
 
-    def _go_on(self, turn: _UserTurn, frame: VadFrame) -> None:
-        if turn.phase is _UserState.RECOGNISING:
+    def _go_on(self, turn: UserTurn, frame: signals.VadFrame) -> None:
+        if turn.phase is UserPhase.RECOGNISING or turn.judged:
             self._do("cancel_transcribe")
         self._discard_draft()
-        turn.had_gap |= turn.silence >= WORD_GAP
-        turn.phase, turn.spoke_at, turn.ended_at, turn.silence = _UserState.TALKING, self._now, None, 0.0
-        turn.voiced += FRAME_SECONDS
-        if self._contested and _has_lasted(turn, frame):
+        turn.go_on(frame, self._now)
+        if self._contested and turn.has_lasted(frame):
             self._cut_reply(turn)
 
-    def _on_partial(self, turn: _UserTurn, partial: Partial) -> None:
+    def _on_partial(self, turn: UserTurn, partial: signals.Partial) -> None:
         # An objection need not wait until it has outlasted a murmur.
-        objects = self._contested and turn.phase is _UserState.TALKING and wording.is_objection(partial.text)
+        objects = self._contested and turn.phase is UserPhase.TALKING and wording.is_objection(partial.text)
         if objects and not wording.is_echo(
             partial.text, partial.said, partial.unsaid, overlapped=turn.over_sound
         ):
             self._cut_reply(turn)
-        if turn.phase is not _UserState.PAUSED:
+        if turn.phase is not UserPhase.PAUSED:
             self._caption(turn, partial.text)
 
-    def _cut_reply(self, turn: _UserTurn) -> None:
+    def _cut_reply(self, turn: UserTurn) -> None:
         """Drop the reply before the turn's words are known. If there are none, it is carried on."""
-        turn.cut_reply = True
+        turn.cut_reply = turn.over_reply
         self._close_reply("drop")
 
-    def _submit(self, turn: _UserTurn) -> None:
+    def _submit(self, turn: UserTurn) -> None:
         turn.submitted, turn.ended_at = True, self._now
-        if turn.phase is _UserState.TALKING or (turn.phase is _UserState.PAUSED and turn.failed):
+        if turn.phase is UserPhase.TALKING or (turn.phase is UserPhase.PAUSED and turn.failed):
             self._recognise(turn)
 
     def _wait_with(self, text: str) -> None:
@@ -337,126 +292,166 @@ class TurnTaker:
         if len(earlier) > _LONGEST_WAITING_TEXT:
             self._do("refuse_long_turn")
             return
-        self._do("stop_listening")
+        self._drop_turn(None if earlier else "typed_over")
         words = text if earlier in ("", text) else f"{earlier} {text}"
-        self._turn = _UserTurn(
-            next(self._numbers), self._now, phase=_UserState.PAUSED, words=words, submitted=True
+        self._turn = UserTurn(
+            next(self._numbers), self._now, phase=UserPhase.PAUSED, words=words, submitted=True
         )
 
-    def _recognise(self, turn: _UserTurn) -> None:
-        turn.phase, turn.attempt = _UserState.RECOGNISING, next(self._numbers)
-        self._do(Transcribe(turn.attempt))
+    def _recognise(self, turn: UserTurn) -> None:
+        turn.phase, turn.attempt = UserPhase.RECOGNISING, next(self._numbers)
+        self._do(signals.Transcribe(turn.attempt))
 
-    def _on_transcript(self, transcript: Transcript) -> None:
-        turn = self._turn
-        if turn is None or turn.phase is not _UserState.RECOGNISING or turn.attempt != transcript.attempt:
+    def _on_transcript(self, turn: UserTurn, transcript: Transcript) -> None:
+        turn.phase, turn.failed, turn.dismissed = UserPhase.PAUSED, transcript.text is None, None
+        if turn.judging_until:
+            turn.judging_until = self._now + JUDGEMENT_WAIT
+        if not wording.has_words(text := (transcript.text or "").strip()):
             return
-        turn.phase, turn.failed = _UserState.PAUSED, transcript.text is None
-        text = (transcript.text or "").strip()
-        if not wording.has_words(text) or (not turn.words and self._dismiss(turn, text, transcript)):
-            return
+        if not turn.words:
+            if dismissed := self._dismissal(turn, text, transcript):
+                turn.dismissed = dismissed
+                return
+            turn.continues &= wording.has_barely_begun(transcript.said, transcript.unsaid)
         self._touch()
-        turn.words, turn.unfinished = text, wording.is_unfinished(text)
+        turn.words = text
         if self._contested:
             self._close_reply("drop")
         self._caption(turn, text)
-        may_end = not (self._submit_only or turn.unfinished or self._open_reply)
-        if self._settings.speculate and may_end and self._answers:
-            self._do(StartReply(self._new_reply(_AgentState.DRAFT), text))
+        may_end = not (self._submit_only or self._open_reply or wording.is_unfinished(text))
+        if self._rules.speculate and may_end and self._answers:
+            self._do(signals.StartReply(self._new_reply(_ReplyPhase.DRAFT).number, text, turn.continues))
 
-    def _dismiss(self, turn: _UserTurn, text: str, transcript: Transcript) -> bool:
-        """Whether these words, the turn's first, are no reason to answer."""
-        if turn.near_reply and wording.is_echo(
-            text, transcript.said, transcript.unsaid, overlapped=turn.over_sound
-        ):
+    def _dismissal(self, turn: UserTurn, text: str, transcript: Transcript) -> DiscardReason | None:
+        """Why these words, the turn's first, are no reason to answer."""
+        said, unsaid = transcript.said, transcript.unsaid
+        if turn.near_reply and wording.is_echo(text, said, unsaid, overlapped=turn.over_sound):
             self._do("learn_echo")
-            return True
-        if self._submit_only and not self._client.clear:
-            return False  # These words can neither stop the reply nor start one unless they are submitted.
-        seconds = turn.length - turn.silence
-        return turn.over_reply and wording.is_backchannel(text, transcript.said, transcript.unsaid, seconds)
+            return "echo"
+        if not turn.over_reply or (self._submit_only and not self._client.clear):
+            return None  # They stop no reply, or start none unless they are submitted.
+        # The rest of a turn is often one small word, which must not pass for a murmur that was misheard.
+        seconds = math.inf if turn.continues else turn.length - turn.silence
+        return "murmur" if wording.is_backchannel(text, said, unsaid, seconds) else None
 
-    def _caption(self, turn: _UserTurn, text: str) -> None:
+    def _caption(self, turn: UserTurn, text: str) -> None:
         # While a reply is only held, what the microphone hears may well be that reply.
         if text and (turn.words or not self._open_reply):
             turn.caption = text
-            self._do(Caption(text))
+            self._do(signals.Caption(text))
 
-    def _silence_wanted(self, turn: _UserTurn) -> float | None:
+    def _silence_wanted(self, turn: UserTurn) -> float | None:
         """The silence at which the turn next moves on; None if silence will not move it."""
-        settings = self._settings
-        if turn.phase is _UserState.TALKING:
+        if turn.phase is UserPhase.TALKING:
             return SHORT_SILENCE
-        if turn.phase is _UserState.RECOGNISING:
-            return settings.end_of_turn if turn.ended_at is None else None
+        if turn.phase is UserPhase.RECOGNISING:
+            return self._rules.end_of_turn if turn.ended_at is None else None
         if self._submit_only and (turn.words or (turn.failed and not self._contested)):
             return None
-        if turn.words and self._open_reply:
-            return None
-        if not turn.words:
-            # A user who is given long to think should not wait as long for a reply to go on.
-            return min(settings.end_of_turn, 0.4)
-        return max(settings.end_of_turn, settings.unfinished_wait if turn.unfinished else 0)
+        if turn.words:
+            return None if self._open_reply or turn.judging_until else turn.patience(self._rules)
+        # A user who is given long to think should not wait as long for a reply to go on.
+        return min(self._rules.end_of_turn, 0.4) if turn.over_reply else self._rules.end_of_turn
 
     def _follow_silence(self) -> None:
         while turn := self._turn:
-            silence = turn.silence + max(0.0, self._now - self._audio_due)
+            silence = turn.silence + max(0.0, self._now - self._audio_due) + _EPSILON
+            self._follow_model(turn, silence)
             wanted = self._silence_wanted(turn)
-            enough = wanted is not None and silence >= wanted - _EPSILON
+            enough = wanted is not None and silence >= wanted
             waits_for_reply = turn.words and self._open_reply
-            if turn.phase is _UserState.PAUSED and (enough or turn.submitted) and not waits_for_reply:
+            if turn.phase is UserPhase.PAUSED and (enough or turn.submitted) and not waits_for_reply:
                 self._end_turn(turn)
             elif not enough:
                 return
-            elif turn.phase is _UserState.TALKING:
+            elif turn.phase is UserPhase.TALKING:
                 self._recognise(turn)
             else:
                 turn.ended_at = self._now
 
-    def _end_turn(self, turn: _UserTurn) -> None:
+    def _follow_model(self, turn: UserTurn, silence: float) -> None:
+        paused = turn.phase is UserPhase.PAUSED
+        if turn.judged:
+            if turn.judging_until and self._now + _EPSILON >= turn.judging_until:
+                turn.judging_until = None
+        elif self._judged and silence >= min(JUDGED_SILENCE, self._rules.end_of_turn):
+            moot = turn.submitted or self._submit_only or (paused and not turn.words)
+            if turn.phase is not UserPhase.TALKING and not moot:
+                turn.judged, turn.judging_until = True, self._now + JUDGEMENT_WAIT if paused else math.inf
+                self._do(signals.Judge(turn.attempt, self._frames - turn.first_frame))
+
+    def _end_turn(self, turn: UserTurn) -> None:
         self._turn, self._speech_frames = None, 0
+        if turn.failed:
+            # The words so far are only a part, which must not be answered as the whole. Nobody can be asked
+            # again after a hang-up, though.
+            turn.words = "" if self._answers else turn.caption
         if turn.words:
-            waited_longer = turn.unfinished and not turn.submitted
+            waited_longer = not turn.submitted and turn.patience(self._rules) > self._rules.end_of_turn
             ended = self._now if waited_longer or turn.ended_at is None else turn.ended_at
-            self._answer(turn.words, TurnTimes(turn.spoke_at, ended, self._now))
+            self._answer(turn.words, TurnTimes(turn.spoke_at, ended, self._now), turn)
         else:
-            if turn.caption:
-                self._do(Caption(""))
-            self._resume()
-            if turn.cut_reply and not turn.failed and self._answers:
-                self._do(SayRest(self._new_reply(_AgentState.THINKING)))
+            self._discard(turn)
         self._do("stop_listening")
+
+    def _discard(self, turn: UserTurn) -> None:
+        if turn.caption:
+            self._do(signals.Caption(""))
+        self._do(signals.Discard(reason := turn.discard_reason))
+        self._resume()
+        if not self._answers or self._reply:
+            return
+        if turn.cut_reply and not turn.failed:
+            self._do(signals.SayRest(self._new_reply().number))
+        elif (
+            reason == "not_understood"
+            and self._asks < _MOST_ASKS
+            and (turn.submitted or not self._submit_only)
+        ):
+            self._asks += 1
+            reply = self._new_reply()
+            reply.asks_again = True
+            self._do(signals.AskAgain(reply.number))
+
+    def _drop_turn(self, reason: DiscardReason | None) -> None:
+        if self._turn:
+            self._turn, self._speech_frames = None, 0
+            self._do("stop_listening")
+            if reason:
+                self._do(signals.Discard(reason))
 
     # The reply
 
     @property
     def _open_reply(self) -> _Reply | None:
         """The reply that the client knows of."""
-        return self._reply if self._reply and self._reply.phase is not _AgentState.DRAFT else None
+        return self._reply if self._reply and self._reply.phase is not _ReplyPhase.DRAFT else None
 
     @property
     def _contested(self) -> bool:
         return self._reply is not None and self._reply.contested
 
-    def _new_reply(self, phase: _AgentState) -> int:
+    def _new_reply(self, phase: _ReplyPhase = _ReplyPhase.THINKING) -> _Reply:
         self._reply = _Reply(next(self._numbers), phase)
-        return self._reply.number
+        return self._reply
 
-    def _answer(self, text: str, times: TurnTimes) -> None:
+    def _answer(self, text: str, times: TurnTimes, turn: UserTurn | None = None) -> None:
+        continues, self._asks = turn is not None and turn.continues, 0
         if not self._answers:
-            self._do(StoreTurn(text))
+            self._do(signals.StoreTurn(text, continues))
             return
-        if self._reply is None:
-            self._do(StartReply(self._new_reply(_AgentState.THINKING), text))
-        else:
-            self._reply.phase = _AgentState.THINKING
+        if (reply := self._reply) is None:
+            reply = self._new_reply()
+            self._do(signals.StartReply(reply.number, text, continues))
+        reply.phase = _ReplyPhase.THINKING
+        reply.after = (turn, self._now) if turn and not turn.submitted else None
         self._touch()
         # Announced anew even if the last reply was dropped while it was still being thought about.
         self._announced = None
-        self._do(Answer(text, times))
+        self._do(signals.Answer(text, times, continues))
 
     def _discard_draft(self) -> None:
-        if self._reply and self._reply.phase is _AgentState.DRAFT:
+        if self._reply and self._reply.phase is _ReplyPhase.DRAFT:
             self._reply = None
             self._do("discard_draft")
 
@@ -469,64 +464,51 @@ class TurnTaker:
     def _close_reply(self, how: Literal["drop", "finish"]) -> None:
         if self.state == "speaking":
             self._sounded_until = self._now
-        if self._turn and not self._client.clear:
-            # The wait for the reply's end is no part of the turn's latency.
-            self._turn.spoke_at, self._turn.ended_at = self._now, None
+        if turn := self._turn:
+            turn.continues &= how == "drop"
+            if not self._client.clear:
+                # The wait for the reply's end is no part of the turn's latency.
+                turn.spoke_at, turn.ended_at = self._now, None
         self._reply = None
         self._touch()
         self._do(how)
-
-    # The session
-
-    @property
-    def _warning_after(self) -> float:
-        idle = self._settings.idle_seconds
-        return idle - min(self._settings.idle_warning, idle / 2)
-
-    def _touch(self) -> None:
-        self._active_at, self._warned = self._now, False
-
-    def _follow_idleness(self) -> None:
-        if self._turn and self._turn.phase is _UserState.TALKING:
-            self._touch()
-        idle = self._now - self._active_at + _EPSILON
-        if self._draining and self._turn is None and self._reply is None:
-            self._leave(Ending.SHUTDOWN)
-        elif not self._warned and idle >= self._warning_after:
-            self._warned = True
-            self._do("warn_idle")
-        elif idle >= self._settings.idle_seconds:
-            self._leave(Ending.IDLE)
 
     def _drop_reply(self) -> None:
         self._discard_draft()
         if self._reply:
             self._close_reply("drop")
 
-    def _drop_turn_and_reply(self) -> None:
-        self._drop_reply()
-        if self._turn:
-            self._turn, self._speech_frames = None, 0
-            self._do("stop_listening")
+    # The session
+
+    def _touch(self) -> None:
+        self._idleness.touch(self._now)
+
+    def _follow_idleness(self) -> None:
+        if self._turn and self._turn.phase is UserPhase.TALKING:
+            self._touch()
+        if self._draining and self._turn is None and self._reply is None:
+            self._leave(Ending.SHUTDOWN)
+        elif (idle := self._idleness.check(self._now + _EPSILON)) == "warn":
+            self._do("warn_idle")
+        elif idle == "pause":
+            self._leave(Ending.IDLE)
 
     def _leave(self, ending: Ending) -> None:
-        self.leaving, self._leave_at = (
-            self.leaving or ending,
-            min(self._leave_at, self._now + LAST_WORDS_WAIT),
-        )
+        self.leaving = self.leaving or ending
+        self._leave_at = min(self._leave_at, self._now + LAST_WORDS_WAIT)
         self._drop_reply()
         if ending in (Ending.DELETED, Ending.TAKEN_OVER):
-            self._drop_turn_and_reply()  # There is nowhere to store it.
+            self._drop_turn("conversation_gone")
         elif self._turn and not self._turn.submitted:
             self._submit(self._turn)
 
     def _follow_leaving(self) -> None:
         self._follow_silence()
         if (turn := self._turn) and self._now >= self._leave_at - _EPSILON:
-            turn.words = turn.caption
+            turn.failed = True
             self._end_turn(turn)
         if not self._turn:
             self.ending = self.leaving
 
-    def _do(self, action: Action) -> None:
+    def _do(self, action: signals.Action) -> None:
         self._actions.append(action)

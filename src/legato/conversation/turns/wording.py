@@ -14,7 +14,7 @@ _TRAILS_OFF = regex.compile(r"(?r)(?:[,，、;；:：…—–-]|\.\.)\s*$")
 # Recognisers end nearly everything with a full stop, so the last word says more than the mark.
 _NEEDS_MORE = regex.compile(
     r"an?|the|my|your|our|their|its|and|but|or|nor|because|although|unless|whether|if|than|very"
-    r"|i|i'm|i'd|i'll|i've|we're|they're|it's|there's|let's|u+[mh]+|e+r+m*|h+m+"
+    r"|i|i'm|i'd|i'll|i've|we're|you're|they're|it's|there's|let's|u+[mh]+|e+r+m*|h+m+"
 )
 # These can end a question ("Where are you from?"), but hardly a statement.
 _NEEDS_MORE_UNLESS_ASKED = regex.compile(
@@ -32,13 +32,27 @@ _CHINESE_NEEDS_MORE = regex.compile(
     r"|[帮幫]我|是一[个個]|首先|其次|(?<![暖温溫柔平饱飽])和|(?<![一车車])把|[跟被从從呃嗯]|(?<![不也正但])是(?<!^是))$"
 )
 
+_ASKS_FOR_TIME = regex.compile(
+    r"(?:let me (?:think|see|check|look|remember)(?: about (?:it|that))?(?: for a (?:second|moment|minute))?"
+    r"|let's see|(?:give me|just) (?:a|one) (?:sec|second|moment|minute)|one (?:sec|second|moment)"
+    r"|how (?:do|can|should) i (?:say|put) (?:it|this))(?: please)?$"
+    r"|(?:想 一 [下想]|想 想( 看)?|回 [忆憶] 一 下|我 看 (?:看|一 下)|怎 [么麼] [说說] 呢"
+    r"|稍 等( 一 下)?)( [啊哈吧])?$"
+)
+
 _MURMUR = regex.compile(
     r"[mh]+|m+[aeu]?h+[aeu]?m*|h+[aeu]+[hm]*|[aeou]+[hm]+|[aeou]+h+[aeum]+h*|e+r+m*|ugh|coughs?|coughing"
     r"|[嗯恩哼唔哦噢喔啊呃额額咳哈]"
 )
 # A slow "mm-hm" comes back as any words that hum at the start and again later: "Emma Chen", "and many chem".
 _HUMMED = regex.compile(r"[ae]n.*m|[ae]m.*[mn]|m [mh] ")
-#: Seconds under which a sound may be a murmur: whatever its one or two words are, and if its words hum.
+# A brief murmur comes back as a word with no hard consonant ("Wahoo", "Baja"), a syllable that ends in a hum,
+# or the thanks that Whisper invents. Numbers are answers, however they sound.
+_SOFT_WORDS = regex.compile(
+    r"(?!one$|nine$)(?:[abehijlmnoruwy' ]+|[a-z]{1,3}m|thanks|thank you|[谢謝] [谢謝]"
+    r"|(?![零一二两三四五六七八九十])\p{Han})"
+)
+#: Seconds under which a sound may be a murmur: if its one or two words are soft, and if its words hum.
 _BRIEF, _LONGEST_MURMUR = 0.76, 1.2
 _AGREEMENT = regex.compile(
     r"yes|yeah|yea|yep|yup|ok|okay|right|alright|sure|cool|nice|wow|true|i see|got it|all right|go on"
@@ -57,6 +71,8 @@ _OBJECTION = regex.compile(
     r"|[^\p{Latin}\p{Han}\p{Common}]"  # These lists know nothing of other scripts.
 )
 
+#: A reply has barely begun until more than this many of its words have been heard: about 2 s of speech.
+_FIRST_WORDS = 6
 #: How alike, out of 100, a transcript and a stretch of the reply must be. Echoes are heard badly.
 _ALIKE = 80
 #: The same for a few words, which are easily alike by chance.
@@ -83,14 +99,27 @@ def is_chinese(text: str) -> bool:
     return _HAN.search(text) is not None
 
 
+def asks(text: str) -> bool:
+    return text.rstrip().endswith(("?", "？"))
+
+
+def is_brief(text: str) -> bool:
+    return _length(_words(text)) <= 2
+
+
+def asks_for_time(text: str) -> bool:
+    """Whether it ends with "let me think" or the like."""
+    return _ASKS_FOR_TIME.search(" ".join(_words(text)[-12:])) is not None
+
+
 def is_unfinished(text: str) -> bool:
     """Whether the speaker has plainly more to say."""
     words = _words(text)
     if not words:
         return False
-    if _TRAILS_OFF.search(text):
+    if _TRAILS_OFF.search(text) or asks_for_time(text):
         return True
-    asked = text.rstrip().endswith(("?", "？"))
+    asked = asks(text)
     if is_chinese(words[-1]):
         return not asked and _CHINESE_NEEDS_MORE.search("".join(words[-6:])) is not None
     if _WHOLE_ENDINGS.search(" ".join(words[-3:])):
@@ -106,22 +135,31 @@ def is_objection(text: str) -> bool:
     return _OBJECTION.search(" ".join(_words(text))) is not None
 
 
+def has_barely_begun(said: str, unsaid: str) -> bool:
+    """Whether so little of a reply has been heard that the user cannot be responding to it."""
+    heard = _words(said)
+    return not heard or (_length(heard) <= _FIRST_WORDS and not _ends_a_question(said, unsaid))
+
+
+def _ends_a_question(said: str, unsaid: str) -> bool:
+    return asks(said + unsaid) and len(_words(unsaid)) <= 2
+
+
 def is_backchannel(text: str, said: str, unsaid: str, seconds: float) -> bool:
     """Whether words that were spoken over a reply, for this long, only show attention."""
     words = [word for word in _words(text) if not _MURMUR.fullmatch(word)]
     if not words:
         return True
-    if (said + unsaid).rstrip().endswith(("?", "？")) and len(_words(unsaid)) <= 2:
+    if _ends_a_question(said, unsaid):
         return False  # At the end of a question, even "yes" is its answer.
     if _AGREEMENTS.fullmatch(" ".join(words)):
         return True
-    # Whisper makes any word of a murmur ("uh-huh" came back as "Wahoo" and as "Baja"), so one or two words
-    # count only if they object. As a reply begins, though, they are more likely the rest of the user's turn.
+    # As a reply begins, any other word is more likely the rest of the user's turn than a misheard murmur.
     if len(_words(said)) < 2 or is_objection(text):
         return False
     if _HUMMED.match(" ".join(_words(text))):
         return seconds < _LONGEST_MURMUR
-    return seconds < _BRIEF and _length(words) <= 2
+    return seconds < _BRIEF and len(words) <= 2 and _SOFT_WORDS.fullmatch(" ".join(words)) is not None
 
 
 def is_echo(text: str, said: str, unsaid: str, *, overlapped: bool) -> bool:

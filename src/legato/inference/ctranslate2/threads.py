@@ -33,12 +33,17 @@ def created_at(niceness: int, create: Callable[[], T]) -> T:
     """
 
     def lowered() -> T:
-        if sys.platform == "linux":
-            with suppress(OSError):
-                os.nice(niceness)
+        lower_priority(niceness)
         return create()
 
     return _spawn(lowered).result()
+
+
+def lower_priority(niceness: int) -> None:
+    """Make this thread nicer, on Linux."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(niceness)
 
 
 async def abandonable(work: Callable[[], T]) -> T:

@@ -1,8 +1,17 @@
 """Ways to drive the text stage."""
 
+import json
+from pathlib import Path
+
 from legato.text.reader import TextReader
 from legato.text.sentences import split
 from legato.text.units import SpokenWord
+
+CASES = [
+    json.loads(line)
+    for path in sorted((Path(__file__).parent.parent / "text").glob("*.jsonl"))
+    for line in path.read_text("utf-8").splitlines()
+]
 
 
 def spoken(text, **options):

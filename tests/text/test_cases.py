@@ -1,16 +1,12 @@
-"""The cases in cases.jsonl, which are model-written and model-labelled. docs/text.md has their format."""
+"""The cases in the .jsonl files, which are model-written and model-labelled. docs/text.md has the format."""
 
-import json
 import random
 import unicodedata
-from pathlib import Path
 
 import pytest
 
 import legato
-from tests.support.text import random_pieces
-
-CASES = [json.loads(line) for line in (Path(__file__).parent / "cases.jsonl").read_text("utf-8").splitlines()]
+from tests.support.text import CASES, random_pieces
 
 
 def comparable(text, language):
@@ -20,11 +16,11 @@ def comparable(text, language):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_case(case):
-    text = case["text"]
-    sentences = list(legato.split(text))
-    assert list(legato.split(iter(text))) == sentences
+    text, options = case["text"], case.get("options", {})
+    sentences = list(legato.split(text, **options))
+    assert list(legato.split(iter(text), **options)) == sentences
     for seed in range(5):
-        assert list(legato.split(random_pieces(text, random.Random(seed)))) == sentences
+        assert list(legato.split(random_pieces(text, random.Random(seed)), **options)) == sentences
 
     said = " ".join(sentence.spoken for sentence in sentences)
     for part in case.get("keep_together", ()):

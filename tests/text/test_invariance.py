@@ -1,27 +1,24 @@
 """Seeded property tests: how the text is cut changes nothing, and the units are always well formed."""
 
-import json
 import random
-from pathlib import Path
 
 import pytest
 
 import legato
 from legato.text.reader import TextReader
 from legato.text.units import Break, SpokenWord, Strength
-from tests.support.text import random_pieces, read
+from tests.support.text import CASES, random_pieces, read
 
-TEXTS = [
-    json.loads(line)["text"]
-    for line in (Path(__file__).parent / "cases.jsonl").read_text("utf-8").splitlines()
-]
+TEXTS = [case["text"] for case in CASES]
 FRAGMENTS = [
     *r"""the The a A I x we It Smith Henry King VIII II Dr. St. Mr U.S. e.g. etc. No. p.m. am Inc. Jan May Mon
     w/ SQL code call 0 1 2 3 5 12 05 007 30 1990 2024 555 0142 1,000 3.14 1/2 9:30 2024-01-05 13800138000 ½ ²
     ① ٣ Ⅳ st s k M km km/h in ft million USD US$ $ € ¥ % °C ° + - – — ~ = < > * ** *** _ __ ` ``` ~~ # ## | \
     \( \frac { } [ ] ]( ( ) ![ [1] [^a] & &amp; &#10; @ / ^ × . ... … ! ? , ; : " ' ’ “ ” <b> </b> <br>
     <think> </think> <!-- --> <a href= http:// www. .com a@b.org 你 好的 第 个 年 元 万 度 拨打 。 ， ！ ？ 、
-    《 》 （ ） ： １ ％ の ア да г. und ist é π 😀 • -> == :) :a: 1. 2. a) ﷺ İ""".split(),  # noqa: SIM905
+    《 》 （ ） ： １ ％ の ア да г. und ist é π 😀 • -> == :) :a: 1. 2. a) ﷺ İ
+    $$ \) \[ \] \sqrt \sum \text{ \begin{cases} \\ ⁺ √ ∠ H2O password 密码 Ave IV
+    <tool_call> 1:02:03""".split(),  # noqa: SIM905
     *[" "] * 40,
     *["\n"] * 8,
     *(

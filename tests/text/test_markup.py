@@ -27,7 +27,10 @@ from tests.support.text import read, spoken
         ('<p>One<br>two <a href="x.html">link</a><!-- no --></p><script>x()</script>', "One two link"),
         ("A List<String> for <your name>", "A List String for your name"),
         ("Tom &amp; Jo&#39;s&nbsp;cat", "Tom and Jo's cat"),
-        (r"So $E=mc^2$ and \(\frac{a}{b}\) cost $5", "So E equals mc squared and a over b cost five dollars"),
+        (
+            r"So $E=mc^2$ and \(\frac{a}{b}\) cost $5",
+            "So E equals m c squared and a over b cost five dollars",
+        ),
         ("\x1b[32mGreen\x1b[0m light<|im_end|>", "Green light"),
         ("Yes <think>or no</think> indeed", "Yes indeed"),
         ("Yes. <think>cut off in thought", "Yes."),

@@ -79,7 +79,7 @@ a 5-km run | a five kilometer run
 2h30m | two hours thirty minutes
 20m people | twenty million people
 Henry VIII in World War II | Henry the eighth in World War two
-Tell Henry I have an IV drip | Tell Henry I have an IV drip
+Tell Henry I have an IV drip | Tell Henry I have an I.V drip
 (555) 123-4567 | five five five, one two three, four five six seven
 +44 20 7946 0958 | plus four four, two zero, seven nine four six, zero nine five eight
 Your code is 4829 | Your code is four eight two nine

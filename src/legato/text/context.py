@@ -46,7 +46,7 @@ class LanguageContext:
         self.words = 0
         self.starts_in_lower_case = False
         self._run = self._foreign = 0
-        self._in_han = self._has_han = self._has_english = self._has_kana = False
+        self._in_han = self._has_han = self._has_english = self._has_kana = self._run_is_english = False
 
     @property
     def has_readings(self) -> bool:
@@ -71,6 +71,7 @@ class LanguageContext:
         self._run = 1 if self._in_han else self._run + 1
         self._in_han = False
         lower = word.lower()
+        self._run_is_english = lower in _ENGLISH or (self._run > 1 and self._run_is_english)
         if not self.words:
             self.starts_in_lower_case = word == lower
         is_name = word != lower and self.words > 0
@@ -80,7 +81,7 @@ class LanguageContext:
             self._foreign += 2 if lower in _FOREIGN else lower in _DOUBTFUL or bool(_ACCENTED.search(lower))
         # Inside Chinese, only a whole English phrase changes the language, not a name or a term.
         if self._has_han:
-            phrase = not is_name and self._run > (1 if lower in _ENGLISH else 3)
+            phrase = not is_name and self._run > (1 if self._run_is_english else 3)
         else:
             phrase = self._run > 3 or (lower in COMMON and word != "A" and not is_name and self._foreign < 2)
         if phrase or self.language in ("", "en", OTHER) or (not self.words and self.language != "zh"):

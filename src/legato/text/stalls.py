@@ -25,7 +25,7 @@ def ends_in_stop(prose: Tape, held: str) -> bool:
 
 def looks_finished(prose: Tape, held: str, words: int) -> bool:
     """`held` is source whose markup is not yet stripped. `words` counts the sentence's words so far."""
-    if held.startswith(("<", "[", "]", "&", "\\")):
+    if held.startswith(("<", "[", "]", "&", "\\", "`", "$$")):
         return False
     tail = _tail(prose, held)
     ending = _ENDING.search(tail)

@@ -16,8 +16,12 @@ from legato.events import Span
 CELL = "\x1f"
 LINE = "\n"
 PARAGRAPH = "\f"
-#: A dot inside code, which never ends a sentence.
-CODE_DOT = "\x1e"
+#: Each of these opens what is not prose. That reaches the second pass whole, up to its `VERBATIM_END`.
+FORMULA = "\x11"
+CODE = "\x12"
+#: A piece of a code block, between two spaces.
+LISTING = "\x13"
+VERBATIM_END = "\x14"
 
 LOOK_BEHIND = 48
 

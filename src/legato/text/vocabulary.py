@@ -1,5 +1,7 @@
 """Small word lists that several rules share."""
 
+import re
+
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -59,3 +61,10 @@ LABELS = words("""part chapter section act scene book volume phase stage step ty
 #: Marks that may follow a sentence's last punctuation.
 CLOSERS = "\"'”’)]）」』》〉】»›"
 TERMINALS = ".!?。！？…｡؟۔।॥։።။"
+
+#: A password may come soon after one of these words, and does come where `SECRET_BEFORE` matches.
+SECRET_WORDS = words("password passphrase passcode pwd")
+SECRET_BEFORE = re.compile(
+    r"(?:(?i:password|passphrase|passcode|pwd)(?:[^.!?\n]{0,30}(?: is| to| was| be|:|：)(?: now)?)?"
+    r"|(?:密码|密碼|口令)(?:[^。！？，\n]{0,10}[是为為成:：])?)[ \"“'‘「\x1f]*$"
+)

@@ -1,11 +1,11 @@
-"""Recognises markup within a line: tags, entities, links, citations and LaTeX. No rule changes state."""
+"""Recognises markup within a line: tags, entities, links and citations. No rule changes state."""
 
 import re
 from dataclasses import dataclass
 from html.entities import html5
 
 from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, Tape, is_latin
-from legato.text.vocabulary import table, words
+from legato.text.vocabulary import words
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,7 @@ class InlineMarkup:
 
 
 _HIDDEN = words("think thinking thought reasoning script style")
+_CALLS = words("tool_call tool_calls tool_use tool_response tool_result function_call function_calls invoke")
 _TAGS = (
     dict.fromkeys(
         words("""a abbr b big cite code del em font i ins kbd mark q s samp small span strike strong tt u var
@@ -34,12 +35,12 @@ _TAGS = (
     )
 )
 #: Before these words, a tag is being mentioned rather than used: "the <br> tag".
-_MENTIONS = Choices([" tag", " tags", " element", " elements"])
+_MENTIONS = Choices([" tag", " tags", " element", " elements", "标签", " 标签", "元素", " 元素"])
+#: So it is after one of these, if it stands apart like a word.
+_NAMING = re.compile(
+    r"\b(?:the|an?|tags?|elements?|in|inside|within|into|with|use|using|and|or|of|like) $", re.I
+)
 _BARE_ATTRIBUTES = words("open controls disabled checked hidden required selected html")
-_LATEX = table("""times cdot=×; div=÷; pm=±; approx=≈; neq ne=≠; leq le=≤; geq ge=≥; infty=∞; sqrt=√; pi=π
-    to rightarrow Rightarrow implies=→; circ degree=°; ldots cdots dots=…; sum=∑; int=∫; sim=~
-    frac dfrac tfrac text textbf textit mathrm mathbf mathit mathbb mathcal operatorname boxed left right=
-    quad qquad displaystyle vec hat bar overline=""")
 
 _NAME = re.compile(r"[\w:-]{0,32}", re.ASCII)
 _ATTRIBUTES = re.compile(r"[^<>]{0,1000}")
@@ -49,10 +50,23 @@ _TARGET = re.compile(r"[^\s()]{0,2000}")
 _TITLE = re.compile(r"[^)\n]{0,200}")
 _CITED = re.compile(r"[\d, –-]{0,24}")
 _LABEL = re.compile(r"[^\]】\n]{0,40}")
+#: After these, brackets hold an index, a list or an interval.
+_BEFORE_DATA = re.compile(
+    r"(?:\b(?:[a-zA-Z]|arr|array|list|nums|data|items|args|argv)|[=∈] ?|[在为是于域]|区间|数组|列表"
+    r"|\b(?:is|are|be|of|to|on|over|and|or|the|interval|range|list|array|vector|returns?|gives|get|becomes|prints"
+    r"|input|output|result|like|with|from):? )$"
+)
+_SOURCE_NAME = re.compile(r"[\w./-]{0,60}")
+_SOURCE = re.compile(
+    r"(?i)(?:doc|document|source|src|ref|cite|citation|chunk|来源|文档|资料|参考|引用)"
+    r"|.*\.(?:pdf|docx?|md|txt|html)$"
+)
+_CITATION = re.compile(
+    r"(?i)[^\W\d]+[ :_-]*\d[\w ,:-]*|(?:source|来源)[:：].*|citation needed|"
+    r"\S+\.(?:pdf|docx?|md|txt|html)\b.*"
+)
 _PARAMETERS = re.compile(r"[0-9;?]{0,32}")
 _EMOJI_NAME = re.compile(r"[a-z0-9_]{0,32}")
-_COMMAND = re.compile(r"[A-Za-z]{0,20}")
-_DIGITS = re.compile(r"[\d.]{0,20}")
 #: How far a tag in mid-sentence may be from its closing tag and still hide what is between them.
 _ASIDE = 2000
 
@@ -71,11 +85,23 @@ def tag(source: Tape, index: int, mid_sentence: bool) -> InlineMarkup | None:
     if not is_latin(source.at(start)):
         return None
     name = source.run(_NAME, start)
+    if name == "function" and source.at(start + len(name)) == "=":  # Llama's form of a tool call.
+        return InlineMarkup(start, " ", "</function>")
     end = _tag_end(source, start + len(name))
     if end is None:
         return None
     bare = end == start + len(name) + 1
+    if name in _CALLS and not closing and source.text[end - 2] != "/":
+        called = not mid_sentence or source.is_in("{[<\n", source.after_space(end))
+        return InlineMarkup(end, " ", f"</{name}>") if called else None
     if bare and mid_sentence and not closing and source.longest(_MENTIONS, end):
+        return None
+    if (
+        bare
+        and name not in _HIDDEN
+        and _NAMING.search(source.before(index, 10))
+        and source.is_in(" .,;:?", end)
+    ):
         return None
     if name.lower() in _HIDDEN:
         if closing or source.text[end - 2] == "/":
@@ -153,14 +179,46 @@ def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> InlineMark
     if line_is_empty and source.is_in(" xX", index + 1) and source.at(index + 2) == "]":
         return InlineMarkup(index + 3)
     cited = source.run(_CITED, index + 1)
-    end = index + 1 + len(cited)
     previous = source.before(index, 1)
-    if cited[:1].isdigit() and cited[0] != "0" and source.at(end) == "]" and not line_is_empty:
+    if line_is_empty or _BEFORE_DATA.search(source.before(index, 16)):
+        return InlineMarkup(index + 1, " " if previous.isalnum() else "")
+    if not cited and (end := _source_end(source, index + 1)):
+        return InlineMarkup(end)
+    end = index + 1 + len(cited)
+    if cited[:1].isdigit() and cited[0] != "0" and source.at(end) == "]":
         if source.at(end + 1) == "(":
             return closing_bracket(source, end) if len(cited) < 3 else InlineMarkup(index + 1)
-        if not previous.isspace() or len(cited) < 3:
+        numbers = [int(number) for number in re.findall(r"\d+", cited)]
+        if not previous.isspace() or (numbers == sorted(set(numbers)) and numbers[-1] < 100):
             return InlineMarkup(end + 1)
     return InlineMarkup(index + 1, " " if previous.isalnum() else "")
+
+
+def _source_end(source: Tape, index: int) -> int:
+    """The end of a label such as `[doc2]` or `[handbook.pdf#page=12]`, or 0."""
+    end = index + len(source.run(_SOURCE_NAME, index))
+    if not _SOURCE.match(source.text, index, end):
+        return 0
+    label = source.run(_LABEL, end)
+    end += len(label)
+    cites = (
+        _CITATION.fullmatch(source.text, index, end) and source.at(end) == "]" and source.at(end + 1) != "("
+    )
+    return end + 1 if cites else 0
+
+
+def front_matter(source: Tape, index: int) -> InlineMarkup | None:
+    """YAML between two rules, at the very start of a text."""
+    if not source.has("---", index):
+        return None
+    start = index + 3 + (source.at(index + 3) == "\r")
+    if (
+        source.at(start) != "\n"
+        or not (key := source.run(_NAME, start + 1)).endswith(":")
+        or not key.islower()
+    ):
+        return None
+    return _hidden(source, start, "\n---", doubtful=True)
 
 
 def source_note(source: Tape, index: int) -> InlineMarkup | None:
@@ -195,31 +253,11 @@ def closing_bracket(source: Tape, index: int) -> InlineMarkup:
     return InlineMarkup(end if "://" in target else index + 1)
 
 
-def backslash(source: Tape, index: int) -> InlineMarkup:
-    """A Markdown escape, or a piece of LaTeX."""
+def backslash(source: Tape, index: int) -> InlineMarkup | None:
+    """A Markdown escape. Before a letter, a backslash is itself."""
     following = source.at(index + 1)
-    if following and following in "$%&.!-+#":
+    if following and following in "$%&.!-+#_":
         return InlineMarkup(index + 2, following)
-    if following and following in "()[]{},;\\*_`|~<>":
+    if following and following in "()[]{},;\\*`|~<>":
         return InlineMarkup(index + 2, " ")
-    name = source.run(_COMMAND, index + 1)
-    end = index + 1 + len(name)
-    if name in ("begin", "end") and source.at(end) == "{":
-        return InlineMarkup(end + 1 + len(source.run(_NAME, end + 1)), " ")
-    return InlineMarkup(end, _LATEX[name] or " ") if name in _LATEX else InlineMarkup(index + 1, " ")
-
-
-def opens_formula(source: Tape, index: int) -> bool:
-    """Whether a dollar sign starts LaTeX, as in `$x$` or `$2x + 1$`, and not a price."""
-    if not source.is_digit(index + 1):
-        following = source.at(index + 1)
-        return not source.before(index, 1).isdigit() and (following.isalpha() or following in ("\\", "("))
-    end = index + 1 + len(source.run(_DIGITS, index + 1))
-    if source.is_in("$^\\=", end) or (source.is_in("xynia", end) and not is_latin(source.at(end + 1))):
-        return True
-    if source.at(end) != " " or not source.is_in("\\+=", end + 1):
-        return False
-    if source.at(end + 1) == "\\":
-        return True
-    start = source.after_space(end + 2)
-    return source.is_digit(start) and not source.is_in("%", start + len(source.run(_DIGITS, start)))
+    return None if following.isalnum() else InlineMarkup(index + 1, " ")

@@ -14,6 +14,9 @@ _MARKS = re.compile(r"[-=*_|:+#`~ \t]{0,400}")
 _RULE = re.compile(r"[-=*_|:+ \t]{3,}")
 _FENCE = re.compile(r"`{3,}|~{3,}")
 _INFO = re.compile(r"[^\s`]{0,60}")
+_ROW = re.compile(r"(?:\|[^\s|][^\n|]{0,30}(?:\| ?[=<>≤≥]?)?)?")
+#: An absolute value, and not a table's row.
+_BARS = re.compile(r"\|.*\| ?[=<>≤≥]")
 _BLANKS = re.compile(r"[ \t]{0,80}")
 _HEADING = re.compile(r"#{1,6}[ \t]+|#{2,6}")
 _LABEL = re.compile(r"[0-9A-Za-z一二三四五六七八九十]{0,4}")
@@ -68,7 +71,7 @@ def markdown_block(source: Tape, index: int) -> tuple[Block, int]:
         return Block.SILENT, index + len(marks)
     if heading := _HEADING.match(marks):
         return Block.HEADING, index + heading.end()
-    if first == "|":
+    if first == "|" and not _BARS.match(source.run(_ROW, index)):
         return Block.ROW, index + 1
     if first in "-*+" and (
         source.is_in(" \t", index + 1) or (first == "-" and is_wide(source.at(index + 1)))

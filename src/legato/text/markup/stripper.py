@@ -4,16 +4,30 @@ import re
 import unicodedata
 from typing import Protocol
 
-from legato.text.markup import inline
+from legato.text.markup import inline, verbatim
 from legato.text.markup.inline import InlineMarkup
 from legato.text.markup.lines import NEWLINES, Block, Line, Wrapping, ends_line, item_label, markdown_block
-from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, NeedMore, Prose, Tape, is_han, is_latin, is_wide
-from legato.text.vocabulary import CLOSERS, TERMINALS
+from legato.text.markup.verbatim import Verbatim
+from legato.text.tape import (
+    CELL,
+    FORMULA,
+    LINE,
+    PARAGRAPH,
+    VERBATIM_END,
+    Choices,
+    NeedMore,
+    Prose,
+    Tape,
+    is_han,
+    is_latin,
+    is_wide,
+)
+from legato.text.vocabulary import CLOSERS, SECRET_BEFORE, TERMINALS
 
 _INVISIBLE = r"\xad\u200b\u200d-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufffd\ud800-\udfff"
 _UNPRINTABLE = r"\s\x00-\x1f\x7f-\x9f\u20e3" + _INVISIBLE
 _IS_INVISIBLE = re.compile(f"[{_INVISIBLE}]").match
-_IS_UNPRINTABLE = re.compile(f"[{_UNPRINTABLE}]").match
+_UNPRINTABLES = re.compile(f"[{_UNPRINTABLE}]")
 
 
 def _plain(special: str) -> re.Pattern[str]:
@@ -21,12 +35,17 @@ def _plain(special: str) -> re.Pattern[str]:
     return re.compile(f"{character}+(?: {character}+)*")
 
 
-_CODE_SYMBOLS = '{}[]()<>;|\\*#"^~$'
 _LITERAL = _plain("")
 _MARKDOWN = _plain("*_`~[]<&\\|{}$!【=:")
-_CODE = _plain(_CODE_SYMBOLS + "`.")
 _INDENT = re.compile(r"[ \t\xa0\u3000]{0,80}")
 _RUNS = {mark: re.compile(re.escape(mark) + "{0,80}") for mark in "*_`~"}
+_ASCII_SIGNS_AND_LETTERS = "".join(map(chr, range(33, 127)))
+_KEY_BEFORE = re.compile(
+    r"(?:(?i:\b(?:press|dial|dialing|enter|hit|text|then|key in))|[按拨打]|输入) ?[\d#*]*$"
+)
+_KEY_NAMES = Choices([" key", " symbol", " sign", " character", " operator", " wildcard", "键", "号"])
+_KEYS = re.compile("[0-9#*]{0,24}")
+_PUNCTUATED = re.compile(r"(?<![.\\])(?<!\\right)[.,。，]$")
 _OPERAND = re.compile(r"(?:[\d)%]|(?<![A-Za-z'’])[A-Za-z]) ?$")
 
 #: Maps variants, such as full-width letters, to the usual character. One for one, so offsets stay valid.
@@ -56,7 +75,7 @@ class MarkupStripper:
         self._above: Line | None = None
         self._fence = ""
         self._hidden_until = ""
-        self._in_code = self._in_emphasis = self._in_formula = False
+        self._in_emphasis = False
         #: Where the source of the last thing written ends, with the markup that closes it.
         self.end = 0
 
@@ -96,7 +115,7 @@ class MarkupStripper:
 
     def _direction(self, director: DirectionReader) -> InlineMarkup | None:
         """Code is quoted, so a tag in it is no direction."""
-        if self._in_code or self._fence:
+        if self._fence:
             return None
         return director.read(self._source, self._line.text, self._at_line_start, self._in_emphasis)
 
@@ -126,6 +145,8 @@ class MarkupStripper:
             self._above = None
             self._write_break(LINE if self._fence else PARAGRAPH)
             self._new_line(index + 1)
+        elif self._markup and not self.end and first == "-" and (found := inline.front_matter(source, index)):
+            self._replace(found)
         elif self._markup and first == ">" and not source.is_digit(index + 1):
             source.position = index + 1
         elif self._fence:
@@ -172,7 +193,11 @@ class MarkupStripper:
         else:
             self._above = Line(line.start, line.block, line.text, line.length)
             # The space releases the last word. Han text and a hyphen join the next line without one.
-            if not (is_wide(line.text[-1:]) or (line.text[-1:] in "-–—/" and line.text[-2:-1].isalnum())):
+            if not (
+                is_wide(line.text[-1:])
+                or ending[-1:] == "\xad"
+                or (line.text[-1:] in "-–—/" and line.text[-2:-1].isalnum())
+            ):
                 self._write_space()
         self._new_line(source.position + 1)
 
@@ -184,40 +209,45 @@ class MarkupStripper:
     def _read_inline(self) -> None:
         source = self._source
         index = source.position
-        code = self._in_code or self._fence
-        pattern = _CODE if code else _MARKDOWN if self._markup else _LITERAL
         until = self._director.plain_until(source) if self._director else len(source.text)
-        if plain := pattern.match(source.text, index, until):
+        pattern = _MARKDOWN if self._markup else _LITERAL
+        if not self._fence and (plain := pattern.match(source.text, index, until)):
             return self._copy(plain[0])
         character = source.text[index]
         if character in NEWLINES:
             return self._end_line()
         if character == "\x1b":
-            found: InlineMarkup | None = inline.terminal_escape(source, index)
-        elif _IS_UNPRINTABLE(character):
+            found: InlineMarkup | Verbatim | None = inline.terminal_escape(source, index)
+        elif _UNPRINTABLES.match(character):
             found = InlineMarkup(index + 1, _blank(character))
+        elif self._fence and character != "`":
+            piece, found = verbatim.listing_piece(source, index)
+            character = piece or character
         else:
-            found = self._code_symbol(character, index) if code else self._markdown(character, index)
+            found = None if self._is_literal(character, index) else self._markdown(character, index)
+        if isinstance(found, Verbatim):
+            return self._pass_on(found)
         return self._copy(character) if found is None else self._replace(found)
 
-    def _code_symbol(self, character: str, index: int) -> InlineMarkup | None:
-        source = self._source
-        previous = source.before(index, 1)
-        if character == "`":
-            return self._backticks(index)
-        if character == ".":
-            return (
-                InlineMarkup(index + 1, CODE_DOT)
-                if previous.isalnum() and source.at(index + 1).isupper()
-                else None
-            )
-        if character in "<>*" and previous == " " and source.is_in(" =", index + 1):
-            return InlineMarkup(index + 1, "×") if character == "*" else None
-        if (character == "$" and source.is_digit(index + 1)) or (character == "#" and previous in ("C", "F")):
-            return None
-        return None if character == ">" and previous in ("-", "=") else InlineMarkup(index + 1, " ")
+    def _is_literal(self, character: str, index: int) -> bool:
+        """Whether a sign is part of a password or is a telephone's key, and so is no markup."""
+        source, written = self._source, self._line.text
+        if character in "`【" or (
+            character in "*_" and self._in_emphasis and not source.at(index + 1).isalnum()
+        ):
+            return False
+        if character == "*" and _KEY_BEFORE.search(written[-24:]) and source.at(index + 1) != "*":
+            keys = source.run(_KEYS, index + 1)
+            return not is_latin(source.at(index + 1 + len(keys))) and not keys.endswith("*")
+        if character == "*" and written.endswith((" ", "按")) and source.longest(_KEY_NAMES, index + 1):
+            return True
+        before = written.rstrip(_ASCII_SIGNS_AND_LETTERS)
+        token = written[len(before) :].rpartition(":")[2]
+        if not token.strip("\"'") or token.lower().endswith(("password", "passcode")):
+            return False
+        return SECRET_BEFORE.search(written[-48 - len(token) : -len(token)]) is not None
 
-    def _markdown(self, character: str, index: int) -> InlineMarkup | None:
+    def _markdown(self, character: str, index: int) -> InlineMarkup | Verbatim | None:
         source, written = self._source, self._line.text
         match character:
             case "*" | "_" | "~":
@@ -240,34 +270,22 @@ class MarkupStripper:
             case "&":
                 return inline.entity(source, index)
             case "\\":
-                return inline.backslash(source, index)
+                return verbatim.latex(source, index) or inline.backslash(source, index)
             case "|":
+                if self._line.block is not Block.ROW and (bars := verbatim.absolute_value(source, index)):
+                    return bars
                 last = ends_line(source, index + 1)
                 self._line.block = Block.ROW
                 return InlineMarkup(index + 1, "" if last else CELL)
-            case "}" if source.at(index + 1) == "{":
-                return InlineMarkup(index + 2, "⁄")
             case "{" | "}":
                 return InlineMarkup(index + 1)
             case "$":
-                return self._dollar(index)
+                return verbatim.dollars(source, index)
             case "!" if (
                 not (written[-1:].isascii() and written[-1:].isalnum()) and source.at(index + 1) == "["
             ):
                 return InlineMarkup(index + 1)
         return None
-
-    def _dollar(self, index: int) -> InlineMarkup | None:
-        """Tell the dollar signs around LaTeX from those of prices."""
-        source = self._source
-        if source.at(index + 1) == "$":
-            self._in_formula = False
-            return InlineMarkup(index + 2, " ")
-        if self._in_formula and not source.is_digit(index + 1):
-            self._in_formula = False
-            return InlineMarkup(index + 1)
-        self._in_formula = inline.opens_formula(source, index)
-        return InlineMarkup(index + 1) if self._in_formula else None
 
     def _tag(self, index: int) -> InlineMarkup | None:
         last = self._line.text.rstrip()[-1:]
@@ -306,16 +324,25 @@ class MarkupStripper:
         letter = is_latin(source.at(end)) and not source.at(end + 1).isalpha()
         return letter or source.is_in("0123456789(", end)
 
-    def _backticks(self, index: int) -> InlineMarkup:
+    def _backticks(self, index: int) -> InlineMarkup | Verbatim:
         end = index + len(self._source.run(_RUNS["`"], index))
-        if self._fence:
-            if end - index >= 3:
-                self._fence = ""
-            return InlineMarkup(end, " ")
-        if self._in_code:
-            self._close(end)
-        self._in_code = not self._in_code
-        return InlineMarkup(end)
+        if not self._fence:
+            return verbatim.code_span(self._source, index) or InlineMarkup(end)
+        if end - index >= 3:
+            self._fence = ""
+        return InlineMarkup(end, " ")
+
+    def _pass_on(self, found: Verbatim) -> None:
+        source, prose = self._source, self._prose
+        text = _UNPRINTABLES.sub(" ", source.text[found.start : found.stop]).rstrip()
+        # Punctuation at the end of a formula is the sentence's.
+        mark = text[-1] if found.kind == FORMULA and _PUNCTUATED.search(text[-7:]) else ""
+        start, self.end = source.dropped + found.start, source.dropped + found.end
+        prose.substitute(found.kind, source.dropped + source.position, start)
+        prose.copy(text.removesuffix(mark), start)
+        prose.substitute(VERBATIM_END + mark, self.end, self.end)
+        self._line.text = (self._line.text + text)[-160:]
+        source.position = found.end
 
     def _close(self, index: int) -> None:
         """Count markup that closes here as part of what it closes, as in `**Done.**`."""
@@ -354,7 +381,7 @@ class MarkupStripper:
         if self._prose.text[-1:] not in ("", mark, PARAGRAPH):
             self._prose.substitute(mark, self.end, self.end)
         if mark != CELL:
-            self._in_code = self._in_emphasis = self._in_formula = False
+            self._in_emphasis = False
             self._line.text = ""
         if mark == PARAGRAPH:
             self._wrapping.end_paragraph()

@@ -1,4 +1,4 @@
-"""Abbreviations, initials and Roman numerals: what to say, and whether a dot after one ends the sentence."""
+"""Abbreviations and initials: what to say, and whether a dot after one ends the sentence."""
 
 import re
 
@@ -6,9 +6,9 @@ from legato.text.boundaries import next_start, opens_sentence, word_at, word_bef
 from legato.text.context import LanguageContext
 from legato.text.readings import foreign
 from legato.text.readings.base import Reading
-from legato.text.readings.numerals import cardinal, ordinal, roman
-from legato.text.tape import Choices, Tape, is_han, is_latin
-from legato.text.vocabulary import COMMON, DAY_NAMES, LABELS, MONTH_NAMES, OPENERS, table, words
+from legato.text.readings.numerals import ordinal, pairs
+from legato.text.tape import Choices, Tape, is_han
+from legato.text.vocabulary import DAY_NAMES, LABELS, MONTH_NAMES, OPENERS, table, words
 
 
 def _kept(text: str) -> dict[str, str]:
@@ -47,7 +47,8 @@ _TRAILING = (
     | _kept("Ariz Tex Colo Mich Minn Okla Tenn Ky Va Ga Md Vt Nev Neb Kan Wis Wyo Ind")
     | table("""Jr=Junior; Sr=Senior; Ltd ltd=Limited; Bros=Brothers; Ave ave=Avenue; Blvd=Boulevard; Rd=Road
     Ln=Lane; Hwy=Highway; Univ=University; Assn=Association; Ph.D=PhD; B.Sc=BSc; M.Sc=MSc; al=al
-    st=street; Pkwy=Parkway; Ct=Court; Pl=Place; Sq=Square; Inst=Institute""")
+    st=street; Pkwy=Parkway; Ct=Court; Pl=Place; Sq=Square; Expy=Expressway; Fwy=Freeway; Cir=Circle
+    Inst=Institute""")
     | _with_capitals(
         table("""dept=department; govt=government; misc=miscellaneous; avg=average; est=estimated
     asst=assistant; appt=appointment; intl=international; qty=quantity; temp=temp; pkg=package
@@ -62,7 +63,7 @@ _COMPANIES = words("Inc Corp Ltd")
 
 _UNDOTTED = table("Mr=Mister; Mrs=Missus; Ms=Miz; Dr=Doctor; vs=versus; etc=et cetera")
 _SLASHED = table("""w/o=without; w/=with; N/A n/a=N.A; I/O=I.O; A/B=A.B; A/C=A.C; c/o=care of; b/c=because
-    km/h=kilometers per hour; m/s=meters per second""")
+    y/o=year old; km/h=kilometers per hour; m/s=meters per second""")
 _SLASHED_CHOICES = Choices(_SLASHED)
 _JOINERS = Choices(words("- – , & and or to through"))
 _DOTTED = re.compile(r"[A-Za-z.]{0,16}")
@@ -71,20 +72,24 @@ _STREET_BEFORE = re.compile(r"(?:\d(?:st|nd|rd|th)|(?<=[a-z\d,] )[A-Z][a-z]+) $"
 _ALONG_STREET = re.compile(r"\b(?:on|onto|down|along|off) (?!Mount|Port|Fort)[A-Z][a-z]+ $")
 _NUMBERED_STREET = re.compile(r"\d(?:st|nd|rd|th|[A-Z]? (?:[A-Z][a-z.]* ){0,2}[A-Z][a-z]+) $")
 _RANGE_BEFORE = re.compile(rf"\b(?:{'|'.join(_CALENDAR)})\.? ?(?:[-–&]|and|or|to|through) ?$")
-_ROYAL = re.compile(r"\b(?:King|Queen|Pope|Emperor|Tsar|Czar|Pharaoh)(?: [A-Z][a-z]+)+ $")
-#: After these, `X` is a letter.
-_LETTERED = words("model plan series option vitamin point question answer")
-_RULERS = words("""Henry Edward George William Richard Charles James Elizabeth Mary Louis Philip Napoleon
-    Alexander Nicholas Peter Catherine Frederick Wilhelm Ferdinand Paul John Benedict Pius Leo Gregory
-    Ramesses Ramses Ivan Carlos Felipe Francis Constantine Darius Cleopatra Mehmed""")
+_FIGURES = re.compile("[0-9-]{0,12}")
+_DAY_AND_YEAR = re.compile(r"-(0?[1-9]|[12]\d|3[01])-(\d{4}|\d\d)")
 
 #: Words that may be abbreviations even without a dot.
-SPECIAL = frozenset([*_UNDOTTED, *_CALENDAR, "St"])
+SPECIAL = frozenset(
+    [*_UNDOTTED, *_CALENDAR, "St", *(name.lower() for name in _CALENDAR if name in MONTH_NAMES)]
+)
 
 
 def read_abbreviation(prose: Tape, index: int, word: str, context: LanguageContext) -> Reading | None:
     """Read `word`, which starts at `index`, if it begins an abbreviation."""
     end = index + len(word)
+    if (
+        word.title() in MONTH_NAMES
+        and context.language in ("", "en")
+        and (month := _month(prose, index, word))
+    ):
+        return month
     if prose.at(end) != ".":
         return _undotted(prose, index, word) if context.latin == "en" else None
     if len(word) <= 2 and (found := _INITIALISM.match(prose.run(_DOTTED, index))):
@@ -110,7 +115,8 @@ def _dotted(prose: Tape, index: int, word: str, context: LanguageContext) -> Rea
         return None
     start = next_start(prose, end)
     stops = opens_sentence(prose, start)
-    if word == "St" and _ALONG_STREET.search(prose.before(index)):
+    no_name = word == "St" and not prose.at(start).isalpha() and word_before(prose, index).istitle()
+    if no_name or (word == "St" and _ALONG_STREET.search(prose.before(index))):
         return Reading(end, "Street", stops or _has_subject(prose, start))
     if word in _STREETS and _is_street(prose, index, start, stops):
         return Reading(end, _STREETS[word], stops)
@@ -206,28 +212,17 @@ def _undotted(prose: Tape, index: int, word: str) -> Reading | None:
     return Reading(end, _TITLES[word]) if word in _TITLES and prose.at(start).isupper() else None
 
 
-def read_roman(prose: Tape, index: int, word: str) -> Reading | None:
-    """A Roman numeral, where the word before shows that it is one."""
-    value, end = roman(word), index + len(word)
-    if value is None or prose.before(index, 1) != " " or prose.is_digit(end):
+def _month(prose: Tape, index: int, word: str) -> Reading | None:
+    """A month in a date such as `DEC 03`, `25 jul` or `Mar-09-2023`, in whatever case."""
+    name, end = MONTH_NAMES[word.title()], index + len(word)
+    if prose.at(end) == "-" and (found := _DAY_AND_YEAR.fullmatch(prose.run(_FIGURES, end))):
+        return Reading(end + found.end(), f"{name} {ordinal(int(found[1]))}, {pairs(found[2])}")
+    if word in MONTH_NAMES or word.title() == name or word == "mar":
         return None
-    previous = word_before(prose, index)
-    if prose.is_in("-'’", end) and not (prose.at(end + 1) == "s" and not is_latin(prose.at(end + 2))):
-        return None
-    sized = word in ("L", "XL")
-    lettered = len(word) == 1 and (not previous.istitle() or previous.lower() in _LETTERED)
-    if previous.lower() in LABELS and not sized and not lettered:
-        return Reading(end, cardinal(value))
-    if not previous.istitle() or previous.lower() in COMMON or value > 23:
-        return None
-    if _ROYAL.search(prose.before(index)) or (
-        previous in _RULERS and (word != "I" or previous == "Elizabeth")
-    ):
-        if len(word) == 1 and prose.at(end) == "." and not opens_sentence(prose, next_start(prose, end + 1)):
-            return None  # An initial, as in "John V. Smith".
-        possessive = prose.is_in("'’", end)
-        return Reading(end + 2 * possessive, f"the {ordinal(value)}" + "'s" * possessive)
-    return Reading(end, cardinal(value)) if word in ("II", "III", "VII", "VIII") else None
+    dotted = end + (prose.at(end) == ".")
+    if prose.at(dotted) == " " and prose.is_digit(dotted + 1):
+        return Reading(dotted, name)
+    return Reading(end, name) if re.search(r"\b\d\d?(?:st|nd|rd|th)? $", prose.before(index, 6)) else None
 
 
 def is_unfinished(word: str) -> bool:

@@ -5,11 +5,11 @@ import re
 from legato.text.context import LanguageContext
 from legato.text.readings.base import Reading
 from legato.text.readings.numerals import cardinal, digits, han_digits
-from legato.text.tape import CODE_DOT, Tape
+from legato.text.tape import Tape
 from legato.text.vocabulary import table
 
-_NAME = re.compile(r"[A-Za-z0-9._%+@\x1e-]{0,100}")
-_URL = re.compile(r"[A-Za-z0-9._~:/?#@!$&'()*+,;=%\x1e-]{0,2000}")
+_NAME = re.compile(r"[A-Za-z0-9._%+@-]{0,100}")
+_URL = re.compile(r"[A-Za-z0-9._~:/?#@!$&'()*+,;=%-]{0,2000}")
 _EMAIL = re.compile(r"[\w.%+-]+@[\w-]+(?:\.[\w-]+)*?\.(?:[a-z]{2,}|[A-Z]{2,})(?![\w-]|\.[a-z])")
 _DOMAIN = re.compile(
     r"(?:[A-Za-z0-9-]+\.)+(?:com|org|net|edu|gov|io|ai|dev|app|co|cn|uk|de|fr|jp|ca|au|eu|info|ly|tv|me)"
@@ -26,7 +26,7 @@ _LONGEST = 120
 
 
 def read_address(prose: Tape, index: int, context: LanguageContext) -> Reading | None:
-    name = prose.run(_NAME, index).replace(CODE_DOT, ".")
+    name = prose.run(_NAME, index)
     start = index
     if name.lower() in ("http", "https", "ftp", "ws", "wss", "file") and prose.has("://", index + len(name)):
         start += len(name) + 3
@@ -40,7 +40,7 @@ def read_address(prose: Tape, index: int, context: LanguageContext) -> Reading |
             return None
         if prose.at(index + domain.end()) != "/":
             return Reading(index + domain.end(), _say(domain[0], context.language_at(prose, index)))
-    url = _trim(prose.run(_URL, start).replace(CODE_DOT, "."))
+    url = _trim(prose.run(_URL, start))
     return Reading(start + len(url), _say(_speakable(url), context.language_at(prose, index)))
 
 

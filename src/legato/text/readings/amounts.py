@@ -5,7 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 
 from legato.text.boundaries import word_at
-from legato.text.readings import measures
+from legato.text.readings import measures, places
+from legato.text.readings.base import Reading
 from legato.text.readings.measures import CURRENCIES, PER, SCALES, UNITS, Measure
 from legato.text.tape import Choices, Tape, is_latin, is_wide
 from legato.text.vocabulary import words
@@ -27,6 +28,7 @@ _PLACE = re.compile(
     r"|route|size|boeing|flight)s?\b|[A-Z]$",
     re.IGNORECASE,
 )
+_COMPOUND = re.compile(r"(?:[⁰¹²³⁴-⁹]|\d(?:/|\^-?|e-?)\d+) ?$")
 _FRACTION = re.compile(r"([1-9]\d{0,2})[/⁄]([1-9]\d{0,3})(?![\d/]|[.,]\d)")
 
 
@@ -96,6 +98,20 @@ def parse_amount(prose: Tape, index: int) -> Amount | None:
     return amount
 
 
+def stranded_unit(prose: Tape, index: int, language: str) -> Reading | None:
+    """A unit after something other than a plain number, as in `118/76 mmHg` or `10⁻⁴ mol/L`."""
+    if not _COMPOUND.search(prose.before(index, 12)):
+        return None
+    amount = Amount(index, index)
+    _suffix(prose, amount)
+    if amount.unit is None:
+        return None
+    _per(prose, amount)
+    if language == "zh":
+        return Reading(amount.end, amount.unit.chinese + (f"每{amount.per.chinese}" if amount.per else ""))
+    return Reading(amount.end, amount.unit.many + (f" per {amount.per.one}" if amount.per else ""))
+
+
 def _number(prose: Tape, amount: Amount) -> None:
     figures = prose.run(_FIGURES, amount.end)
     # The slash in `$3/1M tokens` means "per", and is not a fraction.
@@ -138,7 +154,7 @@ def _fraction(prose: Tape, amount: Amount, index: int, mixed: bool) -> bool:
         amount.fraction, amount.end = (int(top), int(bottom)), index + 1
     elif prose.is_digit(index) and (found := _FRACTION.match(prose.run(_FIGURES, index))):
         top, bottom = found.groups()
-        if not mixed or int(top) < int(bottom) <= 16:
+        if not mixed or int(top) < int(bottom) <= 16 or len(top) == len(bottom) == 1:
             amount.fraction, amount.end = (int(top), int(bottom)), index + found.end()
     return amount.fraction is not None
 
@@ -157,7 +173,7 @@ def _scale(prose: Tape, amount: Amount) -> None:
         )
         counts = counts and (start == amount.end or len(written) == 2)
         if prose.is_digit(end) or not (
-            counts or (amount.currency and (start == amount.end or written != "b"))
+            counts or (amount.currency and (start == amount.end or not prose.is_in("/)", end)))
         ):
             return
     amount.scale, amount.end = SCALES[written], end
@@ -207,11 +223,19 @@ def _is_unit(prose: Tape, amount: Amount, symbol: str, start: int, end: int) -> 
     if len(symbol) == 1 and prose.is_in("-.", end) and is_latin(prose.at(end + 1)):
         return False
     if symbol == "in":
-        if start == amount.end or following in (")", ","):
+        if (
+            start == amount.end
+            or following in (")", ",")
+            or (following == "." and prose.is_in(",;)", end + 1))
+        ):
+            return True
+        if following == "." and re.search(r"\d ?[x×] ?$", prose.before(amount.start, 4)):
             return True
         word = word_at(prose, prose.after_space(end + (following == ".")))
         return word in ("x", "long", "wide", "tall", "deep", "thick") or (following == "." and word.islower())
-    return not (symbol == "W" and start > amount.end and following == " " and prose.at(end + 1).isupper())
+    if symbol in ("W", "N") and start > amount.end:  # 940 W Olmeda Ave
+        return not places.street_follows(prose, end + (following == "."))
+    return True
 
 
 def _per(prose: Tape, amount: Amount) -> None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from legato.text.readings.amounts import Amount, is_year_and_month
 from legato.text.readings.base import Reading
+from legato.text.readings.measures import SUFFIX_CHOICES
 from legato.text.readings.numerals import han_cardinal, han_digits, han_number
-from legato.text.tape import Choices, Tape, is_han, is_latin
+from legato.text.tape import Choices, Tape, is_latin, is_wide
 from legato.text.vocabulary import table, words
 
 #: Measure words, before which 2 is 两 and digits are a count.
@@ -36,7 +37,24 @@ _CODE = re.compile(
     "|[邮郵][编編]|航班|[车車]次|端口|错误|ID)[是为為：:# ]*$"
 )
 _ORDER = re.compile(r"(?:第|周|週|星期|[初高大]|[图圖表]|No\.) ?$")
-_SCORE = re.compile(r"比分|[赢贏输輸胜勝负負]|战成|领先|落后|以 ?$")
+_SCORE = re.compile(r"比分|[赢贏输輸胜勝负負]|战成|领先|落后|[以队] ?$")
+_RESULTS = Choices(words("不敌 惜败 憾负 负于 落败 告负 输给 惨败 失利 落后"))
+_TIMED = re.compile(
+    "(?:[片时時][长長]|用[时時]|耗[时時]|[历歷][时時]|成[绩績]|[纪紀记記][录錄]|配速|完[赛賽]|全[长長]|跑[了出进])[^，。]{0,6}$"
+)
+_DATED = re.compile(
+    "(?:时间|日期|截[止至]|安排在|定[于在]|假期|放假|活动|有效期|[生成]立?于|档期)[^，。]{0,3}$"
+)
+_AFTER_DATES = Choices(words("期间 放假 假期 当天 至今"))
+_MONTH, _DAY = "(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
+_SHORT_DATE = re.compile(
+    rf"(?P<year>(?:19|20)\d\d)\.(?P<month>{_MONTH})|(?P<early_month>{_MONTH})[-./](?P<late_year>(?:19|20)\d\d)"
+    rf"|{_MONTH}[-./]{_DAY}|{_MONTH}[./]{_DAY}-{_MONTH}[./]{_DAY}"
+)
+_DOTS = re.compile("[0-9·]{0,8}")
+_DOTTED_DATE = re.compile(rf"·({_MONTH})·({_DAY})$")
+#: Said digit by digit when they stand alone, as slang.
+_SLANG = re.compile("6{3,}|23{2,}|5{3,}|1314|886")
 _RATIO = re.compile(r"比[例分率值]|配比|按照? ?$|以 ?$")
 _COLD = re.compile("[温溫]|最低|降[至到]")
 _NAMED_NUMBERS = words("985 211 996 618 520 315 12306 12315 12345 10086 10010")
@@ -58,6 +76,8 @@ def _count(amount: Amount, counts: bool) -> str:
 class Chinese:
     """Words for the number that starts at `index`."""
 
+    language = "zh"
+
     def __init__(self, prose: Tape, index: int) -> None:
         self._prose = prose
         self._behind = prose.before(index, 16)
@@ -69,7 +89,7 @@ class Chinese:
             amount = replace(amount, scale="万", plus=plus, end=amount.end + 1 + plus)
         if amount.is_bare and (said := self._bare(amount, follower)):
             return Reading(amount.end, said)
-        if prose.is_in("x×", amount.end) and is_han(prose.at(prose.after_space(amount.end + 1))):
+        if prose.is_in("x×", amount.end) and is_wide(prose.at(prose.after_space(amount.end + 1))):
             return Reading(amount.end + 1, _count(amount, counts=True) + "倍")
         if follower in ("元", "块", "塊"):
             amount = replace(amount, decimals=amount.decimals.rstrip("0"))
@@ -83,7 +103,9 @@ class Chinese:
             if _is_year(first.whole, follower or "年") and len(second.whole) in (2, 4):
                 return Reading(end, f"{han_digits(first.whole)}到{han_digits(second.whole)}")
             if follower not in _MEASURES and (
-                int(first.whole) >= int(second.whole) or _SCORE.search(self._behind)
+                int(first.whole) >= int(second.whole)
+                or _SCORE.search(self._behind)
+                or self._prose.longest(_RESULTS, end)
             ):
                 return Reading(end, f"{han_number(first.whole)}比{han_number(second.whole)}")
         if second.unit and second.unit.chinese.endswith("分之"):
@@ -101,11 +123,50 @@ class Chinese:
     def date(self, year: str, month: int, day: int) -> str:
         return f"{han_digits(year)}年" * bool(year) + f"{han_cardinal(month)}月{han_cardinal(day)}日"
 
+    def short_date(self, index: int, figures: str) -> Reading | None:
+        """A date with no year or no day, such as `03-15`, `5.1-5.5` or `2008.08`."""
+        prose, figures = self._prose, figures.rstrip(".:：")
+        end = index + len(figures)
+        if (
+            len(figures) == 4
+            and prose.at(end) == "·"
+            and (found := _DOTTED_DATE.match(prose.run(_DOTS, end)))
+        ):
+            return Reading(end + found.end(), self.date(figures, int(found[1]), int(found[2])))
+        if figures.isdigit() or not (found := _SHORT_DATE.fullmatch(figures)):
+            return None
+        follower = self._follower(end)
+        if (follower and follower not in ("日", "号")) or prose.longest(
+            SUFFIX_CHOICES, prose.after_space(end)
+        ):
+            return None
+        dated = bool(_DATED.search(self._behind) or follower or prose.longest(_AFTER_DATES, end))
+        if year := found["year"] or found["late_year"]:
+            month = found["month"] or found["early_month"]
+            sure = dated or not self._behind.strip() or (found["late_year"] and month[0] == "0")
+            return Reading(end, f"{han_digits(year)}年{han_cardinal(int(month))}月") if sure else None
+        days = [self.date("", int(month), int(day)) for month, day in re.findall(r"(\d+)[-./](\d+)", figures)]
+        padded = figures[0] == "0" and len(figures) > 4
+        if not padded and not (dated and (len(days) > 1 or follower or "日期" in self._behind)):
+            return None
+        return Reading(end, "到".join(days).removesuffix("日" * bool(follower)))
+
+    def duration(self, hours: str, minutes: str, seconds: str, decimals: str) -> str:
+        said = ("两" if hours == "2" else han_number(hours)) + "小时" if hours != "0" else ""
+        said += ("两" if minutes == "2" else han_number(minutes)) + "分" if minutes != "0" else ""
+        return said + (
+            han_number(seconds, decimals) + "秒"
+            if seconds != "0" or decimals or not said
+            else "钟" * (said[-1] == "分")
+        )
+
     def time(self, hour: int, minute: int, second: int, half: str) -> str:
         said = (
             "" if re.search("[午晚早晨]", self._behind[-3:]) else {"AM": "上午", "PM": "下午", "": ""}[half]
         )
         said += ("两" if hour == 2 else han_cardinal(hour)) + "点"
+        if half == "PM" and hour > 12:
+            said = said.removeprefix("下午")
         if minute or second:
             said += "零" * (0 < minute < 10) + han_cardinal(minute) + "分"
         return said + f"{han_cardinal(second)}秒" * bool(second)
@@ -151,6 +212,12 @@ class Chinese:
     def expects_phone(self) -> bool:
         return bool(_CODE.search(self._behind) and not re.search(r"\d ?[号號]$", self._behind))
 
+    def expects_digit_groups(self) -> bool:
+        return self.expects_phone()
+
+    def expects_duration(self, hours: str | None, minutes: str, end: int) -> bool:
+        return int(hours or 0) > 24 or bool(_TIMED.search(self._behind))
+
     def expects_ratio(self, end: int) -> bool:
         start = self._prose.after_space(end)
         return bool(_RATIO.search(self._behind[-8:])) or self._prose.has("的比", start)
@@ -163,8 +230,11 @@ class Chinese:
     def _bare(self, amount: Amount, follower: str) -> str:
         """Words for digits that are not a count, or ""."""
         figures = amount.whole
-        if _is_year(figures, follower) or (
-            follower in ("后", "後") and len(figures) == 2 and figures[1] in "05"
+        era = len(figures) > 2 and follower[:1] == "年" and self._behind.endswith(("公元", "公元前"))
+        if (
+            era
+            or _is_year(figures, follower)
+            or (follower in ("后", "後") and len(figures) == 2 and figures[1] in "05")
         ):
             return han_digits(figures)
         if len(figures) == 2 and figures[0] == "0" and follower[:1] in ("月", "日", "号", "號", "点", "时"):
@@ -182,7 +252,12 @@ class Chinese:
         dialled = figures in _EMERGENCY and "打" in self._behind[-12:]
         if dialled or self.expects_phone() or figures in _NAMED_NUMBERS or follower in _AFTER_CODES:
             return han_digits(figures, "幺")
-        serial = len(figures) > 8 and not figures.endswith("000")
+        serial = len(figures) > 8 and not figures.endswith("000") and not self._behind.endswith("第")
+        bracketed = self._behind.endswith(("（", "(")) and self._prose.is_in("）).", amount.end)
+        slang = _SLANG.fullmatch(figures) and self._behind[-1:] in " ，。！？了啊\n" and not follower
+        serial = (
+            serial or bool(slang) or (len(figures) == 6 and (bracketed or self._prose.has(".S", amount.end)))
+        )
         model = len(figures) == 4 and re.search("[A-Z]{2} $", self._behind)
         year = len(figures) == 4 and "1900" < figures < "2100" and figures != "2000"
         return han_digits(figures) if serial or model or year else ""

@@ -9,6 +9,7 @@ from legato.text.readings.english_amounts import count, measured, part_of
 from legato.text.readings.english_cues import NumberCues
 from legato.text.readings.measures import UNITS
 from legato.text.readings.numerals import MOST_DIGITS, cardinal, digits, number, ordinal, pairs
+from legato.text.readings.places import street_follows
 from legato.text.tape import Choices, Tape, is_latin
 from legato.text.vocabulary import COMMON, MONTH_NAMES, MONTHS, words
 
@@ -31,6 +32,8 @@ _IDIOMS = words("24/7 50/50 9/11 20/20 80/20")
 
 class English:
     """Words for the number that starts at `index`."""
+
+    language = "en"
 
     def __init__(self, prose: Tape, index: int) -> None:
         self._prose = prose
@@ -58,6 +61,8 @@ class English:
         prose, end = self._prose, second.end
         if first.is_bare and second.is_bare and (said := self._bare_range(first, second)):
             return Reading(end, said)
+        if first.unit is second.unit is UNITS["s"] and (decades := self._inflected(first)):
+            return Reading(end, f"{decades.spoken} to {_plural(pairs(second.whole))}")
         if first.scale == second.scale:
             first = replace(first, scale="")
         same_measure = (first.currency, first.unit) == (second.currency, second.unit)
@@ -75,10 +80,19 @@ class English:
         said = f"{MONTHS[month - 1]} {ordinal(day)}"
         return f"{said}, {pairs(year)}" if year else said
 
+    def short_date(self, index: int, figures: str) -> Reading | None:
+        """A month and a day with a hyphen, which a leading zero tells from a range."""
+        found = re.fullmatch(r"(0[1-9])-(0[1-9]|[12]\d|3[01])\.?", figures)
+        if found is None or not self._cues.is_dated():
+            return None
+        return Reading(index + 5, self.date("", int(found[1]), int(found[2])))
+
+    def duration(self, hours: str, minutes: str, seconds: str, decimals: str) -> str:
+        spans = (number(hours), "hour"), (number(minutes), "minute"), (number(seconds, decimals), "second")
+        said = [f"{size} {name}{'s' * (size != 'one')}" for size, name in spans if size != "zero"]
+        return " ".join(said) or "zero seconds"
+
     def time(self, hour: int, minute: int, second: int, half: str) -> str:
-        if second and not half and self._cues.previous in ("in", "of", "took", "lasted", "duration"):
-            spans = zip((hour, minute, second), ("hour", "minute", "second"), strict=True)
-            return " ".join(f"{cardinal(n)} {name}{'s' * (n > 1)}" for n, name in spans if n)
         if minute:
             said = f"{cardinal(hour)} {'oh ' * (minute < 10)}{cardinal(minute)}"
         elif half:
@@ -110,15 +124,10 @@ class English:
         return " point ".join(map(number, parts))
 
     def ratio(self, parts: list[str]) -> str:
-        is_lap = self._cues.previous in ("in", "took", "lasted", "mark") and re.fullmatch(
-            r"[0-5]\d", parts[1]
-        )
-        if is_lap and len(parts) == 2 and parts[0].isdigit():
-            return f"{number(parts[0])} minutes {cardinal(int(parts[1]))} seconds"
         return (" " if self._cues.is_verse() else " to ").join(number(*part.split(".")) for part in parts)
 
     def series(self, parts: list[str]) -> str:
-        return " ".join(map(number, parts))
+        return (" " if max(map(len, parts)) < 3 else ", ").join(map(number, parts))
 
     def slashed(self, parts: list[str], end: int) -> str:
         """Words for numbers with slashes between them, or "" for a fraction."""
@@ -143,6 +152,12 @@ class English:
 
     def expects_phone(self) -> bool:
         return self._cues.is_phone()
+
+    def expects_digit_groups(self) -> bool:
+        return self._cues.is_dictated()
+
+    def expects_duration(self, hours: str | None, minutes: str, end: int) -> bool:
+        return self._cues.is_duration(hours, minutes, end)
 
     def expects_ratio(self, end: int) -> bool:
         return self._cues.is_ratio(end)
@@ -170,6 +185,8 @@ class English:
         if len(figures) < 3:
             return number(figures)
         if not cues.counts(end):
+            if len(figures) < 6 and cues.previous not in ("in", "since") and street_follows(prose, end):
+                return pairs(figures)
             if cues.is_name(figures, end):
                 return pairs(figures)
             if cues.is_code(figures, end):
@@ -209,7 +226,7 @@ class English:
         said = f"{'the ' * (cues.previous != 'the')}{said} of"
         if month := self._prose.longest(_HYPHENATED_MONTHS, amount.end):
             return Reading(amount.end + len(month), f"{said} {MONTH_NAMES[month.strip('-')]}")
-        return Reading(amount.end, said) if cues.next_name(amount.end) in MONTH_NAMES else None
+        return Reading(amount.end, said) if cues.precedes_month(amount.end) else None
 
     def _height(self, amount: Amount) -> Reading | None:
         """Feet and inches, as in `5'11"`."""

@@ -12,7 +12,7 @@ _SIGNS = {"": "", "+": "plus ", "±": "plus or minus "}
 def count(amount: Amount) -> str:
     said = number(amount.whole, amount.decimals)
     if amount.fraction:
-        said += " and " * bool(said) + _fraction(*amount.fraction, mixed=bool(said))
+        said += " and " * bool(said) + fraction(*amount.fraction, mixed=bool(said))
     parts = (_SIGNS.get(amount.sign, "minus ") + said, amount.scale, "plus" * amount.plus)
     return " ".join(filter(None, parts))
 
@@ -39,7 +39,7 @@ def part_of(amount: Amount, noun: str) -> str:
     return f"half {article}" if amount.fraction == (1, 2) else f"{count(amount)} of {article}"
 
 
-def _fraction(top: int, bottom: int, mixed: bool) -> str:
+def fraction(top: int, bottom: int, mixed: bool) -> str:
     if top >= bottom or (bottom > 20 and bottom not in (32, 64, 100, 1000)):
         return f"{cardinal(top)} over {cardinal(bottom)}"
     name = {2: "half", 4: "quarter"}.get(bottom) or ordinal(bottom).removeprefix("one ")

@@ -3,21 +3,30 @@
 import re
 
 from legato.text.boundaries import word_at
-from legato.text.tape import Tape
+from legato.text.tape import Choices, Tape
 from legato.text.vocabulary import COMMON, DAY_NAMES, MONTH_NAMES, words
 
 _WORDS = re.compile(r"[A-Za-z]+|[0-9]+|[#(©'’]")
 _CLAUSE_END = re.compile(r"[\n\f\x1f;!?,]|(?<=[a-z]{5})\. ")
-_STATE = re.compile(r", [A-Z]\.?[A-Z]\.? $")
+_STATE = re.compile(r", [A-Z]\.?[A-Z]\.?,? $")
 _DATE_RANGE = re.compile(r"\b(?:[Ff]rom|[Oo]n) \d\d?/(?:[12]\d|3[01]|1) ?(?:to|and|[-–]) ?$")
-_DATE = re.compile(rf"\b(?:{'|'.join(MONTH_NAMES)})\.?,? (?:[\d–-]+(?:st|nd|rd|th)?,? )?$")
+_DATE = re.compile(rf"\b(?:{'|'.join(MONTH_NAMES)})\.?,? (?:[\d–-]+(?:st|nd|rd|th)?,? )?$", re.IGNORECASE)
+_APPOINTMENT = re.compile(
+    r"(?i)\b(?:set|scheduled|booked|planned|moved|rescheduled|appointment) (?:for|to|is) $"
+)
+_TIMED = re.compile(
+    r"(?i)\b(?:marathon|mile|lap|pace|split|record|best|pb|pr|duration|runtime|length|lasts|lasted|runs|ran|took"
+    r"|takes|finished|finishing|elapsed|remaining|song|track|clip)\b"
+)
+_PACES = Choices(["/km", "/mi", "/mile", " per mile", " per km", " pace", " min/km", " min/mi", " long"])
 
 # Words before a number.
+_CLOCKED = words("at by until till from to before after around between and since")
 _FILLERS = words("is was are number no at us me on your in with #")
 _SECRETS = words("pin otp passcode password zip postcode")
 _CODES = _SECRETS | words("""code extension ext id order account serial tracking confirmation reference ticket
     invoice ending ends isbn""")
-_PHONES = words("call calling dial dialing phone telephone tel fax hotline text")
+_PHONES = words("call calling ring dial dialing phone telephone tel fax hotline text")
 _NAMES = words("""room flight error status http route highway interstate suite apartment apt unit boeing
     airbus rtx gtx form bus port""")
 _YEARS = words("""in since from by until till year years circa c ca around of before after between during
@@ -50,9 +59,12 @@ class NumberCues:
     def next_word(self, end: int) -> str:
         return word_at(self._prose, end + 1) if self._prose.at(end) == " " else ""
 
-    def next_name(self, end: int) -> str:
-        """The next word if it is capitalised. Otherwise "", without waiting for the rest of the word."""
-        return self.next_word(end) if self._prose.at(self._prose.after_space(end)).isupper() else ""
+    def precedes_month(self, end: int) -> bool:
+        if not self._prose.is_in("JFMASONDjfmasond", self._prose.after_space(end)):
+            return False
+        word = self.next_word(end)
+        year = word in ("may", "march") and self._prose.is_digit(self._prose.after_space(end + 1 + len(word)))
+        return year or _is_month(word)
 
     def counts(self, end: int) -> bool:
         return self.next_word(end) in _COUNTED
@@ -62,6 +74,8 @@ class NumberCues:
         if self._subject == "code" and len(figures) == 3:
             return not {"status", "error"}.isdisjoint(self._words)
         if self._subject in _NAMES or self._words[-2:-1] == ["flight"]:
+            return not figures.endswith("000")
+        if self._prose.at(end) == "-" and self._prose.at(end + 1).isupper():  # Form 1099-NEC.
             return not figures.endswith("000")
         following = self.next_word(end)
         return following in ("error", "Not") or (self.previous == "at" and following.istitle())
@@ -105,13 +119,36 @@ class NumberCues:
         """Whether `first/second` is a month and a day, and not a fraction."""
         if "0" in (first[0], second[0]) or _DATE_RANGE.search(self.behind):
             return True
-        cued = self.previous in _DATES or self.previous.title() in DAY_NAMES
+        cued = self.previous in _DATES or any(word in DAY_NAMES for word in self._written[-2:])
+        cued = cued or bool(_APPOINTMENT.search(self.behind))
         if not cued or (first, second) in (("24", "7"), ("9", "11")):
             return False
         simple_part = int(first) < int(second) <= 8
         if simple_part and self.previous in ("by", "from"):
             return False
         return self.next_word(end) not in ("of", "cup", "inch")
+
+    def is_dated(self) -> bool:
+        return self.previous in _DATES or bool(_APPOINTMENT.search(self.behind))
+
+    def is_dictated(self) -> bool:
+        """Whether groups of digits are a telephone number or a code."""
+        return self._subject in _CODES or not _PHONES.isdisjoint(self._words) or "number" in self._words[-3:]
+
+    def is_duration(self, hours: str | None, minutes: str, end: int) -> bool:
+        clause = _CLAUSE_END.split(self.behind)[-1]
+        timed = bool(_TIMED.search(clause))
+        if hours is None:
+            if self._prose.longest(_PACES, end) or self._prose.text[end - 3] != ":":
+                return True
+            if self.previous in ("in", "took", "lasted", "mark"):
+                return int(minutes) > 23 or bool(_TIMED.search(clause.replace(" in ", " ")))
+            return timed and self.previous not in _CLOCKED and not self.is_verse() and not self.is_ratio(end)
+        if int(hours) > 23 or self.previous in ("in", "of", "for"):
+            return True
+        if self.previous in _CLOCKED:
+            return "record" in self._words or "stands" in self._words
+        return timed or (len(hours) == 1 and not re.search(r"(?i)\b(?:time|clock|now|it)\b|\d[ T]$", clause))
 
     def is_rating(self, end: int) -> bool:
         return not _RATINGS.isdisjoint(self._words) or self.next_word(end) in ("stars", "rating")
@@ -126,4 +163,8 @@ class NumberCues:
         return self.previous in _SCRIPTURE and self._written[-1].istitle()
 
     def follows_month(self) -> bool:
-        return bool(self._written) and self._written[-1] in MONTH_NAMES
+        return bool(self._written) and _is_month(self._written[-1])
+
+
+def _is_month(word: str) -> bool:
+    return word.title() in MONTH_NAMES and word not in ("may", "march", "mar")

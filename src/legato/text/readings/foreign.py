@@ -1,11 +1,13 @@
 """Numbers and abbreviations in languages that have no readings here: they reach the engine as written."""
 
+import re
+
 from legato.text.boundaries import next_start, opens_sentence, word_at
 from legato.text.context import OTHER
 from legato.text.readings.base import Reading
 from legato.text.readings.measures import CURRENCIES
 from legato.text.tape import Tape, is_latin
-from legato.text.vocabulary import words
+from legato.text.vocabulary import table, words
 
 #: The sentence goes on after these.
 LEADING = words("""bzw ca evtl ggf inkl Nr Str vgl sog Hr Fr Dr Prof St Abs Mio Mrd bspw zzgl Mme Mlle MM Sr
@@ -16,6 +18,11 @@ _TRAILING = words("usw etc ecc enz itd руб др гг г д")
 _ONE_LETTER_WORDS = "яàéèy"
 _GERMAN_MONTHS = words("Jan Jän Feb Mär Apr Mai Jun Jul Aug Sep Okt Nov Dez")
 _GERMAN_ARTICLES = words("am im vom zum zur beim der die das dem den des ihr sein ihren seinen")
+#: espeak-ng drops a hyphen before a number in most languages, and says the true minus sign in English.
+_MINUS = table("""de sv da no nb pl cs ro sl sk hr id=minus; fr=moins; es pt=menos; it=meno; nl=min; ca=menys
+    fi=miinus; hu=mínusz; tr=eksi; vi=âm; ru bg sr=минус; uk=мінус; el=μείον; ar=سالب; fa=منفی; he=מינוס
+    hi=माइनस; ja=マイナス; ko=마이너스; th=ลบ""")
+_SUM = re.compile(r"[0-9 .,()+×*/-]{0,24}")
 _LONGEST = 40
 
 
@@ -27,7 +34,27 @@ def copy_number(prose: Tape, index: int, language: str) -> Reading:
         return Reading(end + 1, prose.text[index : end + 1])
     while end - index < _LONGEST and _is_suffix(prose.at(end)):
         end += 1
-    return Reading(end, prose.text[index:end])
+    return Reading(end, _with_minus(prose.text[index:end], language))
+
+
+def copy_sign(prose: Tape, index: int, language: str, after_number: bool) -> Reading | None:
+    sign = prose.text[index]
+    subtracts = sign in "-–" and after_number and prose.is_digit(prose.after_space(index + 1))
+    if subtracts:  # Otherwise it is a range.
+        signed = prose.before(index, 1) == " " and prose.is_digit(index + 1)
+        subtracts = (
+            signed or "=" in prose.before(index, 12) or prose.at(index + len(prose.run(_SUM, index))) == "="
+        )
+    currency = sign in "-–" and prose.before(index, 1) in " (" and prose.at(index + 1) in CURRENCIES
+    if sign == "−" or subtracts or currency:
+        return Reading(index + 1, _MINUS.get(language, "−"))
+    return Reading(index + 1, sign) if sign in "%+=&@°×÷§±≈≠≤≥√" or sign in CURRENCIES else None
+
+
+def _with_minus(number: str, language: str) -> str:
+    if number[0] not in "-−–":
+        return number
+    return f"{_MINUS[language]} {number[1:]}" if language in _MINUS else "−" + number[1:]
 
 
 def _is_suffix(character: str) -> bool:

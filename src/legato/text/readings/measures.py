@@ -45,8 +45,9 @@ UNITS = _measures("""
     nm=nanometer~,纳米; mi=mile~,英里; yd yds=yard~,码; ft ′=foot/feet,英尺; in ″=inch/inches,英寸
     km² km2 km^2=square kilometer~,平方公里; m² m2 m^2 ㎡ sqm=square meter~,平方米; ha=hectare~,公顷
     cm² cm2 cm^2=square centimeter~,平方厘米; ft² sqft=square foot/square feet,平方英尺
-    mi²=square mile~,平方英里
-    m³ m3 m^3=cubic meter~,立方米; cm³ cm3 cm^3=cubic centimeter~,立方厘米
+    mi²=square mile~,平方英里; mm² mm2 mm^2=square millimeter~,平方毫米
+    in²=square inch/square inches,平方英寸; km³=cubic kilometer~,立方千米; mm³=cubic millimeter~,立方毫米
+    ft³=cubic foot/cubic feet,立方英尺; m³ m3 m^3=cubic meter~,立方米; cm³ cm3 cm^3=cubic centimeter~,立方厘米
     kg KG Kg kgs ㎏=kilogram~,千克; g=gram~,克; mg=milligram~,毫克; μg mcg=microgram~,微克; t=ton~,吨
     lb lbs=pound~,磅; oz=ounce~,盎司; L l=liter~,升; mL ml ML=milliliter~,毫升; dL dl=deciliter~,分升
     gal=gallon~,加仑; qt=quart~,夸脱; tsp=teaspoon~,茶匙; tbsp Tbsp=tablespoon~,汤匙
@@ -58,7 +59,7 @@ UNITS = _measures("""
     fps FPS=frame~ per second,帧每秒; ppm=part~ per million,ppm; px=pixel~,像素; pts=point~,分
     KB kB kb=kilobyte~,KB; MB mb=megabyte~,MB; GB gb=gigabyte~,GB; TB tb=terabyte~,TB; PB=petabyte~,PB
     KiB=kibibyte~,KiB; MiB=mebibyte~,MiB; GiB=gibibyte~,GiB; Mb=megabit~,兆比特; Gb=gigabit~,吉比特
-    kbps Kbps=kilobit~ per second,千比特每秒; Mbps=megabit~ per second,兆比特每秒
+    kbps Kbps=kilobit~ per second,千比特每秒; Mbps mbps=megabit~ per second,兆比特每秒
     Gbps=gigabit~ per second,吉比特每秒; MP=megapixel~,MP
     Hz=hertz,赫兹; kHz=kilohertz,千赫兹; MHz=megahertz,兆赫兹; GHz=gigahertz,吉赫兹; dB=decibel~,分贝
     W=watt~,瓦; kW=kilowatt~,千瓦; MW=megawatt~,兆瓦; GW=gigawatt~,吉瓦; Wh=watt hour~,瓦时
@@ -67,6 +68,12 @@ UNITS = _measures("""
     kJ=kilojoule~,千焦; cal=calorie~,卡路里; kcal=kilocalorie~,千卡; Nm=newton meter~,牛米
     Pa=pascal~,帕; kPa=kilopascal~,千帕; hPa=hectopascal~,百帕; MPa=megapascal~,兆帕; atm=atmosphere~,个大气压
     mmHg=millimeter~ of mercury,毫米汞柱; mol=mole~,摩尔; mmol=millimole~,毫摩尔; ★ ⭐=star~,星
+    μmol umol=micromole~,微摩尔; nmol=nanomole~,纳摩尔; mM=millimolar,毫摩尔每升; μM=micromolar,微摩尔每升
+    ng=nanogram~,纳克; pg=picogram~,皮克; ug=microgram~,微克; μL μl uL=microliter~,微升
+    IU=international unit~,国际单位; mIU=milli international unit~,毫国际单位; mEq=milliequivalent~,毫当量
+    N=newton~,牛; kN=kilonewton~,千牛; J=joule~,焦; MJ=megajoule~,兆焦; eV=electron volt~,电子伏
+    mW=milliwatt~,毫瓦; Ah=amp hour~,安时; μF=microfarad~,微法; MΩ=megohm~,兆欧; GWh=gigawatt hour~,吉瓦时
+    TWh=terawatt hour~,太瓦时; psi=P.S.I,磅每平方英寸; bp=basis point~,个基点
 """)
 UNITS |= {"° C": UNITS["°C"], "° F": UNITS["°F"], "fl oz": Measure("fluid ounce", "fluid ounces", "液盎司")}
 UNITS |= dict.fromkeys(("sq ft", "sq. ft"), UNITS["sqft"]) | {"sq km": UNITS["km²"], "sq mi": UNITS["mi²"]}
@@ -74,7 +81,7 @@ UNITS |= dict.fromkeys(("sq ft", "sq. ft"), UNITS["sqft"]) | {"sq km": UNITS["km
 #: What may follow a slash, as in `$5/month`.
 PER = UNITS | _measures("""
     hour=hour,小时; d day=day,天; week=week,周; mo month=month,月; y year=year,年; minute=minute,分钟
-    second=second,秒; night=night,晚; person=person,人; user=user,用户
+    second=second,秒; night=night,晚; person=person,人; user=user,用户; dose=dose,剂; share=share,股
 """)
 
 SCALES = {name: name for name in words("hundred thousand million billion trillion")} | table("""k K=thousand

@@ -8,7 +8,8 @@ from legato.text.readings.amounts import Amount, parse_amount
 from legato.text.readings.base import Reading
 from legato.text.readings.chinese import Chinese
 from legato.text.readings.english import English
-from legato.text.readings.numerals import han_number, number
+from legato.text.readings.glossary import CHARACTERS
+from legato.text.readings.numerals import digit_by_digit, han_number, number, plain_number
 from legato.text.readings.signs import power
 from legato.text.tape import Choices, Tape, is_latin
 from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, words
@@ -22,9 +23,11 @@ _YEAR_FIRST = re.compile(r"([12]\d{3})([-/.])(0?[1-9]|1[0-2])\2(0?[1-9]|[12]\d|3
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2((?:1[5-9]|20)\d\d|(?<=/)\d\d)" + _END)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)/(\d\d?)" + _END)
 _TIME = re.compile(r"([01]?\d|2[0-4])[:：]([0-5]\d)(?:[:：]([0-5]\d)(?:\.\d+)?)?(?!\d|:\d)")
+_DURATION = re.compile(r"(?:(\d{1,3}):(?=[0-5]\d:))?(\d{1,3}):([0-5]\d)(?:\.(\d{1,3}))?(?!\d|:\d)")
 _HOUR = re.compile(r"(1[0-2]|0?[1-9])(?:\.([0-5]\d))?" + _END)
 _RATIO = re.compile(r"\d+(?:\.\d+)?(?::\d+(?:\.\d+)?)+")
 _DOTTED = re.compile(r"\d+(?:\.\d+){2,}")
+_NETWORK = re.compile(r"([/:])(\d{1,5})(?!\d)")
 _HYPHENATED = re.compile(r"\d+(?:-\d+)+" + _END)
 _SLASHED = re.compile(r"\d+(?:/\d+)+")
 _PHONE = re.compile(
@@ -33,6 +36,7 @@ _PHONE = re.compile(
     r"|0\d{1,4}(?:[- ]\d{3,8})+"  # With a trunk prefix
 )
 _CARD = re.compile(r"\d{4}(?: \d{4}){3}")
+_GROUPED = re.compile(r"\d{2,6}(?: \d{2,6})+(?<=[\d ]{7})")
 _NAMED = re.compile(r"[A-Za-z]$|[A-Z][A-Za-z]*-$|\b(?:gpt|utf|sha)-$")
 _VERSIONED = re.compile(
     r"(?:\b(?:v|version|release|python|ios|macos|android|ubuntu|node|php|ruby|section|chapter)"
@@ -43,6 +47,7 @@ _EXPONENT = re.compile(r"[-+0-9]{0,5}")
 _SCIENTIFIC = re.compile(r"([1-9])(?:\.(\d+))?")
 _MATHS = re.compile(r"[=+×÷^√] ?[(\w.]*$")
 _HALF_DAYS = Choices(["am", "pm", "AM", "PM", "a.m.", "p.m.", "A.M.", "P.M.", "a.m", "p.m"])
+_ORDINAL_ENDINGS = Choices(words("st nd rd th"))
 _ZONES = words("Eastern Central Mountain Pacific Greenwich Beijing London Tokyo")
 _RANGE_MARKS = "-–—~"
 
@@ -57,6 +62,8 @@ def read_number(prose: Tape, index: int, context: LanguageContext, language: str
         figures = prose.run(_FIGURES, index)
         reading = (
             _date(prose, index, figures, wording)
+            or wording.short_date(index, figures)
+            or _duration(prose, index, figures, wording)
             or _time(prose, index, figures, wording, context)
             or _spaced_phone(prose, index, wording)
             or _compound(prose, index, figures, wording)
@@ -69,6 +76,11 @@ def read_number(prose: Tape, index: int, context: LanguageContext, language: str
     if amount is None:
         return None
     return _pair(prose, amount, wording) or wording.amount(amount)
+
+
+def is_english_ordinal(prose: Tape, index: int) -> bool:
+    figures = prose.run(_DIGITS, index)
+    return bool(figures and prose.longest(_ORDINAL_ENDINGS, index + len(figures)))
 
 
 def _date(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
@@ -92,6 +104,20 @@ def _date(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | 
         if 0 < month < 13 and 0 < day < 32
         else None
     )
+
+
+def _duration(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
+    """Hours, minutes and seconds, or minutes and seconds, that are a length of time and not a time of day."""
+    found = _DURATION.match(figures)
+    if found is None:
+        return None
+    end = index + found.end()
+    if prose.longest(_HALF_DAYS, prose.after_space(end)) or not wording.expects_duration(
+        found[1], found[2], end
+    ):
+        return None
+    hours, minutes, seconds = (str(int(part or 0)) for part in found.groups()[:3])
+    return Reading(end, wording.duration(hours, minutes, seconds, found[4] or ""))
 
 
 def _time(
@@ -150,12 +176,22 @@ def _spaced_phone(prose: Tape, index: int, wording: Wording) -> Reading | None:
         fits = bool(
             _PHONE.fullmatch(written) or (_CARD.fullmatch(written) and written[:2] not in ("19", "20"))
         )
+        if not fits and _GROUPED.fullmatch(written) and "000" not in groups:
+            # No count starts with a zero, or has a first group of four and later ones of three.
+            odd = len(groups) > 2 and (len(groups[0]) > 3 or len(groups[-1]) > 3) and len(groups[1]) < 4
+            fits = odd or wording.expects_digit_groups()
     return Reading(end, wording.phone(groups, international)) if fits else None
 
 
 def _compound(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
     if found := _DOTTED.match(figures):
-        return Reading(index + found.end(), wording.dotted(found[0].split(".")))
+        parts = found[0].split(".")
+        said = wording.dotted(parts)
+        if len(parts) == 4 and (suffix := _NETWORK.match(figures, found.end())):
+            name = CHARACTERS[suffix[1]].said(wording.language)
+            number_of = plain_number if suffix[1] == "/" else digit_by_digit
+            return Reading(index + suffix.end(), f"{said} {name} {number_of(suffix[2], wording.language)}")
+        return Reading(index + found.end(), said)
     if found := _RATIO.match(figures):
         return Reading(index + found.end(), wording.ratio(found[0].split(":")))
     if found := _SLASHED.match(figures):

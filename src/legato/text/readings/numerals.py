@@ -58,6 +58,11 @@ def pairs(text: str) -> str:
     return f"{cardinal(high)} {'hundred' if not low else 'oh ' * (low < 10) + cardinal(low)}"
 
 
+def spelled(letters: str) -> str:
+    """Letters one by one. Joined by dots, an A among them is not taken for the article."""
+    return letters if len(letters) == 1 else ".".join(letters.upper())
+
+
 def roman(text: str) -> int | None:
     return _ROMAN.get(text) or None
 
@@ -88,7 +93,18 @@ def han_number(whole: str, decimals: str = "") -> str:
 
 
 def plain_number(figures: str, language: str) -> str:
-    return number(figures) if language == "en" else han_number(figures) if language == "zh" else figures
+    parts = figures.split(".")
+    return number(*parts) if language == "en" else han_number(*parts) if language == "zh" else figures
+
+
+def digit_by_digit(figures: str, language: str) -> str:
+    return (
+        digits(figures)
+        if language == "en"
+        else han_digits(figures)
+        if language == "zh"
+        else " ".join(figures)
+    )
 
 
 def _is_no_quantity(figures: str) -> bool:

@@ -5,9 +5,11 @@ import re
 from legato.text.boundaries import word_at, word_before
 from legato.text.readings.amounts import starts_number
 from legato.text.readings.base import Reading
+from legato.text.readings.glossary import CHARACTERS, KEYS, OPERATORS, PREFIXES, RELATIONS
+from legato.text.readings.glossary import GREEK as GREEK_LETTERS
 from legato.text.readings.measures import CURRENCIES, PER, PER_CHOICES
 from legato.text.readings.numerals import cardinal, han_cardinal
-from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, Tape, is_han, is_latin
+from legato.text.tape import CELL, LINE, PARAGRAPH, VERBATIM_END, Choices, Tape, is_han, is_latin
 from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, table
 
 
@@ -21,10 +23,14 @@ _ALWAYS = _bilingual(
     ≠=does not equal,不等于; ≤=less than or equal to,小于等于; ≥=greater than or equal to,大于等于
     √=the square root of,根号; ∞=infinity,无穷大; ∑=the sum of,求和; ∫=the integral of,积分; −=minus,减
     ⁄=over,除以; §=section,第; №=number,第; ℃ °C=degrees Celsius,摄氏度; ℉ °F=degrees Fahrenheit,华氏度
-    ㎡=square meters,平方米; π=pi,派; α=alpha,阿尔法; β=beta,贝塔; γ=gamma,伽马; δ Δ=delta,德尔塔
-    ε=epsilon,艾普西隆; θ=theta,西塔; λ=lambda,兰姆达; μ=mu,缪; σ Σ=sigma,西格玛; φ=phi,斐; ω Ω=omega,欧米伽
-    ρ=rho,柔; τ=tau,陶""")
+    ㎡=square meters,平方米""")
 )
+_ALWAYS |= {
+    sign: {"en": term.english, "zh": term.chinese}
+    for sign, term in (GREEK_LETTERS | KEYS | PREFIXES | OPERATORS | RELATIONS).items()
+    if sign in GREEK_LETTERS or sign in KEYS or sign in "∠⊙∀∃∂∇∴∵∪∩∈∉⊂⊆⊃⊇⊥⟂∥≡≅≌∽∝≪≫⩽⩾⇌⇔"
+    if len(sign) == 1
+}
 #: Said between two things.
 _BETWEEN = _bilingual(
     {
@@ -45,7 +51,8 @@ _WORDS = _bilingual(
     table("""to=to,到; minus=minus,减; plus=plus,加; times=times,乘; by=by,乘; over=divided by,除以
     <=less than,小于; >=greater than,大于; is<=is less than,小于; is>=is greater than,大于; of=out of,比
     about=about,约; number=number,第; sharp=sharp,sharp; per=per,每; slash=slash,斜杠; dot=dot,点
-    degrees=degrees,度; 2=squared,的平方; 3=cubed,的立方; ^=to the power of,的""")
+    degrees=degrees,度; yields=yields,生成; negative=minus,负; hashtag=hashtag,话题
+    2=squared,的平方; 3=cubed,的立方; ^=to the power of,的""")
 )
 _VERDICTS = _bilingual(table("✅ ✔ ✓ ☑=yes,是; ❌ ✖ ✗ ✘ ✕ ❎=no,否"))
 CELL_MARKS = "".join(_VERDICTS) + "⭐★☆"
@@ -55,14 +62,19 @@ _SIGNS = Choices([*_ALWAYS, *_BETWEEN, *ARROWS.strings, "++"])
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _POWER = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]{0,4}")
 _EXPONENT = re.compile("[0-9]{0,4}")
-_OPERAND = re.compile(r"(?:[\d)%²³πθ]|(?<![A-Za-z'’])[b-zB-HJ-Z]|[=+] ?a) ?$")
+_OPERAND = re.compile(r"(?:[\d)%²³πθ\x14]|(?<![A-Za-z'’])[b-zB-HJ-Z]|[=+] ?a) ?$")
 _RATE = re.compile(r"\d[ /]?(?:[^\W\d]{1,3}|[a-z]{4,10})$")
 _PRICE = re.compile(r"[$€£¥₹]\d[\d.,]* ?$")
 _PATH = re.compile(r"(?:^|[\s(~.])/[\w./-]*$")
 
 _MEASURED = re.compile(r"\d ?[日号月年点时分元度岁天万] ?$")
 
-FIRST_CHARACTERS = frozenset("-–—~<>#/°^⁰¹²³⁴⁵⁶⁷⁸⁹⁻").union(
+_REACTANTS = re.compile(r"(?:\+ ?\d*[A-Z][\w()²³⁺⁻]*|[A-Z][a-z]?\d?[A-Z][a-z]?\d|[⁺⁻]|\((?:aq|[slg])\)) ?$")
+_MENU = re.compile(r"(?i:settings|go to|click|tap|open|select|menu|choose|navigate)|设置|点击|打开|选择|进入")
+_KEY_NAMED = re.compile(r"(?i:\b(?:press|hit|dial|then|the|a|by|with|and|or))\W$|[按以加]$")
+
+POWERS = "^⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+FIRST_CHARACTERS = frozenset("-–—~<>#/°*\\△" + POWERS).union(
     (sign[0] for sign in _SIGNS.strings), (sign for sign in CURRENCIES if len(sign) == 1)
 )
 GREEK = frozenset(sign for sign in _ALWAYS if sign.isalpha())
@@ -86,16 +98,21 @@ def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Rea
         stated = sign in "≤≥≈" and language == "en" and _OPERAND.search(behind)
         return Reading(end, "is " * bool(stated) + _ALWAYS[sign][language])
     if sign in ARROWS.strings:
-        return Reading(end, word_for("to", language)) if after_number else None
+        name = _arrow(prose, index, end, after_number)
+        return Reading(end, word_for(name, language)) if name else None
+    if sign in "$#*\\" and _is_mentioned(prose, sign, index, behind):
+        return Reading(end, CHARACTERS[sign].said(language))
+    if sign == "△":
+        return Reading(end, PREFIXES[sign].said(language)) if prose.at(end).isupper() else None
     if sign == "++":
         return Reading(end, "plus plus" if language == "en" else "加加") if is_latin(behind[-1:]) else None
     if sign in _BETWEEN:
         following = prose.at(prose.after_space(end))
-        stands = behind.rstrip()[-1:].isalnum() or behind.rstrip().endswith((")", "%", "²", "³", "）"))
-        if (sign == "@" and is_latin(following)) or (stands and following not in ("=", "%")):
+        stands = behind.rstrip()[-1:].isalnum() or behind.rstrip().endswith(tuple(")%²³）⁺⁻°" + VERBATIM_END))
+        if (sign == "@" and following.isalnum()) or (stands and following not in ("=", "%")):
             return Reading(end, _BETWEEN[sign][language])
         return None
-    if sign == "^" or sign in "⁰¹²³⁴⁵⁶⁷⁸⁹⁻":
+    if sign in POWERS:
         # After a longer word, a raised number is a footnote's mark.
         has_base = _OPERAND.search(behind[-4:]) or 0 < len(word_before(prose, index)) < 3
         return _power(prose, index, language) if has_base else None
@@ -124,6 +141,30 @@ def read_cell(prose: Tape, index: int, language: str) -> Reading | None:
     return Reading(end, said) if stars else None
 
 
+def _arrow(prose: Tape, index: int, end: int, after_number: bool) -> str:
+    """An arrow between two figures or names is "to". Between the steps of a menu it is a pause."""
+    behind, following = prose.before(index), prose.at(prose.after_space(end))
+    if _REACTANTS.search(behind) and (following.isupper() or following.isdigit()):
+        return "yields"
+    if after_number:
+        return "to"
+    names = word_before(prose, index)[:1].isupper() and following.isupper()
+    places = (
+        is_han(behind.rstrip()[-1:]) and is_han(following) and re.search("[路线程班飞往乘从车票]", behind)
+    )
+    return "to" if (names or places) and not _MENU.search(behind) else ""
+
+
+def _is_mentioned(prose: Tape, sign: str, index: int, behind: str) -> bool:
+    """Whether a sign is said by its name. An asterisk or a backslash that is left here is no markup."""
+    if sign != "#":
+        return True
+    following = prose.at(index + 1)
+    if following.isalnum() and following.isascii():
+        return is_latin(following) and is_latin(behind[-1:]) and is_latin(behind[-2:-1])
+    return bool(_KEY_NAMED.search(behind)) or prose.is_in("键号", index + 1)
+
+
 def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -> str:
     if sign not in "-–—~<>#/°":
         return ""
@@ -141,6 +182,10 @@ def _name(prose: Tape, sign: str, index: int, behind: str, after_number: bool) -
         case "#":
             if behind[-1:] in tuple("ABCDFG") and not is_latin(behind[-2:-1]):
                 return "sharp"
+            if behind[-1:] == " " and is_latin(prose.at(index + 1)):
+                return "hashtag"
+            if prose.has(" of ", index + 1):
+                return "number"
             return "number" if prose.is_digit(index + 1) and not behind.endswith(("号", "number ")) else ""
         case "/":
             return _slash(prose, index, behind, after_number, numeric)
@@ -165,6 +210,8 @@ def name_of_x(prose: Tape, index: int) -> str:
 def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, numeric: bool) -> str:
     start = prose.after_space(index + 1)
     last = behind.rstrip(" ")[-1:]
+    if sign == "-" and not after_number and prose.has("百分之", index + 1):
+        return "negative"
     if numeric and after_number and sign == "-" and behind.endswith(" ") and start == index + 1:
         return "minus"
     if numeric and ((after_number and not behind.rstrip()[-4:].isdigit()) or follows_measure(prose, index)):
@@ -182,8 +229,10 @@ def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, n
         return "to"
     if sign == "-" and last == "=" and start == index + 1 and len(word_at(prose, start)) == 1:
         return "minus"
-    if sign == "-" and _OPERAND.search(behind) and behind.endswith(" ") == (start > index + 1):
+    operand = _OPERAND.search(behind) or behind.endswith((" a ", "(a ")) or behind == "a "
+    if sign == "-" and operand and behind.endswith(" ") == (start > index + 1):
         variable = len(word_at(prose, start)) == 1 and not prose.is_in("aAI", start)
+        variable = variable and not (start == index + 1 and prose.at(start).isupper())  # A 10-K.
         if variable or prose.at(start) == "(" or (numeric and (start > index + 1 or not last.isupper())):
             return "minus" if not last.isdigit() or not numeric else ""
     return ""
@@ -197,7 +246,7 @@ def _slash(prose: Tape, index: int, behind: str, after_number: bool, numeric: bo
         return "of" if re.search(r"\d\.\d$", behind) and prose.is_in("15", index + 1) else "over"
     if not following.isalpha():
         return ""
-    if after_number or _RATE.search(behind):
+    if (after_number and (prose.at(index + 1) != " " or behind[-1] == " ")) or _RATE.search(behind):
         return "per"
     starts_path = behind[-1:] in ("", " ", "~", ".", "(", "\n") or (
         is_han(behind[-1]) and is_latin(following)

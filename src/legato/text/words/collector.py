@@ -2,6 +2,7 @@
 
 from legato.events import Span
 from legato.text.context import LanguageContext
+from legato.text.readings.base import Reading
 from legato.text.tape import is_wide
 from legato.text.units import Break, SpokenWord, Strength
 from legato.text.vocabulary import CONJUNCTIONS, LEADING
@@ -41,9 +42,8 @@ class UnitCollector:
     def needs_cut(self) -> bool:
         return self._length >= _VERY_LONG
 
-    def word(
-        self, text: str, span: Span, spoken: str, language: str, joined: bool, pinyin: tuple[str, ...]
-    ) -> None:
+    def word(self, text: str, span: Span, reading: Reading, language: str, joined: bool) -> None:
+        spoken = reading.spoken
         length = len(spoken) * _WIDE if language in ("zh", "ja") else len(spoken) + 1
         if self._length + length > _LONGEST or (self.wants_cut and self._is_place_to_cut(spoken)):
             self.cut()
@@ -51,7 +51,7 @@ class UnitCollector:
             spaced = False
         else:
             spaced = self._last != ""
-        self.units.append(SpokenWord(text, span, spoken, language, spaced, pinyin))
+        self.units.append(SpokenWord(text, span, spoken, language, spaced, reading.pinyin, reading.ipa))
         self._context.words += 1
         self.last_start = span[0]
         self._length += length

@@ -26,7 +26,7 @@ class Cursor:
             # A language whose numbers are left as written keeps its spacing too: "20%", "3D".
             joined = self._word_end == prose.dropped + start and not self.context.has_readings
             language = self.context.latin if language == OTHER else language
-            self.output.word(prose.source(span), span, reading.spoken, language, joined, reading.pinyin)
+            self.output.word(prose.source(span), span, reading, language, joined)
             self._word_end = prose.dropped + end
         prose.position = end
 
@@ -49,3 +49,11 @@ class Cursor:
         prose = self.prose
         gap = prose.dropped + prose.position - self._number_end
         return gap == 0 or (gap == 1 and prose.text[prose.position - 1] == " ")
+
+    @property
+    def would_run_on(self) -> bool:
+        """Whether something silent is all that parts this place from a number."""
+        apart = self.prose.dropped + self.prose.position > self._number_end
+        return (
+            apart and self._word_end == self._number_end and self.prose.before(self.prose.position, 1) != "·"
+        )

@@ -8,13 +8,16 @@ from legato.text.readings.measures import CURRENCIES
 from legato.text.readings.signs import ARROWS
 from legato.text.tape import CELL, LINE, PARAGRAPH, Choices, is_han, is_latin, is_wide
 from legato.text.units import Strength
-from legato.text.vocabulary import CLOSERS, TERMINALS
+from legato.text.vocabulary import CLOSERS, COMMON, TERMINALS, words
 from legato.text.words.cursor import Cursor
 
 CLAUSE_MARKS = ",;:，、；：،؛"
 QUOTES = CLOSERS.replace(")", "").replace("）", "") + "《“‘«"
 
 _HYPHENS = re.compile("-{0,8}")
+_LENGTH = re.compile(r"(?:(?<!\d)\d{1,3}|\.\d+|[½¼¾])$")
+_EXTENTS = words("long wide tall deep thick high apart away x")
+_OPEN_QUOTE = re.compile(r"(?<!\w)['‘][^'’]*$")
 _EMOTICONS = Choices([":)", ":-)", ":(", ":-(", ":D", ":-D", ":P", ";)", ";-)"])
 #: The longest title in 《》 whose punctuation does not end the sentence.
 _LONGEST_TITLE = 40
@@ -84,9 +87,15 @@ class Punctuation:
     def quote(self, index: int) -> None:
         prose = self._prose
         mark = prose.text[index]
-        if mark == '"' and not self._quoted and prose.before(index, 1).isdigit():
-            self._inches(index)
-            return
+        if self._cursor.after_number and _LENGTH.search(prose.before(index, 6)):
+            if mark == '"' and not self._quoted:
+                return self._length(index, "inch", "inches")
+            if (
+                mark in "'’"
+                and not _OPEN_QUOTE.search(prose.before(index))
+                and not prose.at(index + 1).isalnum()
+            ):
+                return self._length(index, "foot", "feet")
         if mark in CLOSERS and prose.before(index, 1) not in ("", " ", LINE, PARAGRAPH):
             prose.at(index + 1)  # Markup that closes after the mark must be known first.
             self._cursor.output.extend(prose.ends[index])
@@ -122,12 +131,12 @@ class Punctuation:
             return self._prose.at(self._prose.after_space(end)) in CURRENCIES
         return sign in "—―" or (sign in "–>·" and previous == " ") or (sign in "/~" and is_han(previous))
 
-    def _inches(self, index: int) -> None:
-        """A straight quote after a number, with none open, is the sign for inches."""
+    def _length(self, index: int, one: str, many: str) -> None:
+        """A quote after a number, with none open, is the sign for feet or inches."""
         prose, language = self._prose, self._cursor.context.language
         following = boundaries.word_at(prose, prose.after_space(index + 1))
-        before_noun = following and following not in ("long", "wide", "tall", "deep", "thick", "of", "and")
-        spoken = {"en": "inch" if before_noun else "inches"}.get(language, "")
+        before_noun = following and following not in COMMON and following not in _EXTENTS
+        spoken = {"en": one if before_noun else many}.get(language, "")
         self._cursor.say_number(Reading(index + 1, spoken), language)
 
     def _emoji_ends_sentence(self, end: int) -> bool:

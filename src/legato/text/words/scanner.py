@@ -6,19 +6,32 @@ from collections.abc import Callable
 import regex
 
 from legato.text.boundaries import joins_name
-from legato.text.readings import abbreviations, signs
+from legato.text.readings import abbreviations, capitals, places, signs
 from legato.text.readings.addresses import read_address
-from legato.text.readings.amounts import SIGNS, VULGAR_FRACTIONS, starts_number
+from legato.text.readings.amounts import SIGNS, VULGAR_FRACTIONS, starts_number, stranded_unit
 from legato.text.readings.base import Reading
-from legato.text.readings.foreign import copy_number
+from legato.text.readings.foreign import copy_number, copy_sign
 from legato.text.readings.measures import CURRENCIES
-from legato.text.readings.numbers import read_number
+from legato.text.readings.numbers import is_english_ordinal, read_number
 from legato.text.readings.numerals import plain_number, roman
-from legato.text.tape import CELL, CODE_DOT, LINE, PARAGRAPH, Choices, NeedMore, RunPattern, is_han, is_latin
+from legato.text.tape import (
+    CELL,
+    CODE,
+    FORMULA,
+    LINE,
+    LISTING,
+    PARAGRAPH,
+    Choices,
+    NeedMore,
+    RunPattern,
+    is_han,
+    is_latin,
+)
 from legato.text.units import Strength
-from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, TERMINALS, WITH_READINGS, words
+from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, SECRET_WORDS, TERMINALS, WITH_READINGS, words
 from legato.text.words.cursor import Cursor
 from legato.text.words.lists import ListNumbering
+from legato.text.words.notation import Notation
 from legato.text.words.pronunciations import ReadingTable
 from legato.text.words.punctuation import CLAUSE_MARKS, QUOTES, Punctuation
 
@@ -29,6 +42,12 @@ _OTHER_SCRIPT = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\u200c]--[\p{{Latin}}\p{{H
 #: With markup off, these reach the engine as they are.
 _MARKUP_SIGNS = "*_#`~|<>[]\\"
 _CALENDAR = DAY_NAMES.keys() | MONTH_NAMES.keys()
+_NOT_PLAIN = abbreviations.SPECIAL | places.WORDS | {"x", "Rs"}
+#: A word that was hyphenated only to fit the line. Some first halves show that the hyphen is the word's own.
+_BROKEN = regex.compile(
+    r"(?!(?i:well|self|non|co|re|pre|anti|semi|half|high|low|long|short|full|one|two|three|\w+ty)-)"
+    r"\p{L}+[-‐] *[\r\n]\s*\p{Ll}+"
+)
 _HAN_CONJUNCTIONS = Choices(
     words("然后 然後 但是 可是 所以 因为 因為 如果 而且 不过 不過 于是 接着 最后 最後 同时 另外 并且 虽然")
 )
@@ -40,6 +59,7 @@ class Scanner:
         self._markup = markup
         self._table = table
         self._lists = ListNumbering()
+        self._notation = Notation(cursor, table)
         self._marks = marks = Punctuation(cursor)
         self._rules: dict[str, Callable[[int], None]] = {}
         for characters, rule in (
@@ -50,7 +70,8 @@ class Scanner:
             ("(（", self._opening_bracket),
             (CELL + LINE + PARAGRAPH, self._structure),
             ("0123456789" + VULGAR_FRACTIONS, self._digit),
-            ("." + CODE_DOT, self._dot),
+            (FORMULA + CODE + LISTING, self._notation.verbatim),
+            (".", self._dot),
             ("!", self._exclamation),
         ):
             self._rules |= dict.fromkeys(characters, rule)
@@ -90,19 +111,39 @@ class Scanner:
             likely_ends = " 了吧呢吗后时" if output.needs_cut else " "
             if prose.before(index, 1) in likely_ends or prose.longest(_HAN_CONJUNCTIONS, index):
                 output.cut()
+        if prose.text[index] in "码碼令":
+            self._notation.expect_secret()
         self._cursor.say(Reading(index + 1, prose.text[index]), self._context.saw_han())
 
     def _latin(self, index: int, word: str) -> None:
         following = self._prose.at(index + len(word))
-        if following != " " or word in abbreviations.SPECIAL or word.isupper() or word in ("x", "Rs"):
+        if self._notation.at_word(index, word, following):
+            return
+        if self._cursor.after_number and self._unit(index):
+            return
+        if following != " " or word in _NOT_PLAIN or word.isupper():
             if self._more_than_a_word(index, word, following):
                 return
             word = self._compound(index, word, _LATIN)
         spoken = word if word.isascii() else unicodedata.normalize("NFKC", word).replace("’", "'").strip()
+        if "-" in word and _BROKEN.fullmatch(self._source(index, index + len(word))):
+            spoken = spoken.replace("-", "")
         if self._table and "-" in word:
             spoken = "-".join(self._table.get(part) or part for part in spoken.split("-"))
+        if word.lower() in SECRET_WORDS:
+            self._notation.expect_secret()
         self._context.saw_latin(word)
         self._cursor.say(Reading(index + len(word), spoken), self._context.latin)
+
+    def _source(self, start: int, end: int) -> str:
+        return self._prose.source((self._prose.starts[start], self._prose.ends[end - 1]))
+
+    def _unit(self, index: int) -> bool:
+        language = self._context.language
+        reading = stranded_unit(self._prose, index, language) if language in WITH_READINGS else None
+        if reading:
+            self._cursor.say(reading, language)
+        return reading is not None
 
     def _more_than_a_word(self, index: int, word: str, following: str) -> bool:
         """Read a word that begins a list item, a price, an address or an abbreviation."""
@@ -116,8 +157,13 @@ class Scanner:
             return True
         if following and following in ".@_-+:0123456789" and self._address(index):
             return True
-        reading = abbreviations.read_roman(prose, index, word) if context.language == "en" else None
+        reading = None
+        if context.language == "en":
+            reading = capitals.read_roman(prose, index, word) or places.read_place(prose, index, word)
         reading = reading or abbreviations.read_abbreviation(prose, index, word, context)
+        if not reading and word.isupper() and context.has_readings:
+            language = context.language_at(prose, index) if roman(word) and word != "I" else context.language
+            reading = capitals.read_capitals(prose, index, word, language)
         if reading:
             context.saw_latin(word)
             self._abbreviation(reading, self._language_of(reading))
@@ -161,7 +207,8 @@ class Scanner:
         return "zh" if any(map(is_han, reading.spoken)) else self._context.latin
 
     def _digit(self, index: int) -> None:
-        if self._prose.is_digit(index) and (self._item(index, "") or self._address(index)):
+        rules = (lambda index: self._item(index, ""), self._address, self._notation.at_digit)
+        if self._prose.is_digit(index) and any(rule(index) for rule in rules):
             return
         if not self._number(index):
             self._prose.position += 1
@@ -185,6 +232,8 @@ class Scanner:
     def _number(self, index: int) -> bool:
         prose = self._prose
         language = self._context.language_at(prose, index)
+        if language == "zh" and is_english_ordinal(prose, index):
+            language = "en"
         if language in WITH_READINGS:
             reading = read_number(prose, index, self._context, language)
         elif starts_number(prose, index + (prose.text[index] in SIGNS)):
@@ -192,6 +241,8 @@ class Scanner:
         else:
             reading = None
         if reading:
+            if language == "zh" and self._cursor.would_run_on:
+                self._cursor.comma(index)
             self._cursor.say_number(reading, language)
             if reading.stops:
                 self._marks.stop_after_abbreviation()
@@ -200,9 +251,9 @@ class Scanner:
     def _dot(self, index: int) -> None:
         prose = self._prose
         previous = prose.before(index, 1)
-        if prose.text[index] == "." and previous in " \n\f(=" and prose.is_digit(index + 1):
+        if previous in " \n\f(=" and prose.is_digit(index + 1):
             self._number(index)
-        elif prose.text[index] == CODE_DOT or joins_name(prose, index):
+        elif joins_name(prose, index):
             self._named_sign(index, "dot")
         elif prose.before(index, 2) == "N°":
             prose.position += 1
@@ -214,8 +265,12 @@ class Scanner:
         rule(index)
 
     def _opening_bracket(self, index: int) -> None:
+        language = self._context.language
+        if language in WITH_READINGS and (valence := capitals.read_valence(self._prose, index, language)):
+            self._cursor.say(valence, language)
+            return
         area_code = self._prose.text[index] == "(" and self._prose.is_digit(index + 1)
-        if not (area_code and self._number(index)):
+        if not (area_code and self._number(index)) and not self._notation.formula(index):
             self._marks.opening_bracket(index)
 
     def _structure(self, index: int) -> None:
@@ -224,6 +279,8 @@ class Scanner:
 
     def _sign(self, index: int) -> None:
         sign = self._prose.text[index]
+        if self._notation.at_sign(index):
+            return
         if (sign in CURRENCIES or (sign in SIGNS and self._may_be_signed(index))) and self._number(index):
             return
         language = self._context.language
@@ -261,9 +318,11 @@ class Scanner:
         if language in WITH_READINGS:
             reading = signs.read_sign(self._prose, index, language, self._cursor.after_number)
         else:
-            reading = Reading(index + 1, sign) if sign in "%+=&@°×÷§" or sign in CURRENCIES else None
+            reading = copy_sign(self._prose, index, language, self._cursor.after_number)
         if reading:
-            self._cursor.say(reading, language)
+            # A power is part of its number, so a unit may follow it.
+            is_power = sign in signs.POWERS and self._cursor.after_number
+            (self._cursor.say_number if is_power else self._cursor.say)(reading, language)
         return reading is not None
 
     def _named_sign(self, index: int, name: str) -> None:

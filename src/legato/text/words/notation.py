@@ -1,0 +1,139 @@
+"""Hands what is not prose to its own reader: formulas, code, passwords, serial numbers and chemicals."""
+
+import re
+
+from legato.text.readings import identifiers, plain_formulas
+from legato.text.readings.base import PAUSE, Reading
+from legato.text.readings.code import read_code, read_secret
+from legato.text.readings.formulas import read_formula
+from legato.text.tape import CODE, FORMULA, LISTING, VERBATIM_END, is_han, is_wide
+from legato.text.units import Strength
+from legato.text.vocabulary import SECRET_BEFORE, WITH_READINGS
+from legato.text.words.cursor import Cursor
+from legato.text.words.pronunciations import ReadingTable
+
+#: After one of these, a token starts.
+_EDGES = " \n\f\x1f(\"“‘'「:#+→"
+#: What may come after the first letters or digits of an identifier.
+_JOINS = frozenset("0123456789-!#$%&*?@^(:⁺⁻²³⁴")
+_DIGITS = re.compile("[0-9]{0,40}")
+
+
+class Notation:
+    def __init__(self, cursor: Cursor, table: ReadingTable | None) -> None:
+        self._cursor, self._prose, self._context = cursor, cursor.prose, cursor.context
+        self._table = table
+        #: Until here, counted from the start of the prose, a password may have been announced.
+        self._secret_until = 0
+
+    def expect_secret(self) -> None:
+        self._secret_until = self._prose.dropped + self._prose.position + 48
+
+    def verbatim(self, index: int) -> None:
+        """Read a formula or a piece of code that the first pass has marked."""
+        prose, kind = self._prose, self._prose.text[index]
+        start, end = index + 1, prose.text.index(VERBATIM_END, index)
+        language = self._context.language_at(prose, end)
+        prose.at(end + 1)  # Markup that closes after it must be known first.
+        if kind == FORMULA:
+            words = read_formula(prose.text, start, end, language)
+        elif kind == CODE and " " not in prose.text[start:end] and self._is_announced(index):
+            words = read_secret(prose.text, start, end, language)
+        else:
+            words = read_code(prose.text, start, end, language, listing=kind == LISTING)
+        prose.position = start
+        self._say(words, language)
+        if kind == LISTING and prose.text[end - 1] in ",;:":
+            self._cursor.comma(end)
+        self._cursor.output.extend(prose.ends[end])
+        prose.position = end + 1
+
+    def at_word(self, index: int, word: str, following: str) -> bool:
+        """Read the notation that starts with these letters, if any does."""
+        if following == " " and len(word) == 1 and word not in "aAI":
+            return self.formula(index)
+        several_capitals = not word[1:].islower() and not word.isupper() and len(word) > 1
+        mixed = following in _JOINS or several_capitals
+        if (mixed or (self._secret_until and self._is_announced(index))) and self._identifier(
+            index, following
+        ):
+            return True
+        return len(word) < 7 and following in plain_formulas.FOLLOWERS and self.formula(index)
+
+    def at_digit(self, index: int) -> bool:
+        following = self._prose.at(index + len(self._prose.run(_DIGITS, index)))
+        joins = following in _JOINS or (following.isascii() and following.isalpha())
+        return self.formula(index) or (joins and self._identifier(index, following))
+
+    def at_sign(self, index: int) -> bool:
+        sign = self._prose.text[index]
+        if sign in "*#" or (self._secret_until and sign.isascii() and self._is_announced(index)):
+            return self._identifier(index, sign)
+        return sign in plain_formulas.OPENERS and self.formula(index)
+
+    def formula(self, index: int) -> bool:
+        if (
+            not self._context.has_readings
+            or (end := plain_formulas.plain_formula(self._prose, index)) is None
+        ):
+            return False
+        language = self._context.language_at(self._prose, end - 1)
+        self._say(read_formula(self._prose.text, index, end, language), language)
+        self._prose.position = end
+        return True
+
+    def _is_announced(self, index: int) -> bool:
+        if self._prose.dropped + index > self._secret_until:
+            self._secret_until = 0
+        return bool(self._secret_until and SECRET_BEFORE.search(self._prose.before(index)))
+
+    def _identifier(self, index: int, following: str) -> bool:
+        prose = self._prose
+        previous, first = prose.before(index, 1), prose.text[index]
+        announced = self._is_announced(index)
+        drive = following == ":" and first.isupper() and prose.text[index + 1] == ":"
+        # An ordinary word is not kept waiting by its exclamation mark or its colon.
+        if not (announced or drive) and first.isalpha() and following in "!?:":
+            return False
+        starts = previous in _EDGES or is_wide(previous)
+        if not self._context.has_readings or not (starts or (previous.isdigit() and first.isupper())):
+            return False
+        language = self._context.language_at(prose, index)
+        if language not in WITH_READINGS:
+            return False
+        words = None
+        if starts:
+            words = identifiers.read_keys(prose, index, language) if not first.isalpha() else None
+        if starts and (announced or following != "-"):
+            words = words or identifiers.read_password(prose, index, language, announced)
+        if first.isupper():
+            words = words or identifiers.read_chemical(prose, index, language)
+            words = words or identifiers.read_windows_path(prose, index, language)
+        if starts and first.isalnum():
+            words = words or identifiers.read_serial(prose, index, language)
+        if not words:
+            return False
+        prose.at(words[-1].end)  # Markup that closes after it must be known first.
+        self._say(words, language)
+        return True
+
+    def _say(self, words: list[Reading], language: str) -> None:
+        cursor, prose = self._cursor, self._prose
+        for word in words:
+            while prose.position < word.end and prose.text[prose.position] == " ":
+                prose.position += 1
+            if prose.position >= word.end:
+                continue  # The user's own entry has covered it.
+            entry = self._table.read(prose, prose.position) if self._table else None
+            spoken = word.spoken.removesuffix(PAUSE)
+            reading = entry if entry and entry.end >= word.end else _as_letter(word.end, spoken, language)
+            cursor.say(reading, "zh" if any(map(is_han, reading.spoken)) else self._context.latin)
+            if spoken != word.spoken:
+                cursor.output.pause(Strength.CLAUSE, "，" if language == "zh" else ",")
+
+
+def _as_letter(end: int, spoken: str, language: str) -> Reading:
+    """Keep the letter A from being said as the article. Within a phrase, a hyphen does that for espeak-ng."""
+    if language == "en" and spoken in ("a", "A"):
+        return Reading(end, spoken, ipa="ˈeɪ")
+    return Reading(end, spoken + "-" * (language == "en" and spoken.endswith((" a", " A"))))

@@ -9,6 +9,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+import legato
+from legato.engines.catalog import create_engine
 from tests.support.programs import require_program
 
 PACKAGE = "kokoro-js@1.2.1"
@@ -22,6 +24,18 @@ def voices_dir():
         if not folder.is_dir():
             _fetch(folder)
     return folder
+
+
+def settings(**table):
+    return legato.Settings(
+        engines={"kokoro": {"voices_dir": voices_dir(), **table}}, cache={"enabled": False}
+    )
+
+
+@cache
+def shared_engine():
+    """The streaming engine. Nobody may close it."""
+    return create_engine("kokoro", settings())
 
 
 def _fetch(folder):

@@ -25,5 +25,7 @@ class EngineSettings(Section):
     model_dir: Path | None = None
     voices_dir: Path | None = None
     device: Literal["cpu", "cuda"] = "cpu"
+    #: Whether Kokoro starts inside a sentence. If not, it keeps the stock graph's sound.
+    streaming: bool = True
     #: Supertonic's denoising steps.
     steps: int = Field(5, ge=1, le=100)

@@ -11,7 +11,7 @@ from legato.errors import InvalidRequest
 
 _CLASSES = {
     "piper": "piper.PiperEngine",
-    "kokoro": "kokoro.KokoroEngine",
+    "kokoro": "kokoro.kokoro_engine",
     "supertonic": "supertonic.SupertonicEngine",
     "openai": "openai.OpenAIEngine",
     "minimax": "minimax.MiniMaxEngine",

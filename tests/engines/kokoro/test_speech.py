@@ -8,13 +8,9 @@ import numpy as np
 import pytest
 
 import legato
-from legato.engines.catalog import create_engine
-from legato.engines.kokoro import phonemes
-from legato.engines.kokoro.files import KokoroFiles
-from legato.engines.kokoro.model import KokoroModel
-from legato.inference import sessions
-from tests.support.kokoro import voices_dir
-from tests.support.sound import snr
+from legato.engines.kokoro.level import SPEECH_LEVEL, speech_level
+from legato.engines.kokoro.sentence_encoder import KokoroSentenceEncoder
+from tests.support import kokoro
 from tests.support.whisper import transcribe, word_error_rate
 
 RATE = 24000
@@ -29,13 +25,8 @@ class Said(NamedTuple):
 
 
 @pytest.fixture(scope="module")
-def settings():
-    return legato.Settings(engines={"kokoro": {"voices_dir": voices_dir()}}, cache={"enabled": False})
-
-
-@pytest.fixture(scope="module")
-def engine(settings):
-    return create_engine("kokoro", settings)
+def engine():
+    return kokoro.shared_engine()
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +34,10 @@ def say(engine):
     @functools.cache
     def say(text, voice="af_heart", **options):
         outputs = list(engine.synthesize(legato.Phrase(text, voice, engine.language_of(voice), **options)))
-        samples = np.concatenate([output for output in outputs if not isinstance(output, list)])
+        samples = np.concatenate([output.samples for output in outputs if not isinstance(output, list)])
         return Said(samples, [word for out in outputs if isinstance(out, list) for word in out], outputs)
 
     return say
-
-
-def level(samples):
-    """dBFS, over the louder half of the frames."""
-    power = np.square(samples[: len(samples) // 480 * 480]).reshape(-1, 480).mean(axis=1)
-    return 10 * np.log10(power[power >= np.median(power)].mean())
 
 
 def test_whisper_understands_american_and_british_english(say):
@@ -96,22 +81,28 @@ def test_each_hiss_is_where_its_phoneme_says(say):
     assert np.abs(runs[runs[:, 1] - runs[:, 0] > 0.06] - claimed).max() < 0.05
 
 
-def test_the_work_comes_in_short_steps_and_the_times_before_the_sound(say):
-    *steps, words, sound = say(ENGLISH).outputs
-    assert len(steps) > 20
-    assert not any(map(len, steps))
-    assert isinstance(words, list)
-    assert len(sound) > 2 * RATE
+def test_the_sound_comes_in_short_steps(say):
+    sounds = [output.samples for output in say(ENGLISH).outputs if not isinstance(output, list)]
+    assert len(sounds[0]) < 0.35 * RATE and np.abs(sounds[0]).max() > 0.01
+    assert max(map(len, sounds)) < 0.7 * RATE
 
 
-def test_voices_are_equally_loud_and_never_clip(say):
-    sounds = [
-        say(ENGLISH),
-        say("The weather will be warm tomorrow.", "bm_george"),
-        say(CHINESE, "zf_xiaoxiao"),
-    ]
-    assert np.ptp([level(sound.samples) for sound in sounds]) < 3
-    assert max(np.abs(sound.samples).max() for sound in sounds) < 1
+@pytest.mark.parametrize(
+    ("text", "voice"),
+    [
+        (ENGLISH, "af_heart"),
+        ("Sure.", "af_heart"),
+        ("The weather will be warm tomorrow.", "bm_george"),
+        ("No.", "bm_george"),
+        (CHINESE, "zf_xiaoxiao"),
+        ("好。", "zf_xiaoxiao"),
+    ],
+)
+def test_every_sentence_is_at_the_same_level_and_starts_and_ends_in_silence(say, text, voice):
+    samples = say(text, voice).samples
+    assert abs(20 * np.log10(speech_level(samples) / SPEECH_LEVEL)) < 3
+    assert np.abs(samples).max() < 1
+    assert np.abs(samples[:24]).max() < 0.003 > np.abs(samples[-24:]).max()
 
 
 @pytest.mark.parametrize("speed", [0.8, 1.25])
@@ -122,34 +113,12 @@ def test_the_speed_is_the_one_asked_for(say, speed):
     )
 
 
-def test_the_times_go_on_through_the_pieces_of_a_long_phrase(say, monkeypatch):
-    monkeypatch.setattr(phonemes, "_LONG_PIECE", 10)
-    monkeypatch.setattr(phonemes, "_SHORTEST_PIECE", 3)
-    samples, words, outputs = say("Sit down, please.")
-    first, second = (output for output in outputs if isinstance(output, np.ndarray) and len(output))
-    assert words[1].end < len(first) / RATE < words[2].start < words[2].end < len(samples) / RATE
-    assert words[2].start - len(first) / RATE == pytest.approx(
-        np.argmax(np.abs(second) > 0.01) / RATE, abs=0.07
-    )
-
-
-def test_the_stages_give_the_sound_of_the_whole_graph(settings):
-    files = KokoroFiles(settings.engines["kokoro"])
-    source, digest = files.model()
-    styles = files.styles("af_heart")
-    ids = [phonemes.IDS[token.symbol] for token in phonemes.read_english("Yes, it is.")]
-    inputs = {
-        "input_ids": np.array([[0, *ids, 0]]),
-        "style": styles[[len(ids) - 1]],
-        "speed": np.ones(1, "f"),
-    }
-    whole = sessions.onnx_session(source, arena=True).run(None, inputs)[0][0]
-    steps = KokoroModel(source, digest, settings.data_dir, "cpu").speak(ids, styles, 1)
-    with pytest.raises(StopIteration) as end:
-        while True:
-            next(steps)
-    # The graph takes the phase of values that are all but zero, so rounding alone moves the waveform.
-    assert snr(whole, end.value.value.samples) > 20
+def test_the_users_pinyin_is_said_also_late_in_a_sentence(engine):
+    engine.load("zf_xiaoxiao")
+    phrase = legato.Phrase("我们明天早上一起去公园行走", "zf_xiaoxiao", "zh", pinyin=((11, "hang2"),))
+    encoder = KokoroSentenceEncoder(None, engine._loaded["zf_xiaoxiao"]._source, 1)
+    words = {word.span: word for word in encoder.ids_for(phrase, (5, 13), 8, goes_on=False).words}
+    assert words[11, 12].phonemes[0][0] == "x"
 
 
 def test_each_voice_has_a_fingerprint_of_its_own(engine):
@@ -158,12 +127,14 @@ def test_each_voice_has_a_fingerprint_of_its_own(engine):
     assert len({engine.fingerprint_of("af_heart"), engine.fingerprint_of("bm_george"), None}) == 3
 
 
-def test_a_stream_has_exact_times_and_visemes(engine, settings):
+def test_a_stream_has_exact_times_and_visemes(engine, monkeypatch):
     text = "It costs $5."
-    engine.aclose = legato.Engine.aclose.__get__(engine)  # the other tests still need its voices
-    with legato.Speaker("own:af_heart", settings=settings, engines={"own": engine}) as speaker:
+    # The other tests still need its voices.
+    monkeypatch.setattr(engine, "aclose", legato.Engine.aclose.__get__(engine))
+    with legato.Speaker("own:af_heart", settings=kokoro.settings(), engines={"own": engine}) as speaker:
         events = list(speaker.stream(text))
     timings = [event for event in events if isinstance(event, legato.Timing)]
-    assert [word.text.rstrip(".") for word in timings[-1].words] == ["It", "costs", "$5"]
+    words = {word.span: word for each in timings for word in each.words}
+    assert [word.text.rstrip(".") for word in words.values()] == ["It", "costs", "$5"]
     assert not any(timing.estimated for timing in timings)
-    assert {"kk", "SS", "FF"} <= {viseme.name for viseme in timings[-1].visemes}
+    assert {"kk", "SS", "FF"} <= {viseme.name for each in timings for viseme in each.visemes}

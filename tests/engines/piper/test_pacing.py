@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from legato import Phrase
 from legato.engines.piper.voice import pace_for
 from legato.engines.streaming.pacing import FeedState, Pacer
 
@@ -11,7 +12,7 @@ UNREAD = SimpleNamespace(seconds=0)
 
 def first_frames(*, seeded=False, **state):
     pacer = Pacer(pace_for(FRAMES_PER_SECOND, 50_000_000), 1.0, seeded=seeded)
-    return pacer.decide(UNREAD, FeedState("Hello there.", awaited=True, **state)).plan.frames
+    return pacer.decide(UNREAD, FeedState(Phrase("Hello there.", ""), awaited=True, **state)).plan.frames
 
 
 @pytest.mark.parametrize("first_step", [0.015, 0.03, 0.05])

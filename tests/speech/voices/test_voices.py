@@ -8,6 +8,7 @@ import legato
 from legato.speech.cache import PhraseCache
 from legato.speech.options import Options
 from legato.speech.voices.names import resolve
+from legato.speech.voices.registry import VoiceRegistry
 from tests.support.speech import listen, speech_service, virtual
 from tests.support.tone import ToneEngine
 
@@ -21,6 +22,8 @@ from tests.support.tone import ToneEngine
         ("nova", "piper:en_GB-cori-high"),
         ("en_US-john-medium", "piper:en_US-john-medium"),
         ("loop", "piper:loop"),
+        ("zf_xiaoxiao", "kokoro:zf_xiaoxiao"),
+        ("af_heart.onnx", "piper:af_heart.onnx"),
         (r"C:\voices\mine.onnx", r"piper:C:\voices\mine.onnx"),
     ],
 )
@@ -28,6 +31,14 @@ def test_names(name, meant):
     aliases = {"host": "openai:nova", "nova": "en_GB-cori-high", "loop": "loop"}
     settings = legato.Settings(voice="kokoro:af_heart", aliases=aliases)
     assert str(resolve(name, settings, ["piper", "kokoro", "openai"])) == meant
+
+
+def test_a_users_piper_voice_keeps_a_name_like_kokoros(tmp_path):
+    for suffix in (".onnx", ".onnx.json"):
+        (tmp_path / f"af_mine{suffix}").write_text("{}")
+    settings = legato.Settings(engines={"piper": {"model_dir": tmp_path}})
+    registry = VoiceRegistry(settings, {}, serving=False, on_unload=print)
+    assert [registry.identify(name).engine for name in ("af_mine", "af_heart")] == ["piper", "kokoro"]
 
 
 def test_a_mistyped_engine_gets_the_nearest_name():

@@ -1,5 +1,5 @@
 """Kokoro-82M: English and Chinese, with word times from its own durations."""
 
-from legato.engines.kokoro.engine import KokoroEngine
+from legato.engines.kokoro.engine import kokoro_engine
 
-__all__ = ["KokoroEngine"]
+__all__ = ["kokoro_engine"]

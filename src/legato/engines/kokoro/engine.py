@@ -1,53 +1,34 @@
-"""The Kokoro engine: which voices are loaded, and a phrase's way from text to sound."""
+"""The Kokoro engine: which voices are loaded, and whether they stream."""
 
-import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
 
-import numpy as np
-
-from legato.audio.pcm import soft_limit
 from legato.engines.base import EngineOutput, Phrase, VoiceInfo
 from legato.engines.catalog import EngineSetup
 from legato.engines.kokoro import chinese
 from legato.engines.kokoro.files import KokoroFiles
-from legato.engines.kokoro.model import SAMPLE_RATE, KokoroModel
-from legato.engines.kokoro.phonemes import IDS, PhonemeToken, pieces, read_english
-from legato.engines.kokoro.timing import WordTimer
+from legato.engines.kokoro.layout import SAMPLE_RATE
+from legato.engines.kokoro.source import VoiceSource
+from legato.engines.kokoro.voice import KokoroStreamingVoice, StreamingModel, UnusualExport
+from legato.engines.kokoro.whole import KokoroWholeVoice, WholeModel
+from legato.engines.live import Feed, LiveEngine, Rest
 from legato.engines.local import SharedModelEngine
-from legato.events import Samples
+from legato.inference import sessions
 
-#: Said once when a voice loads, to warm the model and to measure the voice's level.
-_WARM_UP = {"en": "Ready when you are.", "zh": "我准备好了。"}
-#: -18 dBFS over the frames that hold speech, as for Piper's voices.
-_SPEECH_LEVEL = 0.125
+logger = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _KokoroVoice:
-    model: KokoroModel
-    styles: Samples
-    british: bool
-    chinese: chinese.ChineseReader | None
-    fingerprint: str
-    gain: float = 1.0
-
-    def speak(self, phrase: Phrase) -> Iterator[EngineOutput]:
-        timeline = WordTimer()
-        for tokens in pieces(self._read(phrase)):
-            ids = [IDS[token.symbol] for token in tokens]
-            speech = yield from self.model.speak(ids, self.styles, phrase.speed)
-            words, samples = timeline.add(tokens, speech)
-            yield words
-            yield soft_limit(samples * np.float32(self.gain))
-
-    def _read(self, phrase: Phrase) -> list[PhonemeToken]:
-        if self.chinese:
-            return self.chinese.read(phrase.text, phrase.language.partition("-")[0], phrase.pinyin)
-        return read_english(phrase.text, british=self.british)
+_Model = StreamingModel | WholeModel
+_Voice = KokoroStreamingVoice | KokoroWholeVoice
 
 
-class KokoroEngine(SharedModelEngine[KokoroModel, _KokoroVoice]):
+def kokoro_engine(setup: EngineSetup) -> "KokoroEngine":
+    return StreamingKokoroEngine(setup) if setup.settings.streaming else KokoroEngine(setup)
+
+
+class KokoroEngine(SharedModelEngine[_Model, _Voice]):
+    """Says whole phrases, with the stock graph."""
+
     sample_rate = SAMPLE_RATE
     #: No sound is shorter than a frame, so the model falls behind any faster speed.
     speeds = (0.5, 1.5)
@@ -76,7 +57,7 @@ class KokoroEngine(SharedModelEngine[KokoroModel, _KokoroVoice]):
         return loaded.fingerprint if loaded else None
 
     def synthesize(self, phrase: Phrase) -> Iterator[EngineOutput]:
-        yield from self._voice(phrase.voice).speak(phrase)
+        yield from self._voice(phrase.voice).synthesize(phrase)
 
     async def aclose(self) -> None:
         await super().aclose()
@@ -85,27 +66,36 @@ class KokoroEngine(SharedModelEngine[KokoroModel, _KokoroVoice]):
     def _languages(self, voice: str) -> tuple[str, ...]:
         return ("zh", "en") if self.language_of(voice) == "zh" else ("en",)
 
-    def _load(self, name: str) -> _KokoroVoice:
+    def _load(self, name: str) -> _Voice:
         """What is cheap to check comes before the large download."""
         self._files.check(name)
-        setup, language = self._setup, self.language_of(name)
         reader = None
-        if language == "zh":
+        if self.language_of(name) == "zh":
             reader = self._chinese = self._chinese or chinese.ChineseReader()
-        styles = self._files.styles(name)
-        model = self._model
-        if model is None:
-            source, digest = self._files.model()
-            model = self._model = KokoroModel(source, digest, setup.data_dir, setup.settings.device)
-        fingerprint = f"{model.digest} {hashlib.sha256(styles.tobytes()).hexdigest()}"
-        voice = _KokoroVoice(model, styles, name.startswith(("bf_", "bm_")), reader, fingerprint)
-        *_, sound = voice.speak(Phrase(_WARM_UP[language], name, language))
-        return replace(voice, gain=_gain_for(np.asarray(sound)))
+        source = VoiceSource(name, self._files.styles(name), reader)
+        model = self._model = self._model or self._open(*self._files.model())
+        voice = model.voice(source)
+        sessions.release_memory()
+        return voice
+
+    def _open(self, source: Path, digest: str) -> _Model:
+        return WholeModel(source, digest, self._setup.data_dir, self._setup.settings.device)
 
 
-def _gain_for(samples: Samples) -> float:
-    """One gain for all that a voice says, so that its own stress and emphasis are kept."""
-    frame = SAMPLE_RATE // 50
-    power = np.square(samples[: len(samples) // frame * frame]).reshape(-1, frame).mean(axis=1)
-    level = np.sqrt(power[power >= power.max() / 1000].mean())
-    return float(np.clip(_SPEECH_LEVEL / (level + 1e-9), 0.25, 4))
+class StreamingKokoroEngine(KokoroEngine, LiveEngine):
+    cores = 1
+
+    def speak(self, feed: Feed) -> AsyncGenerator[EngineOutput | Rest, None]:
+        return self._loaded[feed.phrase.voice].speak(feed)
+
+    def _open(self, source: Path, digest: str) -> _Model:
+        sessions.check_device(self._setup.settings.device)
+        try:
+            return StreamingModel(source, digest, self._setup.data_dir, self._setup.settings.device)
+        except UnusualExport as reason:
+            logger.warning(
+                "%s cannot be taken apart (%s), so it speaks a sentence at a time, and starts later.",
+                source,
+                reason,
+            )
+            return super()._open(source, digest)

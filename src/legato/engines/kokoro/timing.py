@@ -1,21 +1,27 @@
-"""Word times from Kokoro's durations."""
+"""Word times from Kokoro's durations, for a phrase whose sound is all there."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from legato.engines.base import WordTime
-from legato.engines.kokoro.model import FRAME_SECONDS, SAMPLE_RATE, PhraseSound
+from legato.engines.kokoro.layout import FRAME_SECONDS, LEAD_FRAMES, SAMPLE_RATE
 from legato.engines.kokoro.phonemes import MARKS, PhonemeToken
 from legato.events import Samples
 
-#: The sound runs ahead of the durations. Measured at the onsets of phrases and at both ends of fricatives.
-_LEAD_SECONDS = 2 * FRAME_SECONDS
+_LEAD_SECONDS = LEAD_FRAMES * FRAME_SECONDS
 #: 40 dB under the peak.
 _QUIET = 0.01
 #: Of silence before and after each piece, where the model makes about 350 and 450 ms.
 _MARGIN_SECONDS = 0.1
+
+
+class PhraseSound(NamedTuple):
+    samples: Samples
+    #: When each token starts, and the last one ends.
+    boundaries: NDArray[np.float64]
 
 
 class WordTimer:

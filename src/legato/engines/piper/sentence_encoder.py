@@ -11,6 +11,7 @@ from legato.engines.piper.encoder import EncoderOutput, Tensors, TextEncoder, la
 from legato.engines.piper.phonemes import Phonemizer
 from legato.engines.streaming.model import EncodingSteps, Floats, Ints
 from legato.engines.streaming.words import PhonemeIds
+from legato.events import Span
 
 #: What noise is drawn for.
 _DURATIONS, _LATENTS = range(2)
@@ -42,12 +43,15 @@ class PiperSentenceEncoder:
         speaker: Tensors,
         phrase: Phrase,
     ) -> None:
-        self.ids_for = phonemizer.ids_for
+        self._phonemizer = phonemizer
         self._config = config
         self._encoder = encoder
         self._speaker = speaker
         self._phrase = phrase
         self._randoms: list[np.random.Generator] = []
+
+    def ids_for(self, phrase: Phrase, window: Span, boundary: int, *, goes_on: bool) -> PhonemeIds:
+        return self._phonemizer.ids_for(phrase.text, window, boundary, goes_on=goes_on)
 
     def start(self, phonemes: PhonemeIds) -> EncodingSteps:
         noise = self._noise(_DURATIONS, len(phonemes.ids), 2, self._config.noise_w_scale)

@@ -84,7 +84,7 @@ class StreamingVoice:
         vectors = speaker_vectors(self._folder, speaker)
         unmeasured = _VoiceSpeaker(vectors, self._decoder.start(vectors), _MEASURING_GAIN)
         sample = Phrase(_SAMPLE_TEXTS.get(language_of(self.config), _SAMPLE_NUMBERS), "", seed=0)
-        outputs = read_whole(sample.text, *self._begin(sample, unmeasured))
+        outputs = read_whole(sample, *self._begin(sample, unmeasured))
         sound = np.concatenate([output.samples for output in outputs if isinstance(output, Sound)])
         powers = np.square(np.resize(sound, (len(sound) // 512 + 1, 512))).mean(axis=1)
         level = float(np.sqrt(powers[powers >= powers.mean() / 30].mean())) / _MEASURING_GAIN
@@ -93,7 +93,7 @@ class StreamingVoice:
         next(self.synthesize(Phrase(sample.text, ""), speaker))
 
     def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
-        return read_whole(phrase.text, *self._begin(phrase, self._speakers[speaker]))
+        return read_whole(phrase, *self._begin(phrase, self._speakers[speaker]))
 
     def speak(self, feed: Feed, speaker: int) -> AsyncGenerator[EngineOutput | Rest, None]:
         return self._driver.speak(feed, *self._begin(feed.phrase, self._speakers[speaker]))

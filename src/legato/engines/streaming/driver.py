@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import AsyncGenerator, Iterator
 
-from legato.engines.base import EngineOutput
+from legato.engines.base import EngineOutput, Phrase
 from legato.engines.live import Feed, Rest
 from legato.engines.streaming.pacing import FeedState, Pacer, Wait
 from legato.engines.streaming.sentence import SentenceSynthesis
@@ -13,10 +13,10 @@ from legato.engines.streaming.sentence import SentenceSynthesis
 _DELIVERY_SECONDS = 0.001
 
 
-def read_whole(text: str, synthesis: SentenceSynthesis, pacer: Pacer) -> Iterator[EngineOutput]:
+def read_whole(phrase: Phrase, synthesis: SentenceSynthesis, pacer: Pacer) -> Iterator[EngineOutput]:
     """A finished sentence, on the caller's thread."""
     while not synthesis.finished:
-        step = pacer.decide(synthesis, FeedState(text, reserve=synthesis.seconds or None))
+        step = pacer.decide(synthesis, FeedState(phrase, reserve=synthesis.seconds or None))
         assert not isinstance(step, Wait)
         yield from (output for output in synthesis.advance(step) if not isinstance(output, Rest))
 
@@ -55,7 +55,7 @@ class SentenceDriver:
     def _feed_state(self, feed: Feed) -> FeedState:
         reserve, now = feed.reserve(), asyncio.get_running_loop().time()
         return FeedState(
-            feed.phrase.text,
+            feed.phrase,
             closed=feed.closed,
             hurried=feed.hurried,
             awaited=feed.awaited,

@@ -10,6 +10,7 @@ from typing import Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from legato.engines.base import Phrase
 from legato.engines.streaming.words import PhonemeIds
 from legato.events import Samples, Span
 
@@ -38,8 +39,8 @@ EncodingSteps: TypeAlias = Callable[[bool], Encoding | None]
 class SentenceEncoder(Protocol):
     """Serves one sentence, in one voice and at one speed."""
 
-    def ids_for(self, text: str, window: Span, boundary: int, *, goes_on: bool) -> PhonemeIds:
-        """The ids for the `window` of the text. No word reaches across `boundary`."""
+    def ids_for(self, phrase: Phrase, window: Span, boundary: int, *, goes_on: bool) -> PhonemeIds:
+        """The ids for the `window` of the phrase as it now stands. No word reaches across `boundary`."""
 
     def start(self, phonemes: PhonemeIds) -> EncodingSteps: ...
 

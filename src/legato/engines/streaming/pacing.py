@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import regex
 
+from legato.engines.base import Phrase
 from legato.engines.streaming.encoded_text import ends_clause, letters
 from legato.engines.streaming.latents import StepPlan
 from legato.engines.streaming.sentence import SentenceSynthesis, Step
@@ -53,7 +54,7 @@ class Pace:
 class FeedState:
     """What a `Feed` says at one moment."""
 
-    text: str
+    phrase: Phrase
     closed: bool = True
     hurried: bool = False
     awaited: bool = False
@@ -84,8 +85,8 @@ class Pacer:
         self._text_time = -math.inf
 
     def decide(self, synthesis: SentenceSynthesis, at: FeedState) -> Step | Wait:
-        if len(at.text) != self._text_length:
-            self._text_length, self._text_time = len(at.text), at.now
+        if len(at.phrase.text) != self._text_length:
+            self._text_length, self._text_time = len(at.phrase.text), at.now
         if at.closed:
             return self._step(synthesis, at)
         reserve = at.reserve or 0.0
@@ -96,14 +97,14 @@ class Pacer:
             return Wait(reserve - self._pace.low_reserve + 0.02)
         if synthesis.resting:
             return self._start(synthesis, at)
-        if not synthesis.starved(at.text):
+        if not synthesis.starved(at.phrase.text):
             return self._step(synthesis, at)
         if reserve > self._pace.last_reserve:
             return Wait(reserve - self._pace.last_reserve + 0.02)
         return self._step(synthesis, at, last_resort=True)
 
     def _start(self, synthesis: SentenceSynthesis, at: FeedState) -> Step | Wait:
-        fresh = at.text[synthesis.committed : synthesis.committed + self._pace.horizon]
+        fresh = at.phrase.text[synthesis.committed : synthesis.committed + self._pace.horizon]
         words = len(_WORD.findall(fresh))
         if not words:
             return Wait(None)
@@ -145,4 +146,4 @@ class Pacer:
         if at.awaited and not repeatable:
             # The encoder's time must fit into the reserve.
             horizon = min(int(pace.first_horizon + pace.horizon_per_second * max(reserve, 0)), horizon)
-        return Step(at.text, at.closed, plan, pace.context, horizon, pace.thrifty, last_resort)
+        return Step(at.phrase, at.closed, plan, pace.context, horizon, pace.thrifty, last_resort)

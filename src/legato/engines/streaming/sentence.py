@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from legato.audio.pcm import soft_limit
-from legato.engines.base import EngineOutput, Sound, WordTime
+from legato.engines.base import EngineOutput, Phrase, Sound, WordTime
 from legato.engines.live import Rest
 from legato.engines.streaming.encoded_text import EncodedText, letters, window
 from legato.engines.streaming.latents import LatentStream, StepPlan
@@ -34,7 +34,7 @@ class VoiceDecoder:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    text: str
+    phrase: Phrase
     closed: bool
     plan: StepPlan
     #: How many letters the encoder may be shown before the end of the committed words, and past it.
@@ -44,6 +44,10 @@ class Step:
     thrifty: bool = False
     #: No more text will come in time. Say the last word; or if that is said, come to rest.
     last_resort: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.phrase.text
 
 
 class SentenceSynthesis:
@@ -131,7 +135,7 @@ class SentenceSynthesis:
                 return encoded
             if encoded and step.thrifty and self._will_do(encoded, step, span[1]):
                 return encoded
-            phonemes = self._encoder.ids_for(step.text, span, self.committed, goes_on=goes_on)
+            phonemes = self._encoder.ids_for(step.phrase, span, self.committed, goes_on=goes_on)
             self._encoding = step.text[: span[1]], phonemes, self._encoder.start(phonemes)
         text, phonemes, advance = self._encoding
         if (encoding := advance(step.plan.urgent)) is None:

@@ -1,7 +1,8 @@
 """From what a user calls a voice to its engine and name."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from legato.config import Settings
@@ -26,6 +27,8 @@ _OPENAI_VOICES = frozenset(
         "verse",
     ]
 )
+#: An accent, a sex and a name. No voice that Piper publishes is named so.
+_KOKORO_VOICE = re.compile(r"[abz][fm]_[a-z0-9_]+")
 
 
 class VoiceId(NamedTuple):
@@ -40,7 +43,13 @@ class VoiceId(NamedTuple):
         return ".onnx" in self.name.lower() or ".." in self.name or any(mark in self.name for mark in "/\\")
 
 
-def resolve(name: str | None, settings: Settings, engines: Collection[str]) -> VoiceId:
+def resolve(
+    name: str | None,
+    settings: Settings,
+    engines: Collection[str],
+    in_piper: Callable[[str], bool] = lambda name: False,
+) -> VoiceId:
+    """`in_piper` says whether the user has a Piper voice of their own with this name."""
     asked = name = (name or settings.voice).strip()
     # Names from variables arrive in lower case.
     aliases = {alias.lower(): target for alias, target in settings.aliases.items()}
@@ -52,6 +61,8 @@ def resolve(name: str | None, settings: Settings, engines: Collection[str]) -> V
         if not rest.strip():
             raise UnknownVoice(f"The voice {asked!r} has no name after its engine.", param="voice")
         return VoiceId(engine, rest)
+    if _KOKORO_VOICE.fullmatch(name) and not in_piper(name):
+        return VoiceId("kokoro", name)
     if not colon or ".onnx" in name.lower():
         return VoiceId("piper", name)
     raise UnknownVoice(

@@ -81,7 +81,11 @@ class VoiceRegistry:
         self._closed = False
 
     def identify(self, name: str | None) -> VoiceId:
-        return resolve(name, self._settings, self._engine_names)
+        return resolve(name, self._settings, self._engine_names, self._in_piper)
+
+    def _in_piper(self, name: str) -> bool:
+        table = self._settings.engines.get("piper")
+        return bool(table and table.model_dir and self._engine("piper").installed(name))
 
     def loaded(self, name: str | None) -> Voice | None:
         return self._loaded.get(self.identify(name))

@@ -1,8 +1,6 @@
-"""Cuts Kokoro's graph into short stages that run in turn.
+"""Cuts Kokoro's graph, with its norms over the whole phrase, into short stages that run in turn.
 
-Every layer of its decoder is normalised over the whole phrase, so it cannot stream: with the statistics of
-a window or of another sentence, the level can be off by over 10 dB. Stages at least let the scheduler serve
-others, or stop, in between.
+No sound comes before the last, but the scheduler can serve others, or stop, in between.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,15 +9,15 @@ from pathlib import Path
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from legato.engines.kokoro.tensors import DURATIONS, FRAMES, INPUTS, WAVEFORM
-from legato.errors import EngineFailed
+from legato.engines.kokoro.convert.graph import read_model
+from legato.engines.kokoro.layout import DURATIONS, FRAMES, WAVEFORM
 
 #: The costliest three are a tenth of the work.
 _CONVOLUTIONS_PER_STAGE = 3
 
 
 def write_stages(source: Path, folder: Path) -> None:
-    model = _read(source)
+    model = read_model(source)
     graph = model.graph
     at = [node.op_type for node in graph.node].index("Round")
     rounding = graph.node[at]
@@ -49,22 +47,6 @@ def write_stages(source: Path, folder: Path) -> None:
         )
         staged = helper.make_model(part, opset_imports=model.opset_import, ir_version=model.ir_version)
         onnx.save(staged, folder / f"{number:03}.onnx")
-
-
-def _read(source: Path) -> onnx.ModelProto:
-    fix = "Use onnx/model.onnx of onnx-community/Kokoro-82M-v1.0-ONNX."
-    try:
-        model = onnx.load(source)
-    except Exception as error:  # protobuf's errors share no base class with onnx's.
-        raise EngineFailed(f"{source} is not a usable ONNX model. {fix}") from error
-    rounds = sum(node.op_type == "Round" for node in model.graph.node)
-    if (
-        {value.name for value in model.graph.input} != set(INPUTS)
-        or rounds != 1
-        or not model.graph.value_info
-    ):
-        raise EngineFailed(f"{source} is not the export of Kokoro that Legato reads. {fix}")
-    return model
 
 
 def _cut(nodes: Sequence[NodeProto]) -> Iterator[list[NodeProto]]:

@@ -48,4 +48,5 @@ typedef struct {
     // Shares are numbered block by block. `held` is the block whose input is in `scratch` already.
     void (*convolve)(const Step *, const Task *, i64 share, i64 next_share, float *scratch, i64 *held);
     void (*pointwise)(const Step *, const Task *);
+    double (*peak)(i64 rounds);  // returns the operations that it did
 } Layers;

@@ -193,4 +193,20 @@ static void pointwise(const Step *step, const Task *task) {
     }
 }
 
-const Layers LAYERS = {PANEL, convolve, pointwise};
+// Multiply-adds that wait for nothing: the CPU's peak, with which the benchmark compares the layers.
+static double peak(i64 rounds) {
+    static volatile float unknown = 0.5f;
+    const vec half = all(unknown);
+    vec sums[2 * ROWS];
+    UNROLLED for (int r = 0; r < ROWS; r++) sums[r] = all(unknown), sums[ROWS + r] = all(unknown);
+    for (i64 n = 0; n < rounds; n++) {
+        UNROLLED for (int r = 0; r < ROWS; r++) {
+            sums[r] = sums[r] * half + half;
+            sums[ROWS + r] = sums[ROWS + r] * half + half;
+        }
+    }
+    UNROLLED for (int r = 0; r < ROWS; r++) unknown = (sums[r] + sums[ROWS + r])[0] / 4;
+    return 4.0 * ROWS * LANES * (double)rounds;
+}
+
+const Layers LAYERS = {PANEL, convolve, pointwise, peak};

@@ -63,6 +63,11 @@ class NativeKernel:
             self._library.legato_run(self._level, step)
             self._running.discard(id(step))
 
+    def spin(self, rounds: int) -> float:
+        """Do nothing but multiply-adds, to measure the CPU's peak. Returns how many operations that was."""
+        self._library.legato_peak.restype = ctypes.c_double
+        return float(self._library.legato_peak(self._level, rounds))
+
     def _help(self, step: object, held: object) -> None:
         """It may start after the step is over, so it holds what the step points to."""
         self._library.legato_help(self._level, step)

@@ -38,6 +38,8 @@ EXPORTED int legato_levels(void) { return 1; }
 
 EXPORTED int legato_panel(int level) { return (int)LEVELS[level]->panel; }
 
+EXPORTED double legato_peak(int level, int rounds) { return LEVELS[level]->peak(rounds); }
+
 static i64 shares_of(const Layers *layers, const Task *task) {
     return (task->tiles + task->block - 1) / task->block * (task->outputs / layers->panel);
 }

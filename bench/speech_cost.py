@@ -1,0 +1,98 @@
+"""CPU time for a second of speech through `Speaker.stream`, against piper-tts and sherpa-onnx on one thread.
+
+All say the same replies with the same voice, in turn, in one process, and the time is that of the whole
+process. Legato has its default settings, with the audio cache off. sherpa-onnx joins if it is installed:
+`uv run --all-extras --with sherpa-onnx python -m bench.speech_cost`.
+"""
+
+import argparse
+import importlib.util
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import piper
+
+import legato
+from bench.replies import REPLIES
+from bench.serving import print_table, verdict
+from legato.engines.piper.library import VoiceLibrary
+
+#: Voice: the replies to say, and the target and the aim against piper-tts.
+VOICES = {"en_US-ljspeech-medium": (6, 1.6, 2.4), "en_GB-cori-high": (1, 2, 3)}
+
+
+def piper_tts(files):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    config = piper.PiperConfig.from_dict(json.loads(files.config.read_bytes()))
+    voice = piper.PiperVoice(onnxruntime.InferenceSession(files.model, options), config)
+    return lambda text: sum(len(chunk.audio_int16_array) for chunk in voice.synthesize(text)) / config.sample_rate
+
+
+def sherpa(files):
+    """It reads the voice's settings from the model's metadata, and its phoneme ids from a text file."""
+    import sherpa_onnx
+
+    config, model = json.loads(files.config.read_bytes()), onnx.load(files.model)
+    rate = config["audio"]["sample_rate"]
+    facts = {"model_type": "vits", "comment": "piper", "language": "English", "voice": config["espeak"]["voice"]}
+    facts |= {"has_espeak": "1", "n_speakers": "1", "sample_rate": str(rate)}
+    onnx.helper.set_model_props(model, facts)
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, f"{folder}/model.onnx")
+        ids = "".join(f"{name} {ids[0]}\n" for name, ids in config["phoneme_id_map"].items() if len(name) == 1)
+        Path(folder, "tokens.txt").write_text(ids, "utf-8")
+        vits = sherpa_onnx.OfflineTtsVitsModelConfig(
+            model=f"{folder}/model.onnx",
+            tokens=f"{folder}/tokens.txt",
+            data_dir=str(Path(piper.__file__).with_name("espeak-ng-data")),
+        )
+        setup = sherpa_onnx.OfflineTtsConfig(model=sherpa_onnx.OfflineTtsModelConfig(vits=vits, num_threads=1))
+        # By default it shortens the pauses that it has computed, which would count against it.
+        setup.silence_scale = 1.0
+        voice = sherpa_onnx.OfflineTts(setup)
+    return lambda text: len(voice.generate(text).samples) / rate
+
+
+def measure(voice, replies):
+    """Cores for each system."""
+    files = VoiceLibrary(None).find(voice)
+    with legato.Speaker(voice, settings=legato.Settings(cache={"enabled": False})) as speaker:
+
+        def ours(text):
+            sounds = [event for event in speaker.stream(text) if isinstance(event, legato.Audio)]
+            return sum(len(sound.pcm) / sound.sample_rate for sound in sounds)
+
+        systems = {"Legato": ours, "piper-tts": piper_tts(files)}
+        if importlib.util.find_spec("sherpa_onnx"):
+            systems["sherpa-onnx"] = sherpa(files)
+        totals = {name: np.zeros(2) for name in systems}
+        for number, text in enumerate(["Warming up.", *replies]):
+            for name, say in systems.items():
+                began = time.process_time()
+                seconds = say(text)
+                totals[name] += np.array([time.process_time() - began, seconds]) * (number > 0)
+    return {name: cpu / speech for name, (cpu, speech) in totals.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("voices", nargs="*", default=VOICES, help=f"of {', '.join(VOICES)}")
+    rows = []
+    for voice in parser.parse_args().voices:
+        count, target, aim = VOICES[voice]
+        cores = measure(voice, REPLIES[:count])
+        ours = cores.pop("Legato")
+        for peer, theirs in cores.items():
+            goals = [f"{goal}: {verdict(theirs / ours >= goal)}" * (peer == "piper-tts") for goal in (target, aim)]
+            rows.append([voice, peer, f"{theirs:.3f}", f"{ours:.3f}", f"{theirs / ours:.2f}", *goals])
+    print_table(["Voice", "Peer", "Its cores", "Legato's", "Times less", "Target", "Aim"], *rows)
+
+
+if __name__ == "__main__":
+    main()

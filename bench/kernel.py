@@ -36,7 +36,9 @@ def plain(taps, activation="none"):
 
 
 def transposed(stride):
-    return lambda x: chain.upsample(x, weight(x.channels, x.channels // 2, 2 * stride), None, stride, stride // 2)
+    return lambda x: chain.upsample(
+        x, weight(x.channels, x.channels // 2, 2 * stride), None, stride, stride // 2
+    )
 
 
 #: Name: the layer, its channels, the rows in a step, and how many follow each other.
@@ -75,7 +77,12 @@ def measure(kernel, layer, channels, rows, count):
     tiling = toom_cook.choose_tiling(convolution, rows)
     direct = network.flops_per_frame * rows / min(seconds)
     done = direct * tiling.points * tiling.pieces / (tiling.tile * convolution.weight.shape[2])
-    return f"{max(peaks) / 1e9:.0f}", f"{direct / 1e9:.0f}", f"{direct / max(peaks):.0%}", f"{done / max(peaks):.0%}"
+    return (
+        f"{max(peaks) / 1e9:.0f}",
+        f"{direct / 1e9:.0f}",
+        f"{direct / max(peaks):.0%}",
+        f"{done / max(peaks):.0%}",
+    )
 
 
 def main():

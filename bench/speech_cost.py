@@ -31,7 +31,9 @@ def piper_tts(files):
     options.intra_op_num_threads = 1
     config = piper.PiperConfig.from_dict(json.loads(files.config.read_bytes()))
     voice = piper.PiperVoice(onnxruntime.InferenceSession(files.model, options), config)
-    return lambda text: sum(len(chunk.audio_int16_array) for chunk in voice.synthesize(text)) / config.sample_rate
+    return lambda text: (
+        sum(len(chunk.audio_int16_array) for chunk in voice.synthesize(text)) / config.sample_rate
+    )
 
 
 def sherpa(files):
@@ -40,19 +42,28 @@ def sherpa(files):
 
     config, model = json.loads(files.config.read_bytes()), onnx.load(files.model)
     rate = config["audio"]["sample_rate"]
-    facts = {"model_type": "vits", "comment": "piper", "language": "English", "voice": config["espeak"]["voice"]}
+    facts = {
+        "model_type": "vits",
+        "comment": "piper",
+        "language": "English",
+        "voice": config["espeak"]["voice"],
+    }
     facts |= {"has_espeak": "1", "n_speakers": "1", "sample_rate": str(rate)}
     onnx.helper.set_model_props(model, facts)
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, f"{folder}/model.onnx")
-        ids = "".join(f"{name} {ids[0]}\n" for name, ids in config["phoneme_id_map"].items() if len(name) == 1)
+        ids = "".join(
+            f"{name} {ids[0]}\n" for name, ids in config["phoneme_id_map"].items() if len(name) == 1
+        )
         Path(folder, "tokens.txt").write_text(ids, "utf-8")
         vits = sherpa_onnx.OfflineTtsVitsModelConfig(
             model=f"{folder}/model.onnx",
             tokens=f"{folder}/tokens.txt",
             data_dir=str(Path(piper.__file__).with_name("espeak-ng-data")),
         )
-        setup = sherpa_onnx.OfflineTtsConfig(model=sherpa_onnx.OfflineTtsModelConfig(vits=vits, num_threads=1))
+        setup = sherpa_onnx.OfflineTtsConfig(
+            model=sherpa_onnx.OfflineTtsModelConfig(vits=vits, num_threads=1)
+        )
         # By default it shortens the pauses that it has computed, which would count against it.
         setup.silence_scale = 1.0
         voice = sherpa_onnx.OfflineTts(setup)
@@ -89,7 +100,9 @@ def main():
         cores = measure(voice, REPLIES[:count])
         ours = cores.pop("Legato")
         for peer, theirs in cores.items():
-            goals = [f"{goal}: {verdict(theirs / ours >= goal)}" * (peer == "piper-tts") for goal in (target, aim)]
+            goals = [
+                f"{goal}: {verdict(theirs / ours >= goal)}" * (peer == "piper-tts") for goal in (target, aim)
+            ]
             rows.append([voice, peer, f"{theirs:.3f}", f"{ours:.3f}", f"{theirs / ours:.2f}", *goals])
     print_table(["Voice", "Peer", "Its cores", "Legato's", "Times less", "Target", "Aim"], *rows)
 

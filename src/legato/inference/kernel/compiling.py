@@ -38,21 +38,24 @@ def system_compiler() -> list[str] | None:
 
 
 def compile_kernel(
-    output: Path, compiler: Sequence[str], flags: Sequence[str] = ("-shared",), machine: str | None = None
+    output: Path,
+    compiler: Sequence[str],
+    flags: Sequence[str] = (),
+    linking: Sequence[str] = ("-shared",),
+    machine: str | None = None,
 ) -> None:
-    """Raises CalledProcessError. `flags` go to the last command, and all but -shared to the others too."""
+    """Raises CalledProcessError. `linking` is for the last command alone."""
     is_x86 = (machine or platform.machine()).lower() in ("x86_64", "amd64")
     sets = {"baseline": (), **(_X86_SETS if is_x86 else {})}
     # By default zig compiles for the CPU that it runs on.
-    common = [*compiler, *_FLAGS, *(["-mcpu=baseline"] if "ziglang" in compiler else [])]
-    options = [flag for flag in flags if flag != "-shared" and not flag.endswith(".c")]
+    common = [*compiler, *_FLAGS, *flags, *(["-mcpu=baseline"] if "ziglang" in compiler else [])]
     with tempfile.TemporaryDirectory() as folder:
         objects = [f"{folder}/{name}.o" for name in sets]
         for (name, features), made in zip(sets.items(), objects, strict=True):
             layers = [f"-DLAYERS=layers_{name}", "-c", str(SOURCES / "layers.c"), "-o", made]
-            subprocess.run([*common, *options, *features, *layers], check=True)
+            subprocess.run([*common, *features, *layers], check=True)
         linked = Path(folder, output.name)
-        subprocess.run([*common, *flags, str(SOURCES / "step.c"), *objects, "-o", str(linked)], check=True)
+        subprocess.run([*common, *linking, str(SOURCES / "step.c"), *objects, "-o", str(linked)], check=True)
         # A process may have the old file loaded, so it is replaced and not written over.
         output.unlink(missing_ok=True)
         shutil.move(linked, output)

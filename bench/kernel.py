@@ -1,9 +1,9 @@
 """The kernel's speed for each kind of layer, on one core, as a share of that core's measured peak.
 
 Each kind is a chain of like layers with random weights and the sizes of a real voice, so that about as many
-weights pass through the caches. It runs in steps of the usual length, in turn with the measurement of the peak,
-and the quickest of several counts. "Direct" counts the operations of plain convolution, which Toom-Cook can
-take past the peak. "Done" counts the matrix products that are really done, without their transforms.
+weights pass through the caches. It runs in steps of the usual length, in turn with the measurement of the
+peak, and the quickest of several counts. "Direct" counts the operations of plain convolution, which Toom-Cook
+can take past the peak. "Done" counts the matrix products that are really done, without their transforms.
 """
 
 import argparse

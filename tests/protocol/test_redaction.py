@@ -31,8 +31,15 @@ def test_a_conversation_is_not_told_a_path(protocol, output, caplog):
     "error",
     [
         legato.EngineFailed("https://tts.example/v1/speech answered 401. Check the key."),
+        legato.EngineFailed("The limit on tokens/min is reached, and text/html came back."),
+        legato.UnknownVoice("There is no voice 'some/voice' in rhasspy/piper-voices."),
         legato.InvalidRequest("Not Found: GET '/v1/nothing'."),
     ],
 )
 def test_a_url_or_a_route_is_not_a_path(error):
     assert public_message(error) == error.message
+
+
+@pytest.mark.parametrize("path", ["/srv/voices", "'~/my voices'", "../voices", "voices/a.onnx", r"C:\voices"])
+def test_any_kind_of_path_is_kept_back(path):
+    assert "voices" not in public_message(legato.EngineFailed(f"Cannot read {path}: denied."))

@@ -1,6 +1,6 @@
 """The kernel's property test on other builds: with sanitizers, for Arm, and on older CPUs under QEMU.
 
-Each is compiled with warnings as errors. They take minutes, so `.ci/run` runs them and `scripts/test` does not.
+Each is compiled with warnings as errors. They need more programs, so only `.ci/run` runs them.
 """
 
 import functools
@@ -17,8 +17,8 @@ from tests.support.chains import worst_decibels
 from tests.support.programs import require_program
 
 BUILDS = {
-    "sanitized": ("gcc", "x86_64", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
-    "x86": ("gcc", "x86_64", "-static"),
+    "sanitized": ("gcc", None, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+    "x86": ("x86_64-linux-gnu-gcc", "x86_64", "-static"),
     "arm": ("aarch64-linux-gnu-gcc", "aarch64", "-static"),
 }
 

@@ -1,10 +1,13 @@
 """The playground and the example pages, as a visitor uses them."""
 
+import threading
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.promises.releases import each_copy
 from tests.support.browser import user_site
+from tests.support.chirp import ChirpEngine
 from tests.support.server import running_app
 from tests.web.conftest import light_app
 
@@ -77,6 +80,27 @@ def test_text_stays_text_in_both_views(open_tab, server):
     expect(page.locator("#caption .heard")).to_contain_text("You said")
     press(page, "Interrupt")
     expect(page.locator(".turn.interrupted")).not_to_contain_text("forever")
+
+
+@pytest.mark.parametrize("view", ["speak", "talk"])
+def test_the_wait_for_a_voice_is_shown_until_it_has_loaded(open_tab, site, tmp_path, view):
+    engine, loaded = ChirpEngine(), threading.Event()
+    engine.can_say = lambda voice, language: language == "en" or voice == "han"
+    engine.installed = lambda voice: voice != "han"
+    engine.load = lambda voice: voice != "han" or loaded.wait(60)
+    with running_app(light_app(site, tmp_path, engine, languages={"zh": ["chirp:han"]})) as server:
+        page = open_tab(f"{server}/#{view}", record=False).page
+        page.get_by_label("Text" if view == "speak" else "Message", exact=True).fill(
+            "Tea is 茶 " + "too " * 40
+        )
+        press(page, "Speak") if view == "speak" else page.keyboard.press("Enter")
+        try:
+            expect(page.locator("#loading")).to_contain_text("Downloading the voice chirp:han")
+            expect(page.locator("#caption")).to_contain_text("Tea is")
+        finally:
+            loaded.set()
+        expect(page.locator("#loading")).to_be_hidden()
+        expect(page.locator("#caption .heard")).to_contain_text("茶")
 
 
 def test_a_message_sent_twice_while_connecting_is_one_turn(open_tab, server):

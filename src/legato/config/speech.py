@@ -51,3 +51,5 @@ class TimeoutSettings(Section):
     sentence: float = Field(30.0, gt=0)
     #: If a voice gives no audio for this long, the fallback voice is started as well.
     fallback: float = Field(1.5, gt=0)
+    #: How long streams wait for a voice to download and load. Unset: 30 s in a server, else no limit.
+    voice_load: float | None = Field(None, gt=0)

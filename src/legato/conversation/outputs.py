@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from legato.conversation.turns.signals import Announce
 from legato.errors import Error
 from legato.events import Event
+from legato.speech.voices.loading import Loading
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,13 @@ class ReplyEvent:
     event: Event
     #: The reply as written so far, which the event's spans point into.
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyLoading:
+    id: str
+    #: The voice that the reply is waiting for, or None when the wait is over.
+    loading: Loading | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +98,7 @@ SessionOutput: TypeAlias = (
     | ReplyStarted
     | ReplyText
     | ReplyEvent
+    | ReplyLoading
     | ReplySent
     | PlaybackCommand
     | Cleared

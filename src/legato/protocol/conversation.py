@@ -118,6 +118,8 @@ class LiveProtocol(ConversationProtocol):
                 return [messages.started(id, self._format, sample_rate, delay)]
             case outputs.ReplyText(id, piece):
                 return [{"type": "reply", "id": id, "text": piece}] if piece else []
+            case outputs.ReplyLoading(id, loading):
+                return [messages.loading(id, loading)]
             case outputs.ReplySent(id, reason, duration):
                 return [*messages.ending(id, Outcome(reason, duration))]
             case outputs.PlaybackCommand(command, id):

@@ -1,6 +1,7 @@
 """The messages that the server sends about an utterance."""
 
 import json
+import re
 
 import pydantic_core
 
@@ -9,6 +10,7 @@ from legato.events import Mark, Metadata, Skipped
 from legato.protocol.parsing import UtteranceId, WireMessage
 from legato.protocol.redaction import public_message, without_paths
 from legato.speech.stream.delivery import Outcome
+from legato.speech.voices.loading import Loading
 
 
 def encode(message: WireMessage) -> str:
@@ -33,6 +35,12 @@ def metadata(id: UtteranceId, event: Metadata) -> WireMessage:
     words = [{"text": w.text, "span": w.span, "start": w.start, "end": w.end} for w in event.words]
     visemes = [{"name": v.name, "start": v.start, "end": v.end} for v in event.visemes]
     return {"type": "timing", "id": id, "words": words, "visemes": visemes, "estimated": event.estimated}
+
+
+def loading(id: UtteranceId, wait: Loading | None) -> WireMessage:
+    # A voice that is a file is named by its path on the server.
+    voice = wait and re.split(r"[/\\]", wait.voice)[-1]
+    return {"type": "loading", "id": id, "voice": voice, "download": bool(wait and wait.download)}
 
 
 def error(cause: Error, id: UtteranceId | None = None) -> WireMessage:

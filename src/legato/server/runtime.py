@@ -16,6 +16,7 @@ from legato.speech.options import Options
 from legato.speech.service import SpeechService
 from legato.speech.stream.delivery import Outcome, ServerFault, Sink, deliver
 from legato.speech.stream.utterance import Utterance
+from legato.speech.voices.loading import OnLoading
 
 log = logging.getLogger("legato.server")
 
@@ -72,7 +73,9 @@ class Runtime:
     async def wait_for_conversations(self) -> None:
         await _wait_for(self.begin()[1])
 
-    async def open(self, owner: str, options: Options, text: str | None = None) -> Utterance:
+    async def open(
+        self, owner: str, options: Options, text: str | None = None, on_loading: OnLoading | None = None
+    ) -> Utterance:
         """A stream that counts against its key and holds up a drain, until `serve` or `close` ends it."""
         if self.draining:
             raise ShuttingDown
@@ -81,7 +84,7 @@ class Runtime:
         with ExitStack() as slot:
             slot.enter_context(self.access.stream_slot(owner))
             try:
-                utterance = await self.service.open(options, text)
+                utterance = await self.service.open(options, text, on_loading=on_loading)
             except EngineFailed as error:
                 raise UnusableVoice(error.message, param="voice") from error
             except Error:

@@ -26,6 +26,7 @@ from legato.speech.stream.monitor import StreamMonitor
 from legato.speech.stream.utterance import Utterance
 from legato.speech.synthesis.attempt import Attempt
 from legato.speech.synthesis.resources import SharedResources
+from legato.speech.voices.loading import OnLoading
 from legato.speech.voices.registry import Voice, VoiceRegistry
 from legato.text.reader import TextReader
 
@@ -97,14 +98,20 @@ class SpeechService:
         return await self._resources.voices.catalog()
 
     async def open(
-        self, options: Options, text: str | None = None, *, admitted: bool = False, saving: bool = False
+        self,
+        options: Options,
+        text: str | None = None,
+        *,
+        admitted: bool = False,
+        saving: bool = False,
+        on_loading: OnLoading | None = None,
     ) -> Utterance:
         """A stream of the whole `text`, or of text that is pushed. `saving`: nobody waits, so never hurry."""
         if text is not None and (not text or text.isspace()):
             raise InvalidRequest("The text is empty. Give something to say.", param="text")
         if self._loop_load and not admitted and self.active >= CROWD:
             await self._loop_load.wait_for_turn()
-        voice = await self._resources.voices.get(options.voice)
+        voice = await self._resources.voices.get_for_stream(options.voice, on_loading, only_download=True)
         admit = partial(self._admit, voice) if self._serving and not admitted else None
         if admit:
             admit()

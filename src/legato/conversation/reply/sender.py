@@ -16,6 +16,7 @@ from legato.conversation.outputs import (
     Latency,
     PlaybackCommand,
     ReplyEvent,
+    ReplyLoading,
     ReplySent,
     ReplyStarted,
     ReplyText,
@@ -27,6 +28,7 @@ from legato.conversation.turns.signals import Input, Playing, ReplyPlayed, TurnT
 from legato.conversation.turns.wording import has_words
 from legato.events import Audio, Metadata, Skipped, Span
 from legato.speech.stream.delivery import Sink, deliver
+from legato.speech.voices.loading import Loading
 
 log = logging.getLogger(__name__)
 
@@ -211,6 +213,9 @@ class ReplySender(Sink):
         if isinstance(event, Skipped):
             self._skipped.append(event.span)
         await self._resources.tell(ReplyEvent(self.id, event, self.writer.text))
+
+    async def send_loading(self, loading: Loading | None) -> None:
+        await self._resources.tell(ReplyLoading(self.id, loading))
 
     async def _report_latency(self) -> None:
         if self.times is None or self.writer.first_token_at is None:

@@ -14,8 +14,9 @@ from legato.protocol import messages
 from legato.protocol.speak import Action, MovePlayhead, Open, Push, Send, SpeakProtocol
 from legato.server.runtime import Runtime
 from legato.server.transport.sockets import GuardedSocket, guarded_socket
-from legato.speech.stream.delivery import Outcome, Sink
+from legato.speech.stream.delivery import Outcome, Sink, reporting_loads
 from legato.speech.stream.utterance import Utterance
+from legato.speech.voices.loading import Loading
 
 log = logging.getLogger(__name__)
 
@@ -88,12 +89,14 @@ class _SpeakConnection(Sink):
         if self._delivery:
             await self._delivery  # Its `done` may still be on the way out.
         self._utterance = self._delivery = self._played = None
+        self._start = start
         try:
-            self._utterance = await self._runtime.open(self._owner, start.options)
+            async with reporting_loads(self.send_loading) as on_loading:
+                self._utterance = await self._runtime.open(self._owner, start.options, on_loading=on_loading)
         except Error as error:
             await self._finish(Outcome("failed", error=error))
         else:
-            self._start, self._watching, self._sliver = start, True, b""
+            self._watching, self._sliver = True, b""
             self._delivery = self._tasks.start(self._speak(self._utterance))
 
     async def send_start(self, utterance: Utterance) -> None:
@@ -109,6 +112,9 @@ class _SpeakConnection(Sink):
 
     async def send_metadata(self, event: Metadata) -> None:
         await self._socket.send(messages.metadata(self._start.id, event))
+
+    async def send_loading(self, loading: Loading | None) -> None:
+        await self._socket.send(messages.loading(self._start.id, loading))
 
     async def _speak(self, utterance: Utterance) -> None:
         outcome = await self._runtime.serve(utterance, self)

@@ -4,6 +4,7 @@ import enum
 from collections import deque
 from collections.abc import Callable
 
+from legato.speech.passages.japanese import relabel_kanji
 from legato.speech.passages.passage import Passage, Unit
 from legato.text.reader import TextReader
 from legato.text.units import Break, SpokenWord, Strength
@@ -140,10 +141,16 @@ class TextBuffer:
                 self._read()
             elif self._stalled and not self._unread and not self._finished:
                 self._stalled = False
-                self._units += self._reader.stalled(for_long=self._stalled_for_long)
+                self._add(self._reader.stalled(for_long=self._stalled_for_long))
             else:
                 return None
         return self._units[index]
+
+    def _add(self, units: list[Unit]) -> None:
+        for unit in units:
+            if isinstance(unit, SpokenWord) and unit.language == "ja":
+                relabel_kanji(self._units)
+            self._units.append(unit)
 
     def _read(self) -> None:
         self._budget -= 1
@@ -153,16 +160,14 @@ class TextBuffer:
             self._cursor += len(piece)
             self._read_length += len(piece)
             self._source.append(piece)
-            self._units += self._reader.feed(piece)
+            self._add(self._reader.feed(piece))
             if self._cursor < len(item):
                 return
         elif item is _Command.FLUSH:
-            self._units += self._reader.flush()
+            self._add(self._reader.flush())
             self.flushed = self._read_length
         else:
-            self._units += (
-                self._reader.finish() if item is _Command.END else self._reader.stalled(for_long=True)
-            )
+            self._add(self._reader.finish() if item is _Command.END else self._reader.stalled(for_long=True))
             self._finished = True
         self._unread.popleft()
         self._cursor = 0

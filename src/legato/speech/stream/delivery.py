@@ -4,15 +4,20 @@ A transport implements `Sink`, and translates the `Outcome` into its own last me
 Pacing and encoding happen inside the utterance as it is pulled, so a sink that waits is back-pressure.
 """
 
+import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from legato.aio import Tasks
 from legato.errors import EngineFailed, Error
 from legato.events import Audio, Metadata
 from legato.speech.stream.utterance import Utterance
+from legato.speech.voices.loading import Loading, OnLoading
 
 log = logging.getLogger("legato.server")
 
@@ -51,6 +56,31 @@ class Sink(ABC):
     async def send_metadata(self, event: Metadata) -> None:  # noqa: B027 (optional)
         """For protocols that can carry word times, marks and skipped text."""
 
+    async def send_loading(self, loading: Loading | None) -> None:  # noqa: B027 (optional)
+        """The stream has begun to wait for a voice or, with None, has stopped. It may come during a send."""
+
+
+@asynccontextmanager
+async def reporting_loads(send: Callable[[Loading | None], Awaitable[None]]) -> AsyncIterator[OnLoading]:
+    """A callback that sends each report in order. Nothing is sent after the block has ended."""
+    tasks, in_turn, ended = Tasks(), asyncio.Lock(), False
+
+    async def report(loading: Loading | None) -> None:
+        async with in_turn:
+            with suppress(OSError):  # The next event finds out too that the client has gone.
+                await send(loading)
+
+    def start(loading: Loading | None) -> None:
+        if not ended:
+            tasks.start(report(loading))
+
+    try:
+        yield start
+        await tasks.join()
+    finally:
+        ended = True
+        await tasks.aclose()
+
 
 async def deliver(utterance: Utterance, sink: Sink) -> Outcome:
     """Send every event, and log one line at the end. A failure of the speech is returned, not raised."""
@@ -59,18 +89,20 @@ async def deliver(utterance: Utterance, sink: Sink) -> Outcome:
     chunks, outcome = 0, None
     try:
         await sink.send_start(utterance)
-        async for event in utterance:
-            if not isinstance(event, Audio):
-                await sink.send_metadata(event)
-                continue
-            await sink.send_audio(event)
-            if event.data:
-                if (chunks := chunks + 1) == 1:
-                    summary["first_audio_ms"] = round((time.monotonic() - began) * 1000)
-                if debug:
-                    fields = {"chunk": chunks, "bytes": len(event.data), "start": round(event.start, 3)}
-                    log.debug("sent", extra={"stream": utterance.id, **fields, "kind": event.kind})
-            del event  # Hundreds of streams would each keep a chunk while they wait for the next.
+        async with reporting_loads(sink.send_loading) as on_loading:
+            utterance.watch_loading(on_loading)
+            async for event in utterance:
+                if not isinstance(event, Audio):
+                    await sink.send_metadata(event)
+                    continue
+                await sink.send_audio(event)
+                if event.data:
+                    if (chunks := chunks + 1) == 1:
+                        summary["first_audio_ms"] = round((time.monotonic() - began) * 1000)
+                    if debug:
+                        fields = {"chunk": chunks, "bytes": len(event.data), "start": round(event.start, 3)}
+                        log.debug("sent", extra={"stream": utterance.id, **fields, "kind": event.kind})
+                del event  # Hundreds of streams would each keep a chunk while they wait for the next.
         # If an engine lost the end of the text, the audio is cut short and must not pass for whole.
         if utterance.broke_off and not utterance.cancelled:
             raise utterance.broke_off

@@ -27,6 +27,7 @@ from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.planner import Planner
 from legato.speech.synthesis.resources import SharedResources
 from legato.speech.synthesis.sequencer import Sequencer
+from legato.speech.voices.loading import OnLoading
 from legato.speech.voices.registry import Voice, describe
 
 logger = logging.getLogger("legato.speech")
@@ -137,6 +138,12 @@ class Utterance:
         if self._events:
             return isinstance(self._events[0], Audio)
         return bool(self._encoder.unread)
+
+    def watch_loading(self, on_loading: OnLoading) -> None:
+        """Report each wait for a voice, starting with one that is under way."""
+        self._context.on_loading = on_loading
+        if self._context.loading:
+            on_loading(self._context.loading)
 
     def heard(self) -> int:
         """The offset in the text just after the last word that has been heard."""

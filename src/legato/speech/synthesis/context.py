@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 
 from legato import metrics
 from legato.aio import Tasks
@@ -13,6 +14,7 @@ from legato.speech.cache import cache_key
 from legato.speech.passages.passage import Passage
 from legato.speech.synthesis.attempt import StreamStatus, phrase_for
 from legato.speech.synthesis.resources import SharedResources
+from legato.speech.voices.loading import Loading, OnLoading
 from legato.speech.voices.registry import Voice
 
 logger = logging.getLogger("legato.speech")
@@ -29,6 +31,10 @@ class SynthesisContext:
         self.tasks = Tasks()
         self.share = Share(resources.admission, None if voice.remote else str(voice.id))
         self.failover = Failover(voice, resources.settings.fallback, resources.voices, resources.health)
+        #: The voice that the stream is waiting for, and who is told when that changes.
+        self.loading: Loading | None = None
+        self.on_loading: OnLoading | None = None
+        self._late_languages: set[str] = set()
         self._stream_id = stream_id
         self._in_use: set[Voice] = set()
         self.keep_loaded(voice)
@@ -41,6 +47,7 @@ class SynthesisContext:
         return voice
 
     def release(self) -> None:
+        self.on_loading = None
         self.share.release()
         while self._in_use:
             self._in_use.pop().users -= 1
@@ -71,20 +78,39 @@ class SynthesisContext:
             f"{self.failover.chosen.id} cannot say text in the language {language!r}. Choose a voice that"
             f" can, or name one under languages.{language} in the settings."
         )
+
+        def failed(name: str, error: Error) -> None:
+            logger.warning("%s, the voice for %r, did not load: %s", name, language, error.message)
+            health.load_failed(name, error, now())
+
+        late = None
         for name in settings.languages.get(language, [settings.voice]):
             if not (failure := health.load_failure(name, now())):
                 try:
-                    voice = await self.resources.voices.get(name)
+                    voice = await self.resources.voices.get_for_stream(
+                        name, self.report_loading, on_failure=partial(failed, name)
+                    )
                 except Error as error:
-                    logger.warning("%s, the voice for %r, did not load: %s", name, language, error.message)
-                    health.load_failed(name, error, now())
                     failure = error.message
+                    late = late or (failure if error.retry_after else None)
                 else:
                     if voice.can_say(language):
                         return self.failover.found(language, self.keep_loaded(voice))
                     continue
             reason += f" {name}: {failure}"
-        self.failover.found(language, reason)
+        if late:
+            self._late_languages.add(language)
+        self.failover.found(language, late or reason)
+
+    def forget_late_voices(self) -> None:
+        """Ask again for the voices that were not ready in time, since they may be ready for later text."""
+        while self._late_languages:
+            self.failover.by_language.pop(self._late_languages.pop(), None)
+
+    def report_loading(self, loading: Loading | None) -> None:
+        self.loading = loading
+        if self.on_loading:
+            self.on_loading(loading)
 
     def cache_keys(self, passage: Passage, voice: Voice) -> list[str]:
         """The keys that would serve for this passage. New sound is stored under the last."""

@@ -23,7 +23,9 @@ class NamedVoices:
     async def load(self, tag: VoiceTag) -> None:
         """By the same way as a request's own voice, so that a text can reach no other."""
         try:
-            voice = await self._context.resources.voices.get(tag.name)
+            voice = await self._context.resources.voices.get_for_stream(
+                tag.name, self._context.report_loading
+            )
         except Error as error:
             self._found[tag.name] = error.message
         else:

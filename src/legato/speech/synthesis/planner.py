@@ -14,9 +14,10 @@ from legato.engines.live import ClauseEngine, LiveEngine
 from legato.errors import Error
 from legato.failover import RESUMES, Unsayable, first_able
 from legato.speech.passages.buffer import TextBuffer
-from legato.speech.passages.passage import Passage, Unit, speaking_time_of
+from legato.speech.passages.passage import Passage, Unit
 from legato.speech.passages.phrasing import PhraseLimits, fitting_units, next_cut
 from legato.speech.synthesis.attempt import phrase_for
+from legato.speech.synthesis.chooser import VoiceChooser
 from legato.speech.synthesis.context import SynthesisContext
 from legato.speech.synthesis.job import PassageJob
 from legato.speech.synthesis.named_voices import NamedVoices
@@ -41,6 +42,7 @@ class Planner:
         self._failover = context.failover
         self._running: dict[PassageJob, asyncio.Task[None]] = {}
         self._text = text
+        self._chooser = VoiceChooser(context, text)
         self._named = NamedVoices(context, text.directions)
         self._changed = changed
         self._for_cache = for_cache
@@ -133,7 +135,7 @@ class Planner:
         self._changed()
 
     def _pour(self) -> None:
-        if (job := self._growing) and self._text.pour(job.passage, job.voice.can_say):
+        if (job := self._growing) and self._text.pour(job.passage, self._takes(job.voice)):
             self._context.status.text_changed.notify()
             if job.passage.closed:
                 self._growing = None
@@ -171,7 +173,9 @@ class Planner:
             return False
         if units_in_manner := _in_first_manner(units):
             units, whole = units_in_manner, True
-        voice = (tag and self._named.voice_for(tag, word.language)) or self._voice_for(units)
+        voice = self._chooser.choose(units, whole, self._named.voice_for(tag, word.language) if tag else None)
+        if self._chooser.wanted:
+            self._load(functools.partial(self._context.load_language, self._chooser.wanted))
         if voice is None:
             return False
         if isinstance(voice, str):
@@ -182,6 +186,7 @@ class Planner:
             job = self._start(self._text.cut(count), voice)
         else:
             return False
+        self._chooser.took(job.passage)
         self._planned_seconds += job.passage.seconds
         self.jobs.append(job)
         return True
@@ -189,7 +194,7 @@ class Planner:
     def _cut(self, voice: Voice, units: list[Unit], whole: bool) -> int | None:
         engine, status = voice.engine, self._context.status
         limits = PhraseLimits(
-            engine.max_characters, voice.can_say, not voice.remote, isinstance(engine, ClauseEngine)
+            engine.max_characters, self._takes(voice), not voice.remote, isinstance(engine, ClauseEngine)
         )
         reserve = self._ahead() if status.hurried else self._planned_seconds
         count = next_cut(self._text.sentence, limits, reserve, hurried=status.hurried)
@@ -201,20 +206,8 @@ class Planner:
                 return fitting
         return count
 
-    def _voice_for(self, units: list[Unit]) -> Voice | str | None:
-        """The voice for a sentence's next words; or why there is none; or None while one is loading."""
-        failover = self._failover
-        languages = [unit.language for unit in units if isinstance(unit, SpokenWord)]
-        foreign = [language for language in languages if not failover.lead.can_say(language)]
-        if not foreign:
-            return failover.lead
-        found = failover.by_language.get(foreign[0])
-        if found is None:
-            self._load(functools.partial(self._context.load_language, foreign[0]))
-            return None
-        if isinstance(found, Voice):
-            return found if found.can_say(languages[0]) else failover.lead
-        return found if foreign[0] == languages[0] or self._mostly_foreign(units) else failover.lead
+    def _takes(self, voice: Voice) -> Callable[[str], bool]:
+        return lambda language: voice.can_say(language) and self._chooser.keeps(language)
 
     def _load(self, load: Callable[[], Awaitable[None]]) -> None:
         if not self._finding:
@@ -227,29 +220,10 @@ class Planner:
         self.advance()
         self._changed()
 
-    def _sayable(self, unit: Unit) -> bool:
-        """Whether this is a word that the lead, or a voice that has been found, can say."""
-        failover = self._failover
-        return isinstance(unit, SpokenWord) and (
-            failover.lead.can_say(unit.language) or isinstance(failover.by_language.get(unit.language), Voice)
-        )
-
-    def _mostly_foreign(self, units: list[Unit]) -> bool:
-        """Whether a sentence is not yet begun, and would be only stray words without its foreign ones."""
-        words = [unit for unit in units if isinstance(unit, SpokenWord)]
-        sayable = [word for word in words if self._sayable(word)]
-        return (
-            self._text.between_sentences
-            and len(sayable) * 2 < len(words)
-            and speaking_time_of(sayable) * 2 < speaking_time_of(words)
-        )
-
     def _skip(self, units: list[Unit], reason: str) -> bool:
-        """Skip a few foreign words in a sentence, or the sentence if it is mostly foreign."""
-        count = len(units)
-        if not self._mostly_foreign(units):
-            count = next((index for index, unit in enumerate(units) if self._sayable(unit)), count)
-        passage = self._text.cut(count)
+        passage = self._text.cut(self._chooser.unsayable(units))
+        self._chooser.took(passage)
+        self._context.forget_late_voices()
         self.jobs.append(PassageJob(self._context, passage, self._failover.lead, 0, Unsayable(reason)))
         self._changed()
         return True

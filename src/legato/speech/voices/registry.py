@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 import logging
+import math
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,7 @@ from legato.engines.catalog import ENGINE_TYPES, create_engine, engine_type
 from legato.errors import EngineFailed, Error, InvalidRequest, Overloaded, UnknownVoice
 from legato.scheduling.threads import in_own_thread
 from legato.speech.assembly import visemes
+from legato.speech.voices.loading import OnLoading, VoiceLoad
 from legato.speech.voices.names import VoiceId, named_voices, resolve, suggest
 
 logger = logging.getLogger("legato.speech")
@@ -23,6 +25,8 @@ logger = logging.getLogger("legato.speech")
 _REMOTE_VOICES_KEPT = 256
 #: Any request can ask for the list of voices, or for one that does not exist.
 _LOOKUP_THREADS = 4
+#: The default for `timeouts.voice_load` in a server. A program's user sees the download, and can stop it.
+_SERVER_LOAD_WAIT = 30.0
 
 
 @dataclass(eq=False)
@@ -74,7 +78,7 @@ class VoiceRegistry:
         self._engine_names = {*own, *settings.engines, *ENGINE_TYPES}
         self._named = {self.identify(name) for name in named_voices(settings)}
         self._loaded: dict[VoiceId, Voice] = {}
-        self._loading: dict[VoiceId, asyncio.Task[Voice]] = {}
+        self._loading: dict[VoiceId, VoiceLoad] = {}
         self._unloading: dict[VoiceId, asyncio.Task[None]] = {}
         self._lookups = asyncio.Semaphore(_LOOKUP_THREADS)
         self._tasks = Tasks()
@@ -92,15 +96,32 @@ class VoiceRegistry:
 
     async def get(self, name: str | None) -> Voice:
         """Cancelling this leaves the load running, for whoever asks next."""
-        wanted = self.identify(name)
+        return await self._get(
+            self.identify(name), lambda load: load.wait(math.inf, None, only_download=False)
+        )
+
+    async def get_for_stream(
+        self,
+        name: str | None,
+        on_loading: OnLoading | None,
+        *,
+        only_download: bool = False,
+        on_failure: Callable[[Error], None] | None = None,
+    ) -> Voice:
+        """As `get`, but the wait is reported and bounded. `VoiceLoad` explains the arguments."""
+        limit = self._settings.timeouts.voice_load or (_SERVER_LOAD_WAIT if self._serving else math.inf)
+
+        async def wait(load: VoiceLoad) -> None:
+            load.on_failure = on_failure or load.on_failure
+            await load.wait(limit, on_loading, only_download=only_download)
+
+        return await self._get(self.identify(name), wait)
+
+    async def _get(self, wanted: VoiceId, wait: Callable[[VoiceLoad], Awaitable[None]]) -> Voice:
         while wanted not in self._loaded and not self._closed:
             if wanted not in self._loading:
-                self._loading[wanted] = self._tasks.start(self._load(wanted))
-                # Every asker may have gone by the time that the load fails.
-                self._loading[wanted].add_done_callback(lambda task: task.cancelled() or task.exception())
-            (load,), _ = await asyncio.wait([self._loading[wanted]])
-            if not self._closed:
-                load.result()
+                self._loading[wanted] = VoiceLoad(str(wanted), self._tasks.start(self._load(wanted)))
+            await wait(self._loading[wanted])
         if self._closed:
             raise EngineFailed(f"Legato was closed before {wanted} could speak.")
         voice = self._loaded[wanted] = self._loaded.pop(wanted)
@@ -129,7 +150,7 @@ class VoiceRegistry:
             async with self._lookups:
                 engine = await in_own_thread(self._permitted_engine, wanted)
             self._check_room(wanted, _is_remote(engine))
-            await in_own_thread(self._load_in_engine, engine, wanted)
+            await in_own_thread(self._load_in_engine, engine, wanted, self._loading[wanted])
             voice = Voice(wanted, engine)
             await self._make_room(voice.remote)
             self._loaded[wanted] = voice
@@ -142,8 +163,9 @@ class VoiceRegistry:
         finally:
             del self._loading[wanted]
 
-    def _load_in_engine(self, engine: Engine, wanted: VoiceId) -> None:
+    def _load_in_engine(self, engine: Engine, wanted: VoiceId, load: VoiceLoad) -> None:
         with exit_as_error():
+            load.download = not _is_remote(engine) and not engine.installed(wanted.name)
             engine.load(wanted.name)
         if engine.can_say(wanted.name, "zh"):
             visemes.pinyin("好")  # loads its tables here, and not on the event loop

@@ -10,6 +10,7 @@
  * @property {{id: string, name: string, start: number, end: number}} viseme
  * @property {{id: string, name: string, start: number}} mark its moment is heard
  * @property {{id: string, text: string, span: Pair, range: Pair, reason: string}} skipped
+ * @property {{id: string, voice: string | null, download: boolean}} loading null when the wait is over
  * @property {{id: string, reserve: number, target: number, underruns: number}} buffer milliseconds
  * @property {{id: string, reason: Reason}} end
  * @property {{id?: string, code: string, message: string, retryAfter?: number}} error

@@ -159,6 +159,9 @@ export class Player {
    */
   receive(message) {
     const { type, id } = message;
+    if (type === "loading") {
+      return this.#events.emit("loading", { id, voice: message.voice, download: message.download });
+    }
     const playback = this.#queue.find((each) => each.id === id);
     if (!playback) return;
     if (type === "timing") playback.timeline.update({ words: message.words, visemes: message.visemes });

@@ -296,6 +296,8 @@ export class Speaker {
     } else if (message.type === "done" && utterance.stage === "sent") this.#finish(utterance, message.reason);
     else {
       if (message.type === "done") utterance.stage = "done";
+      // The socket is alive, and a new one would wait for the same voice.
+      if (message.type === "loading") utterance.retried = true;
       this.#player.receive(message);
     }
   }

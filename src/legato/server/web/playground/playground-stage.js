@@ -12,6 +12,14 @@ const FORMAT_REASONS = { slow_link: "the link is slow", unsupported: "this brows
 /** String indices laid out on each side of the lit word, so that a book costs no more than a page. */
 const CONTEXT = 2000;
 
+/** @param {{voice?: string | null, download?: boolean}} wait */
+function showLoading({ voice, download }) {
+  const message = download
+    ? `Downloading the voice ${voice}. This happens only once.`
+    : `Loading the voice ${voice}.`;
+  find("#loading").textContent = voice ? message : "";
+}
+
 export class Stage {
   face = new Face();
   firstAudio = new FirstAudioPlot();
@@ -33,6 +41,8 @@ export class Stage {
     client.on("end", () => this.#light([this.#lit[1], this.#lit[1]]));
     client.on("blocked", ({ blocked }) => (find("#blocked").hidden = !blocked));
     client.on("skipped", ({ text, reason }) => showProblem(`Skipped “${text}”: ${reason}`));
+    client.on("loading", showLoading);
+    client.on("end", () => showLoading({}));
     client.on("error", ({ message }) => showProblem(message));
   }
 

@@ -1,7 +1,7 @@
 """Scores a polyphone's readings from the characters around it, with the weights of the g2pM package.
 
-That is one bidirectional LSTM of 32 units (Park and Lee, 2020). The package's own code gives no scores, and
-takes ten times as long.
+That is one bidirectional LSTM of 32 units (Park and Lee, 2020). The package's own code gives only its best
+reading, and no scores to weigh against a dictionary.
 """
 
 import numpy as np

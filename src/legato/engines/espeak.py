@@ -4,21 +4,23 @@ import bisect
 import functools
 import threading
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import piper.voice
 import regex
 from piper import espeakbridge
 from piper.phonemize_espeak import EspeakPhonemizer
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Levenshtein
 
 from legato.errors import EngineFailed
 from legato.events import Span
+from legato.text.heteronyms.choice import settle
 
 STRESS = frozenset("ˈˌ")
 PUNCTUATION = frozenset(" .,;:!?。，、；：！？—…")
 
+_MARKS = "".join(PUNCTUATION)
 _WORD = regex.compile(r"\p{Han}\p{P}*|[^\s\p{Han}]+")
 _CLOSING_MARKS = regex.compile(r"\p{P}+")
 _VOWELS = frozenset("aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻ")
@@ -28,6 +30,44 @@ _UNSPEAKABLE = regex.compile(r"[\p{Cc}\p{Cs}]")
 _LETTER_A = regex.compile(r"(?<=[\p{L}\p{N},] )A(?= )")
 # Differs between languages, and between the accents of English.
 _PROBE = "water 17 bath"
+#: IPA as people write it, in eSpeak's symbols. Syllables are not marked.
+_TYPED = str.maketrans(
+    {
+        "g": "ɡ",
+        "'": "ˈ",
+        ":": "ː",
+        "ʧ": "tʃ",
+        "ʤ": "dʒ",
+        "ɝ": "ɜː",
+        "ɫ": "l",
+    }
+    | dict.fromkeys("-.‿\u0361\u035c", "")
+)
+#: Dictionaries put stress before the syllable, and eSpeak before its vowel.
+_EARLY_STRESS = regex.compile(rf"([ˈˌ])([^ {''.join(sorted(_VOWELS))}]+)")
+_BRITISH = {
+    "ɔːɹ": "ɔː",
+    "ɑːɹ": "ɑː",
+    "ɪɹ": "iə",
+    "ɛɹ": "eə",
+    "ɑː": "ɒ",
+    "oʊ": "əʊ",
+    "ɚ": "ə",
+    "ᵻ": "ɪ",
+    "æ": "a",
+}
+_BRITISH |= {
+    "dˈuː": "djˈuː",
+    "duː": "djuː",
+    "zˈuː": "zjˈuː",
+    "ɹˈoʊd": "ɹˈɒd",
+    "ɹˈɑːɡ": "ɹˈəʊɡ",
+    "ɹˈɛkɚ": "ɹˈɛkɔː",
+}
+_AMERICAN = regex.compile("|".join(sorted(_BRITISH, key=len, reverse=True)))
+
+#: Spans of a text, each with the IPA that the user gave for it.
+GivenIpa: TypeAlias = Sequence[tuple[Span, str]]
 
 # eSpeak has one voice for the whole process, which a user's own calls to piper-tts change too.
 _lock: threading.Lock = getattr(piper.voice, "_ESPEAK_PHONEMIZER_LOCK", threading.Lock())
@@ -40,15 +80,67 @@ class WordPhonemes(NamedTuple):
     phonemes: tuple[str, ...]
 
 
-def phonemize_words(text: str, espeak_voice: str, *, boundary: int = 0) -> list[WordPhonemes]:
+def phonemize_words(
+    text: str, espeak_voice: str, *, boundary: int = 0, ipa: GivenIpa = (), known: Container[str] = ()
+) -> list[WordPhonemes]:
     """Read the text as a whole, and share its phonemes out among its words. Safe from any thread.
 
     A word is a Han character or what stands between spaces. None reaches across `boundary`.
+    `ipa` is obeyed where it has a vowel and the voice has all its sounds, which are `known`.
     """
     alone = functools.partial(_phonemize_word, voice=espeak_voice)
     with _lock:
         _selection().choose(espeak_voice)
-        return share_out(text, _phonemize(text, espeak_voice), alone, boundary=boundary)
+        words = share_out(text, _phonemize(text, espeak_voice), alone, boundary=boundary)
+        if espeak_voice.startswith("en"):
+            _correct_heteronyms(text, words, espeak_voice)
+    for span, typed in ipa:
+        sounds = _as_espeak(typed, espeak_voice)
+        if all(sound in known or is_modifier(sound) for sound in sounds) and set(sounds) & _VOWELS:
+            _overrule(words, span, sounds)
+    return words
+
+
+def within(ipa: GivenIpa, window: Span) -> GivenIpa:
+    """Those that lie in a window of the text, counted from its start."""
+    first, last = window
+    return [
+        ((start - first, end - first), typed) for (start, end), typed in ipa if start < last and end > first
+    ]
+
+
+def _as_espeak(typed: str, voice: str) -> str:
+    sounds = _EARLY_STRESS.sub(r"\2\1", typed.translate(_TYPED))
+    return unicodedata.normalize("NFD", sounds.replace("r", "ɹ") if voice.startswith("en") else sounds)
+
+
+def _overrule(words: list[WordPhonemes], span: Span, sounds: str) -> None:
+    """Give the words in `span` these sounds: one group each, and all that are left to the last."""
+    places = [n for n, word in enumerate(words) if word.span[0] < span[1] and word.span[1] > span[0]]
+    groups = sounds.split(" ", len(places) - 1)
+    if span[0] < 0:  # The window begins inside them, at words that have been said.
+        groups = sounds.split(" ")[-len(places) :]
+    for count, place in enumerate(places):
+        old = "".join(words[place].phonemes)
+        marks = old[len(old.rstrip(_MARKS)) :]
+        if count < len(groups):
+            new = groups[count] + (marks or " " * (place + 1 < len(words)))
+        else:
+            new = marks.strip() and marks
+        words[place] = WordPhonemes(words[place].span, tuple(new))
+
+
+def _correct_heteronyms(text: str, words: list[WordPhonemes], voice: str) -> None:
+    """Where eSpeak chose rightly, its own sounds stay, since they are fitted to the words around them."""
+    for span, right, wrong in settle(text):
+        word = next(word for word in words if word.span[1] > span[0])
+        if _CLOSING_MARKS.sub("", text[slice(*word.span)]) != text[slice(*span)]:
+            continue  # Part of a compound, whose other sounds must stay.
+        if not voice.startswith("en-us"):
+            right, wrong = (_AMERICAN.sub(lambda found: _BRITISH[found[0]], each) for each in (right, wrong))
+        said = "".join(word.phonemes).rstrip(_MARKS)
+        if Levenshtein.distance(said, right) >= Levenshtein.distance(said, wrong):
+            _overrule(words, span, right)
 
 
 def share_out(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import regex
 
-from legato.engines.espeak import phonemize_words
+from legato.engines.espeak import GivenIpa, phonemize_words
 from legato.events import Span
 
 #: A symbol's place is its id. "_" marks the ids that are not used.
@@ -26,6 +26,7 @@ _RESPELLINGS = {
     "en-us": _ENGLISH | {"oʊ": "O", "o": "ɔ", "ɜː": "ɜɹ", "ɜːɹ": "ɜɹ", "ː": "", "ɾ": "T", "ʔ": "t"},
     "en": _ENGLISH | {"əʊ": "Q", "eə": "ɛː", "iə": "ɪə"},
 }
+_KNOWN = IDS.keys() | _ENGLISH.keys()
 _SOUNDS = {
     accent: regex.compile("|".join([*sorted(table, key=len, reverse=True), "."]))
     for accent, table in _RESPELLINGS.items()
@@ -57,12 +58,14 @@ def tokens_of(symbols: str, word: Span | None) -> list[PhonemeToken]:
     return [PhonemeToken(symbol, None if symbol in _SILENT else word) for symbol in symbols if symbol in IDS]
 
 
-def read_english(text: str, *, british: bool = False, offset: int = 0) -> list[PhonemeToken]:
+def read_english(
+    text: str, *, british: bool = False, offset: int = 0, ipa: GivenIpa = ()
+) -> list[PhonemeToken]:
     """`offset` is where this text starts in the one that the spans refer to."""
     accent = "en" if british else "en-us"
     table = _RESPELLINGS[accent]
     tokens = []
-    for span, phonemes in phonemize_words(text, accent):
+    for span, phonemes in phonemize_words(text, accent, ipa=ipa, known=_KNOWN):
         start, end = bare.span() if (bare := _WITHOUT_MARKS.search(text, *span)) else span
         symbols = "".join(table.get(sound, sound) for sound in _SOUNDS[accent].findall("".join(phonemes)))
         tokens += tokens_of(symbols, (offset + start, offset + end))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from legato.engines.base import Phrase
+from legato.engines.espeak import within
 from legato.engines.kokoro.chinese import ChineseReader
 from legato.engines.kokoro.phonemes import PhonemeToken, read_english
 from legato.engines.streaming.model import Floats
@@ -25,4 +26,5 @@ class VoiceSource:
         if self.chinese:
             pinyin = [(place - start, syllable) for place, syllable in phrase.pinyin]
             return self.chinese.read(text, phrase.language.partition("-")[0], pinyin)
-        return read_english(text, british=self.name.startswith(("bf_", "bm_")))
+        ipa = within(phrase.ipa, (start, start + len(text)))
+        return read_english(text, british=self.name.startswith(("bf_", "bm_")), ipa=ipa)

@@ -54,7 +54,13 @@ class Phonemizer:
             ) from error
 
     def ids_for(
-        self, text: str, window: Span | None = None, boundary: int = 0, *, goes_on: bool = False
+        self,
+        text: str,
+        window: Span | None = None,
+        boundary: int = 0,
+        *,
+        goes_on: bool = False,
+        ipa: espeak.GivenIpa = (),
     ) -> PhonemeIds:
         """The ids for the `window` of the text. No word reaches across `boundary`.
 
@@ -64,7 +70,8 @@ class Phonemizer:
         offset, end = window or (0, len(text))
         ids = list(self._head)
         words = []
-        for span, phonemes in self._phonemize(text[offset:end], boundary - offset):
+        given = espeak.within(ipa, (offset, end))
+        for span, phonemes in self._phonemize(text[offset:end], boundary - offset, given):
             start, placed = len(ids), []
             for phoneme in phonemes:
                 if phoneme in self._ids:
@@ -77,12 +84,14 @@ class Phonemizer:
             ids += self._stand_in if ids[len(ids) - len(space) :] == space else space + self._stand_in
         return PhonemeIds(np.array(ids + self._tail, np.int64), tuple(words), goes_on)
 
-    def _phonemize(self, text: str, boundary: int) -> list[espeak.WordPhonemes]:
+    def _phonemize(self, text: str, boundary: int, ipa: espeak.GivenIpa) -> list[espeak.WordPhonemes]:
         config = self._config
         # piper-tts adds vowel signs to Arabic first, and joins the vowel clusters that a voice names.
         plain = config.espeak_voice != "ar" and not config.vowel_clusters
         if config.phoneme_type == PhonemeType.ESPEAK and plain:
-            return espeak.phonemize_words(text, config.espeak_voice, boundary=boundary)
+            return espeak.phonemize_words(
+                text, config.espeak_voice, boundary=boundary, ipa=ipa, known=self._ids
+            )
         return espeak.share_out(text, self._phonemize_with_piper(text), self._alone, boundary=boundary)
 
     def _phonemize_with_piper(self, text: str) -> tuple[str, ...]:

@@ -51,7 +51,7 @@ class PiperSentenceEncoder:
         self._randoms: list[np.random.Generator] = []
 
     def ids_for(self, phrase: Phrase, window: Span, boundary: int, *, goes_on: bool) -> PhonemeIds:
-        return self._phonemizer.ids_for(phrase.text, window, boundary, goes_on=goes_on)
+        return self._phonemizer.ids_for(phrase.text, window, boundary, goes_on=goes_on, ipa=phrase.ipa)
 
     def start(self, phonemes: PhonemeIds) -> EncodingSteps:
         noise = self._noise(_DURATIONS, len(phonemes.ids), 2, self._config.noise_w_scale)

@@ -26,7 +26,7 @@ class WholeVoice:
         list(self.synthesize(Phrase("1.", ""), speaker))
 
     def synthesize(self, phrase: Phrase, speaker: int) -> Iterator[EngineOutput]:
-        phonemes = self._phonemizer.ids_for(phrase.text)
+        phonemes = self._phonemizer.ids_for(phrase.text, ipa=phrase.ipa)
         if not any(word.has_sound for word in phonemes.words):
             yield Sound(np.zeros(1, np.float32), self.config.sample_rate)
             return

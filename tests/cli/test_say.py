@@ -198,3 +198,17 @@ def test_the_timeline_and_subtitles_match_the_sound(legato, provider, folder, na
     read_back = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
     cues = [cue.splitlines()[2:] for cue in read_back.strip().split("\n\n")]
     assert cues == [["Tea"], ["Dr. Lee paid $3.50 (see this)."], ["你好，“世界”！"]]
+
+
+def test_directions_reach_the_sound_the_timeline_and_the_subtitles(legato, provider, folder):
+    text = '*waves* SQL now.<break time="1s"/><mark name="go"/>Go <blink>on</blink>.'
+    flags = ["--ssml", "--skip", "actions,code", "--pronounce", "SQL=sequel"]
+    result = legato("say", text, *flags, "-o", "a.wav", "--timeline", "a.json", "--subtitles", "a.srt")
+    (warning,) = result.err.splitlines()
+    assert result.status == 0 and "<blink>" in warning
+    assert sorted(request.text for request in provider.requests) == ["Go on.", "sequel now."]
+    timeline = json.loads((folder / "a.json").read_text())
+    assert timeline["marks"] == [{"name": "go", "start": pytest.approx(1.55, abs=0.02)}]
+    assert (folder / "a.srt").read_text().splitlines()[2::4] == ["SQL now.", "Go on."]
+    assert legato("split", text, *flags).out == b"sequel now.\nGo on.\n"
+    assert "skip must be" in legato("split", text, "--skip", "emoji").error

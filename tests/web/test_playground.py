@@ -174,3 +174,17 @@ def test_a_shutdown_is_shown_and_does_not_look_like_the_stop_button(open_tab, si
         server.call(lambda: app.state.runtime.drain(0))
         expect(page.get_by_role("alert")).to_contain_text("The server is shutting down")
         expect(page.get_by_role("status")).to_have_text("Failed")
+
+
+def test_it_sends_directions(open_tab, server):
+    tab = open_tab(server)
+    page = tab.page
+    page.get_by_text("Directions").click()
+    page.get_by_label("Obey SSML").check()
+    page.get_by_label("Skip code").check()
+    page.get_by_label("Pronunciations").fill("SQL = sequel\n")
+    page.get_by_label("Text", exact=True).fill("<blink>SQL</blink>")
+    press(page, "Speak")
+    expect(page.get_by_role("alert")).to_contain_text("The tag <blink> is unknown")
+    (start,) = tab.sent("start")
+    assert (start["ssml"], start["skip"], start["pronunciations"]) == (True, ["code"], {"SQL": "sequel"})

@@ -258,3 +258,17 @@ def test_a_two_byte_range_probe_costs_no_second_synthesis_and_gets_whole_audio(s
     answer = httpx.post(url, json=request, headers={"Range": "bytes=0-1"}, trust_env=False)
     assert answer.status_code == 200 and len(answer.content) > RATE
     assert [phrase.text for phrase in engine.phrases].count("Hello there.") == 1
+
+
+def test_directions_are_sent_and_a_mark_fires_when_it_is_heard(tab, server):
+    tab.make(server, ssml=True)
+    tab.run("""() => {
+        globalThis.order = [];
+        client.on("word", ({ text }) => order.push(text));
+        client.on("mark", ({ name }) => order.push(name));
+    }""")
+    text = '*waves* One<break time="0.4s"/><mark name="nod"/>two.<mark name="end"/>'
+    say = "(text) => client.say(text, { skip: ['actions'], pronunciations: { two: 'too' } })"
+    assert tab.run(say, text) == "complete"
+    assert tab.run("order") == ["One", "nod", "two", "end"]
+    assert tab.sent("start")[0]["pronunciations"] == {"two": "too"}

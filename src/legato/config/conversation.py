@@ -143,3 +143,7 @@ class Persona(Section):
     end_of_turn: float | None = Field(None, ge=0.1, le=30)
     unfinished_wait: float | None = Field(None, ge=0.1, le=30)
     submit_only: bool | None = None
+    #: The options of the same names, for the greeting and every reply.
+    ssml: bool | None = None
+    skip: tuple[Literal["actions", "code"], ...] | None = None
+    pronunciations: dict[str, str] | None = None

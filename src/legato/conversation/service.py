@@ -59,7 +59,14 @@ class _Running:
 
 
 def _with_voice(options: Options, persona: Persona) -> Options:
-    return replace(options, voice=persona.voice or None, language=persona.language or None)
+    return replace(
+        options,
+        voice=persona.voice or None,
+        language=persona.language or None,
+        ssml=bool(persona.ssml),
+        skip=persona.skip or (),
+        pronunciations=persona.pronunciations,
+    )
 
 
 class ConversationService:

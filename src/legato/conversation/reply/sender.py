@@ -61,9 +61,13 @@ def stage_times(times: TurnTimes, first_token: float, first_audio: float) -> dic
 
 
 def _without(text: str, spans: list[Span]) -> str:
-    for start, end in sorted(spans, reverse=True):
-        text = text[:start] + text[end:].lstrip()
-    return text.rstrip()
+    """The spans may overlap, since a bad tag can be reported twice, or lie in a sentence that is skipped."""
+    kept, at = "", 0
+    for start, end in [*sorted(spans), (len(text), len(text))]:
+        piece = text[at:start]
+        kept += piece.lstrip() if at and not kept[-1:].isalnum() else piece
+        at = max(at, end)
+    return kept.rstrip()
 
 
 class ReplySender(Sink):

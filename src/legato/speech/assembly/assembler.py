@@ -200,6 +200,8 @@ class Assembler:
             lead = (self._trimmer_from + (self._trimmer.lead or 0)) / self._rate
             timing.anchor(lead, self.position)
             self._anchored, self.silence, self._asked = True, None, None
+            # A mark before the first word is at the sound's onset, which is surer than that word's time.
+            self.follow_directions(passage.span[0])
             if self._after_sentence and not self._trimmer_from:
                 self._pauses.observe(self._previous_trail + lead, passage.words[0].language)
         if (

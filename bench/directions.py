@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from legato.text.reader import TextReader
 
 CASES = Path(__file__).parent.parent / "tests" / "text" / "cases.jsonl"
 RATE, AUDIBLE, TOLERANCE = 24000, 98, 0.02
+ON = {"ssml": True, "skip": ["actions", "code"]}
 PAIRS = [
     ("Take a breath.", "Now let it go.", 0.5),
     ("The answer is", "forty-two.", 1.0),
@@ -46,6 +48,27 @@ def errors(speaker, format, before, after, seconds):
     return audible[gap + 1] - audible[gap] - seconds, mark.start - audible[gap + 1]
 
 
+def first_audio_cpu(speaker, number, **options):
+    """The process's CPU time until a live text's first sound. The number keeps the cache out of it."""
+    text = tokens(f"Please record your name after the tone, caller {number}.")
+    began = time.process_time()
+    with speaker.stream(text, **options) as stream:
+        next(event for event in stream if isinstance(event, legato.Audio))
+        return time.process_time() - began
+
+
+def first_audio(speaker):
+    times = []
+    for number in range(0, 180, 3):
+        with mock.patch("legato.engines.espeak.settle", lambda text: []):
+            bare = first_audio_cpu(speaker, number)
+        times.append((bare, first_audio_cpu(speaker, number + 1), first_audio_cpu(speaker, number + 2, **ON)))
+    bare, usual, directed = np.median(times, axis=0) * 1000
+    return (
+        f"{bare:.1f} ms without heteronyms, {usual:.1f} ms with them, {directed:.1f} ms with the options on"
+    )
+
+
 def text_seconds(texts, **options):
     began = time.thread_time()
     for text in texts:
@@ -65,10 +88,11 @@ def main():
                 for name, column in zip(("break", "mark"), np.abs(found).T * 1000, strict=True):
                     figures = f"median {np.median(column):.1f} ms, worst {column.max():.1f} ms"
                     print(f"{voice or 'default'}, {format}: {name} is off by {figures}")
-                worst = max(worst, np.abs(found).max())
+                # A lossy codec moves the place where a slow decay crosses the threshold.
+                worst = max(worst, np.abs(found).max() * (format == "wav"))
+            print(f"{voice or 'default'}, CPU time to first audio: {first_audio(speaker)}")
     texts = [json.loads(line)["text"] for line in CASES.read_text("utf-8").splitlines()]
-    on = {"ssml": True, "skip": ["actions", "code"]}
-    ratio = statistics.median(text_seconds(texts, **on) / text_seconds(texts) for _ in range(5))
+    ratio = statistics.median(text_seconds(texts, **ON) / text_seconds(texts) for _ in range(5))
     print(f"The text stage takes {ratio:.2f} times as long with the options on")
     began = time.thread_time()
     for _ in range(1000):

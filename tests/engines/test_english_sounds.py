@@ -1,10 +1,14 @@
 """Heteronyms and `<phoneme>`, in the phonemes that Piper and Kokoro get. The sentences are model-written."""
 
+import threading
+
 import pytest
 
+import legato
 from legato.engines import espeak
 from legato.engines.kokoro.phonemes import IDS, read_english
 from legato.text.heteronyms.lexicon import HETERONYMS
+from tests.support.speech import Heard
 
 
 def sounds(text, voice="en-us", **options):
@@ -78,3 +82,20 @@ def test_given_ipa_replaces_its_words_if_the_voice_has_its_sounds(span, ipa, exp
     usual = sounds("See New York, now.")
     said = sounds("See New York, now.", ipa=[(span, ipa)], known=IDS)
     assert said == [usual[0], expected[0] or usual[1], expected[1] or usual[2], usual[3]]
+
+
+def test_piper_obeys_a_phoneme_that_comes_late_in_live_text():
+    def tokens():
+        yield "That one is a very nice "
+        speaking.wait(30)
+        yield '<phoneme ph="bəˈbɑm">cat</phoneme>.'
+
+    speaking, events = threading.Event(), []
+    with legato.Speaker() as speaker:
+        for event in speaker.stream(tokens(), ssml=True):
+            events.append(event)
+            speaking.set()
+    heard = Heard(events)
+    assert heard.words[-1].text == "cat"
+    shapes = [viseme.name for viseme in heard.visemes if viseme.start >= heard.words[-1].start]
+    assert shapes.count("PP") == 3 and "kk" not in shapes

@@ -32,6 +32,8 @@ _RATE = re.compile(r"([+-]?)([0-9]*\.?[0-9]+) ?(%?)")
 _CONTENT = re.compile(r"[^<]{0,300}")
 _IPA = re.compile(r"[a-z\xe6-\u03ff\u1d00-\u1dbf'.:‿ -]{1,200}")
 _DEEPEST = 32
+#: A reading is one word, which must fit into one engine call.
+_LONGEST_READING = 380
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,8 @@ class SsmlReader:
             return None
         end = tag.end
         # Every look ahead comes first, since this runs again if the text ends too soon.
-        between_words = is_latin(source.before(index, 1)) and is_latin(source.at(end))
+        previous = source.before(index, 1)
+        between_words = (is_latin(previous) or previous == ".") and is_latin(source.at(end))
         content = self._content(source, tag) if tag.name in _WORDINGS and not tag.closing else None
         span = (source.dropped + index, source.dropped + end)
         written = Skipped(source.text[index:end], span, "")
@@ -220,20 +223,20 @@ class SsmlReader:
         start = source.dropped + tag.end + len(content) - len(content.lstrip())
         span: Span = (start, start + len(content.strip()))
         written, wordings = " ".join(html.unescape(content).split()), self._wordings
+        language = wordings.language_before(source.text[end : end + 1])
         pinyin: tuple[str, ...] = ()
         ipa, final = "", False
         if tag.name == "sub":
             said = _need(tag, "alias")
         elif tag.name == "say-as":
             kind, form = _need(tag, "interpret-as").lower(), tag.attributes.get("format", "")
-            wordings.settle_before()
-            said, final = say_as(written, kind, form, wordings.language)
+            said, final = say_as(written, kind, form, language)
         else:
             said = written.strip("*_") if self._markup else written
             pinyin, ipa = _phonemes(said, tag)
-        spoken = said if final or pinyin else wordings.read_apart(said)
-        if not spoken:
-            raise ValueError(f"<{tag.name}> has nothing to say.")
+        spoken = said if final or pinyin else wordings.read_apart(said, language)
+        if not 0 < len(spoken) <= _LONGEST_READING:
+            raise ValueError(f"<{tag.name}> must give from 1 to {_LONGEST_READING} characters to say.")
         if source.text[end - 1] == "s":
             spoken, ipa = spoken + "'s", ipa and ipa + _possessive(ipa)
         word = SpokenWord(content.strip(), span, spoken, "", spaced=True, pinyin=pinyin, ipa=ipa)

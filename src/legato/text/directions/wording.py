@@ -25,35 +25,25 @@ class Wordings:
         self._cursor = cursor
         self._table = table
         self._settle = settle
-        self._read_apart = read_apart
+        self.read_apart = read_apart
         #: Each word, with where its stand-in starts and ends in the prose.
         self._unread: deque[tuple[int, int, SpokenWord]] = deque()
         self._unreleased: deque[SpokenWord] = deque()
 
     @property
-    def language(self) -> str:
-        return self._cursor.context.language or "en"
-
-    @property
     def last_start(self) -> int:
         return self._cursor.output.last_start
 
-    def settle_before(self) -> None:
-        """Keep the rules before a word from taking it in, as that for `5 kg` would.
-
-        A dot is left open, since the word may be the name after `Dr.`.
-        """
-        prose = self._cursor.prose
+    def language_before(self, following: str) -> str:
+        """Read the prose so far, and give the language of a word that stands between it and `following`."""
+        prose, context = self._cursor.prose, self._cursor.context
+        # No rule may take the word in, as that for `5 kg` would. But it may be the name after `Dr.`.
         if not prose.before(len(prose.text), 2).rstrip().endswith("."):
             self._settle()
-
-    def read_apart(self, text: str) -> str:
-        self.settle_before()
-        return self._read_apart(text, self.language)
+        return "zh" if is_han(following) and context.has_readings else context.language or "en"
 
     def add(self, word: SpokenWord) -> str:
         """Returns the text to put in the prose, which only the rules for a dot before it look at."""
-        self.settle_before()
         prose = self._cursor.prose
         stand_in = "字" if is_han(word.text[0]) else "word" if word.text[0].islower() else "Word"
         # The space keeps a dot before it from joining the two, as that of `main.py` does.

@@ -7,6 +7,7 @@ import pytest
 import legato
 from legato.engines import espeak
 from legato.engines.kokoro.phonemes import IDS, read_english
+from legato.engines.kokoro.source import VoiceSource
 from legato.text.heteronyms.lexicon import HETERONYMS
 from tests.support.speech import Heard
 
@@ -99,3 +100,9 @@ def test_piper_obeys_a_phoneme_that_comes_late_in_live_text():
     assert heard.words[-1].text == "cat"
     shapes = [viseme.name for viseme in heard.visemes if viseme.start >= heard.words[-1].start]
     assert shapes.count("PP") == 3 and "kk" not in shapes
+
+
+def test_kokoro_obeys_a_phoneme_in_a_window_of_its_phrase():
+    phrase = legato.Phrase("That is a nice cat.", "af_heart", ipa=(((15, 18), "ˈdoʊnʌt"),))
+    tokens = VoiceSource(name="af_heart", styles=None, chinese=None).read(phrase, 8)
+    assert "".join(token.symbol for token in tokens if token.word == (7, 10)) == "dˈOnʌt"

@@ -1,7 +1,7 @@
 """CPU time for a second of speech through `Speaker.stream`, against piper-tts and sherpa-onnx on one thread.
 
 All say the same replies with the same voice, in turn, in one process, and the time is that of the whole
-process. Legato has its default settings, with the audio cache off. sherpa-onnx joins if it is installed:
+process. Legato has its default settings, with the audio cache off. sherpa-onnx 2 joins if it is installed:
 `uv run --all-extras --with sherpa-onnx python -m bench.speech_cost`.
 """
 
@@ -37,37 +37,32 @@ def piper_tts(files):
 
 
 def sherpa(files):
-    """It reads the voice's settings from the model's metadata, and its phoneme ids from a text file."""
+    """It reads the voice's settings from the model's metadata, and is given piper-tts's phonemes."""
     import sherpa_onnx
 
     config, model = json.loads(files.config.read_bytes()), onnx.load(files.model)
-    rate = config["audio"]["sample_rate"]
-    facts = {
-        "model_type": "vits",
-        "comment": "piper",
-        "language": "English",
-        "voice": config["espeak"]["voice"],
-    }
-    facts |= {"has_espeak": "1", "n_speakers": "1", "sample_rate": str(rate)}
-    onnx.helper.set_model_props(model, facts)
+    rate, phonemizer = (
+        config["audio"]["sample_rate"],
+        piper.PiperVoice(None, piper.PiperConfig.from_dict(config)),
+    )
+    facts = {"model_type": "vits", "comment": "piper", "language": "English", "n_speakers": "1"}
+    onnx.helper.set_model_props(model, facts | {"has_espeak": "1", "sample_rate": str(rate)})
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, f"{folder}/model.onnx")
-        ids = "".join(
-            f"{name} {ids[0]}\n" for name, ids in config["phoneme_id_map"].items() if len(name) == 1
-        )
-        Path(folder, "tokens.txt").write_text(ids, "utf-8")
-        vits = sherpa_onnx.OfflineTtsVitsModelConfig(
-            model=f"{folder}/model.onnx",
-            tokens=f"{folder}/tokens.txt",
-            data_dir=str(Path(piper.__file__).with_name("espeak-ng-data")),
-        )
-        setup = sherpa_onnx.OfflineTtsConfig(
-            model=sherpa_onnx.OfflineTtsModelConfig(vits=vits, num_threads=1)
-        )
+        lines = (f"{name} {ids[0]}\n" for name, ids in config["phoneme_id_map"].items() if len(name) == 1)
+        Path(folder, "tokens.txt").write_text("".join(lines), "utf-8")
+        vits = sherpa_onnx.OfflineTtsVitsModelConfig(f"{folder}/model.onnx", tokens=f"{folder}/tokens.txt")
+        models = sherpa_onnx.OfflineTtsModelConfig(vits=vits, num_threads=1)
+        voice = sherpa_onnx.OfflineTts(sherpa_onnx.OfflineTtsConfig(model=models))
+
+    def say(text):
+        request = sherpa_onnx.GenerationConfig()
+        request.phoneme_codepoints = [list(map(ord, each)) for each in phonemizer.phonemize(text)]
         # By default it shortens the pauses that it has computed, which would count against it.
-        setup.silence_scale = 1.0
-        voice = sherpa_onnx.OfflineTts(setup)
-    return lambda text: len(voice.generate(text).samples) / rate
+        request.silence_scale = 1.0
+        return len(voice.generate(text, request).samples) / rate
+
+    return say
 
 
 def measure(voice, replies):

@@ -25,7 +25,8 @@ _USUAL_IDS = 40
 
 
 def open_network(path: Path, usual_frames: int, device: str) -> Network:
-    return Network(load_chain(path), usual_frames, device, not path.with_name(layout.NO_KERNEL).exists())
+    kernel = not path.with_name(layout.NO_KERNEL).exists()
+    return Network(load_chain(path), usual_frames, device, kernel, precise=True)
 
 
 def speaker_vectors(folder: Path, speaker: int) -> Tensors:

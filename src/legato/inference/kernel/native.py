@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -48,7 +48,7 @@ class NativeRunner:
         signals: list[ChainSignal],
         schedule: Schedule,
         vectors: VectorTable,
-        usual_frames: int,
+        choose_tiling: Callable[[Convolution, int], toom_cook.Tiling],
     ) -> None:
         self._kernel, self._schedule = kernel, schedule
         self._tasks = tasks = np.full(len(signals), ABSENT, library.TASK)
@@ -78,7 +78,7 @@ class NativeRunner:
                 if (place := vectors.places.get(number)) is not None:
                     task["scale"], task["shift"], task["alpha"] = place + np.arange(3) * task["channels"]
         self._constants = {
-            "weights": self._pack(signals, usual_frames),
+            "weights": self._pack(signals, choose_tiling),
             "indices": np.array(indices, np.int32),
             "zeros": np.zeros(tasks["channels"].max(), np.float32),
         }
@@ -114,13 +114,15 @@ class NativeRunner:
         self._kernel.run(plan.tasks, self._constants | arrays, urgent=urgent)
         return next_state, new_rows(-1)[:, : self._schedule.channels[-1]].copy()
 
-    def _pack(self, signals: list[ChainSignal], usual_frames: int) -> Array:
+    def _pack(
+        self, signals: list[ChainSignal], choose_tiling: Callable[[Convolution, int], toom_cook.Tiling]
+    ) -> Array:
         """All weights in one array, in the order of their use. The system can give it huge pages."""
         layers, size = [], 0
         for task, signal in zip(self._tasks, signals, strict=True):
             if not isinstance(signal, Layer) or not (convolution := signal.convolution):
                 continue
-            tiling = toom_cook.choose_tiling(convolution, usual_frames * signal.source.rate)
+            tiling = choose_tiling(convolution, signal.source.rate)
             task["kind"], task["dilation"] = library.CONVOLUTION, convolution.dilation
             for name in ("tile", "points", "pieces", "piece"):
                 task[name] = getattr(tiling, name)

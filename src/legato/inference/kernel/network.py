@@ -13,6 +13,7 @@ from legato.inference.kernel.fusion import fused
 from legato.inference.kernel.library import NativeKernel, native_kernel
 from legato.inference.kernel.native import NativeRunner
 from legato.inference.kernel.schedule import Schedule
+from legato.inference.kernel.toom_cook import choose_tiling
 from legato.inference.kernel.vectors import VectorTable
 
 
@@ -45,11 +46,18 @@ class Network:
     """Shared by all voices and streams, on any threads. Raises ValueError for a size that does not fit."""
 
     def __init__(
-        self, result: ChainSignal, usual_frames: int, device: str = "cpu", kernel: NativeKernel | bool = True
+        self,
+        result: ChainSignal,
+        usual_frames: int,
+        device: str = "cpu",
+        kernel: NativeKernel | bool = True,
+        *,
+        precise: bool = False,
     ) -> None:
         """The weights are packed for steps of about `usual_frames`, and `result` is not needed afterwards.
 
-        `kernel` may name one to use, or be false to keep to onnxruntime.
+        `kernel` may name one to use, or be false to keep to onnxruntime. A `precise` network rounds about
+        10 dB less in its widest layers, for a twentieth more work.
         """
         result = fused(result)
         signals = in_order(result)
@@ -57,7 +65,13 @@ class Network:
         self._runner: _Runner
         native = native_kernel() if kernel is True and device == "cpu" else kernel
         if isinstance(native, NativeKernel):
-            self._runner = NativeRunner(native, signals, self._schedule, self._vectors, usual_frames)
+            self._runner = NativeRunner(
+                native,
+                signals,
+                self._schedule,
+                self._vectors,
+                lambda layer, rate: choose_tiling(layer, usual_frames * rate, precise),
+            )
         else:
             # It needs the onnx package, which is slow to import and large in memory.
             from legato.inference.kernel.portable import PortableRunner

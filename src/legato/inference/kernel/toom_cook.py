@@ -12,7 +12,7 @@ import numpy as np
 
 from legato.inference.kernel.chain import Array, Convolution
 
-#: With 12 points the error is near -110 dB. Only a kernel that would otherwise be cut in two gets more.
+#: With 12 points the error is near -110 dB. A wide kernel is quicker with 16, where the sound allows -90 dB.
 _MOST_POINTS, _MOST_FOR_WIDE, _WIDE = 12, 16, 9
 #: Reading a weight from memory takes as long as this many multiplications by it.
 _WEIGHT_COST = 25
@@ -36,10 +36,10 @@ def count_tiles(rows: Array | int, tile: Array | int, dilation: Array | int) -> 
     return np.asarray(whole * dilation + np.minimum(rest, dilation))
 
 
-def choose_tiling(convolution: Convolution, rows: int) -> Tiling:
+def choose_tiling(convolution: Convolution, rows: int, precise: bool = False) -> Tiling:
     """The cheapest for steps of about this many rows."""
     outputs, inputs, taps = convolution.weight.shape
-    most = _MOST_FOR_WIDE if taps >= _WIDE else _MOST_POINTS
+    most = _MOST_FOR_WIDE if taps >= _WIDE and not precise else _MOST_POINTS
     choices = [Tiling(1, 1, taps)] + [
         Tiling(points, piece, math.ceil(taps / piece))
         for piece in range(2, min(taps + 1, most))

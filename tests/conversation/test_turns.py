@@ -41,6 +41,7 @@ class Table:
         self.turns = TurnTaker(ConversationSettings(**settings), longest_turn, judged=judged)
         self.now = 0.0
         self.done = []
+        self.echo = False
         self.turn = self.attempt = self.judging = self.reply = self.draft_text = self.state = None
         self.open = self.playing = self.held = False
         self.tell(Connected(greet, Abilities(hold=hold, clear=barge_in)))
@@ -99,7 +100,7 @@ class Table:
     def frames(self, probability, seconds, *, speed=1):
         for _ in range(round(seconds / FRAME_SECONDS)):
             self.now += FRAME_SECONDS / speed
-            self.tell(VadFrame(probability))
+            self.tell(VadFrame(probability, echo=self.echo))
         return self.now
 
     def talk(self, seconds, **options):
@@ -325,6 +326,7 @@ def test_speech_with_a_gap_in_it_is_no_murmur_and_drops_the_reply_sooner():
 )
 def test_an_objection_drops_a_reply_while_it_is_still_spoken_unless_it_is_an_echo(text, drops):
     table = Table().speaking()
+    table.echo = True
     table.talk(0.6)
     table.tell(Partial(table.turn, text, "You may ask why", " that is."))
     assert bool(table.times("drop")) == bool(table.times(Caption)) == drops
@@ -333,6 +335,7 @@ def test_an_objection_drops_a_reply_while_it_is_still_spoken_unless_it_is_an_ech
 @pytest.mark.parametrize("text", ["", "Mm-hm.", "upon a time", None])
 def test_a_cough_a_murmur_or_an_echo_lets_the_reply_go_on(text):
     table = Table().speaking()
+    table.echo = True
     table.utter(text, said="Once upon a time", unsaid=" there was a king.")
     table.quiet(1)
     assert table.times("resume") and table.state == "speaking"
@@ -362,13 +365,17 @@ def test_a_reply_that_a_long_noise_dropped_is_carried_on():
     assert table.times("drop") < table.times(SayRest) and table.state == "thinking"
 
 
-def test_a_late_echo_is_ignored_but_the_same_words_later_are_a_turn():
+@pytest.mark.parametrize("text", ["Speak to an agent.", "我要转接人工客服"])
+@pytest.mark.parametrize(("echo_for", "answers"), [(0.0, 1), (0.3, 1), (0.6, 0)])
+def test_the_replys_words_are_a_turn_unless_an_echo_lasts_as_long_as_they_do(text, echo_for, answers):
     table = Table().speaking()
     table.tell(ReplyPlayed(table.reply))
-    for _ in range(2):
-        table.utter("There was a king.", said="Once there was a king.")
-        table.quiet(2)
-    assert len(table.answers()) == 1 and table.times("learn_echo") < table.times(Answer)
+    table.echo = True
+    table.talk(echo_for)
+    table.echo = not answers
+    table.utter(text, 0.6 - echo_for, said="Hold on, or speak to an agent. 或者说我要转接人工客服。")
+    table.quiet(2)
+    assert len(table.answers()) == answers
 
 
 def test_half_duplex_is_deaf_until_800_ms_after_the_reply_has_played():

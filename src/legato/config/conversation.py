@@ -104,6 +104,8 @@ class ConversationSettings(Section):
     turn_model: str = "pipecat-ai/smart-turn-v3"
     #: Ask the chat model before the turn has ended. Turn it off if asking has side effects.
     speculate: bool = True
+    #: Look for the reply's echo in the microphone, and take it out if it is there.
+    cancel_echo: bool = True
     #: Ignore the microphone during a reply, and for `half_duplex_tail` after it has been played.
     half_duplex: bool = False
     half_duplex_tail: float = Field(0.8, ge=0, le=30)

@@ -63,7 +63,7 @@ class Session:
             resources.recognizer, self._persona, self._tasks, self._inbox.post, self._inbox.offer
         )
         self._judge = TurnJudge(resources.turn_model, self._tasks, self._inbox.post)
-        self._frames: deque[tuple[Pcm, VadFrame, bool]] = deque(maxlen=_DEFERRED_FRAMES)
+        self._frames: deque[tuple[Pcm, VadFrame]] = deque(maxlen=_DEFERRED_FRAMES)
         self._responder = Responder(resources, self._persona, self.history, self._tasks, self._inbox.post)
         #: The client that is being served, and the one that will be once the inbox has been worked through.
         self._attachment: Attachment | None = None
@@ -180,9 +180,9 @@ class Session:
 
     async def _handle_frames(self) -> None:
         while self._frames and not self._turns.defers_microphone:
-            pcm, frame, echo = self._frames.popleft()
+            pcm, frame = self._frames.popleft()
             self._judge.hear(pcm)
-            self._transcriber.keep(pcm, frame.probability, echo=echo)
+            self._transcriber.keep(pcm, frame.probability)
             await self._handle(frame)
             if self._turns.recording:
                 self._transcriber.record()
@@ -247,9 +247,6 @@ class Session:
                 await self._responder.current.resume()
             case "drop":
                 await self._responder.drop()
-            case "learn_echo":
-                if self._attachment:
-                    self._attachment.client.microphone.echo.learn()
             case "refuse_long_turn":
                 limit = self._resources.settings.limits.utterance_seconds
                 reason = f"The turn reached {limit:g} s and was ended there (limits.utterance_seconds)."

@@ -1,151 +1,180 @@
-"""Telling the loudspeaker from the user, by comparing the microphone with what has just been played.
+"""Finds the reply's own sound in the microphone, and has it cancelled.
 
-Browsers cancel most of an echo; telephones and cheap speakers do not. A frame of speech is taken for an echo
-
-- if it is no louder than recent echoes have been, relative to the loudest of what was just played; or
-- if its waveform is that of something just played, which also shows how loud echoes are here.
-
-With headphones no echo is ever heard, so the first test soon lets the quietest voice through.
+A canceller needs what was played, lined up with the microphone. A server knows that only to within the
+network's delay, which changes with every reply and every hold. And where there is no echo, WebRTC's canceller
+silences a quiet person for seconds. So the reply is first searched for in the microphone's waveform. A match
+both proves that there is an echo and lines the two up. Without one, the microphone is not touched.
 """
 
-import math
 from collections import deque
 
 import numpy as np
 
+from legato.audio.pcm import to_samples
+from legato.conversation.input.echo_filter import EchoFilter
 from legato.conversation.turns.signals import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE
-from legato.events import Samples
+from legato.events import Pcm
 
-#: How far back an echo can reach: the way to the player and back, and the room.
-_DELAY_FRAMES = round(0.6 / FRAME_SECONDS)
-#: How far the sound can be past the last known playhead.
-_LEAD = round(0.2 * SAMPLE_RATE)
-_KEPT = 2 * SAMPLE_RATE
-#: The echo's amplitude relative to the reply that is assumed until it has been measured: -20 dB.
-_FIRST_COUPLING = 0.1
-#: How much louder than an echo the user must be: 5 dB.
-_MARGIN = 1.8
-_STEP = 1.5
-#: The coupling is the highest of this many measurements, each over `_DELAY_FRAMES` of sound.
-_MEASUREMENTS = 8
-_MATCH_SAMPLES = 3 * FRAME_SAMPLES
-_MATCHING = 0.7
-#: Tilts the spectrum towards 2.7 kHz. Without it, any two vowels of the same pitch match.
-_WHITENER = np.array([1, 2, 0, -2, -1], np.float32)
-_SILENT = 1e-3
+#: How late an echo can be: the way to the player and back, its buffers, and the room.
+_DELAY_FRAMES = round(1.2 / FRAME_SECONDS)
+#: How far the sound can be past the last reported playhead.
+_UNREPORTED = round(0.3 * SAMPLE_RATE)
+#: How far a player goes on after `hold`, until it reports where it stopped.
+_OVERRUN = round(0.15 * SAMPLE_RATE)
+_KEPT = 4 * SAMPLE_RATE
+#: The frames of the microphone that are searched for.
+_MATCHED_FRAMES = 12
+#: In standard deviations. People who spoke over a reply matched it with 8 at most.
+_LEAST_MATCH = 9.0
+#: The canceller gets the reply this much before its echo, since it looks only backwards.
+_HEAD_START = round(0.024 * SAMPLE_RATE)
+#: A match this near the present alignment is the same echo: a reflection, or a clock's drift.
+_SAME_ECHO = round(0.016 * SAMPLE_RATE)
+#: How long a room rings after the reply has stopped.
+_RINGING_FRAMES = round(0.4 / FRAME_SECONDS)
+#: Once this much has been played without an echo, none is expected.
+_TRIAL = round(1.5 * SAMPLE_RATE)
+_FADE = np.linspace(0, 1, 128, dtype=np.float32)
 
 
-class EchoGuard:
+class EchoCanceller:
     """Positions are samples at 16 kHz along all the replies of a connection, end to end."""
 
     def __init__(self) -> None:
-        self._tape = np.zeros(0, np.float32)
-        self._tape_start = 0
-        self._ahead: deque[Samples] = deque()
-        self._reply_start = 0
+        self._tape = bytearray()
+        self._tape_start = self._reply_start = 0
         self._playheads = deque([0], maxlen=_DELAY_FRAMES)
-        self._microphone = np.zeros(_MATCH_SAMPLES, np.float32)
-        # The assumption is the oldest of them, so the first measurement replaces it.
-        self._couplings = deque([_FIRST_COUPLING] + [0.0] * (_MEASUREMENTS - 1), _MEASUREMENTS)
-        self._block_frames = 0
-        self._block_coupling = 0.0
-        self._passed_coupling = 0.0
-        self._measured = False
-        self._starting_frames = 0
+        self._heard: deque[Pcm] = deque(maxlen=_MATCHED_FRAMES)
+        #: The position whose echo the next frame begins with, and where that run of sound ends.
+        self._cursor: int | None = None
+        self._stop: int | None = None
+        self._held_at: int | None = None
+        self._ringing = 0
+        #: The playhead when an echo was last cancelled, or 0.
+        self._echoed_at = 0
+        self._filter: EchoFilter | None = None
 
     @property
-    def confirmed(self) -> bool:
-        """Whether this microphone has been heard to pick up the replies, which at first is only assumed."""
-        return self._measured and max(self._couplings) > 0
+    def active(self) -> bool:
+        """Whether the microphone has a proven echo in it now."""
+        return self._ringing > 0
+
+    @property
+    def audible(self) -> bool:
+        """Whether a reply has played so lately that it could be in the microphone."""
+        return self._playheads[0] < self._playheads[-1] or self._is_starting
+
+    @property
+    def awaited(self) -> bool:
+        """Whether an echo is likely to begin, so that a new sound may well be one."""
+        return self._cursor is None and self.audible and self._playheads[-1] - self._echoed_at < _TRIAL
 
     def begin_reply(self) -> None:
         """Forget whatever of the last reply was never played."""
-        self._reply_start = max(self._playheads[-1], self._tape_start)
-        self._tape = self._tape[: self._reply_start - self._tape_start]
-        self._ahead.clear()
-        self._starting_frames = _DELAY_FRAMES
-        self._passed_coupling = 0.0
+        self._stop = self._reply_start = self._playheads[-1]
+        self._held_at = None
+        del self._tape[2 * (self._reply_start - self._tape_start) :]
 
-    def sent(self, samples: Samples, playhead: float) -> None:
-        self._ahead.append(samples)
-        self._wind_to(playhead)
+    def sent(self, pcm: Pcm) -> None:
+        self._tape += pcm.tobytes()
 
-    def skip_to(self, playhead: float) -> None:
-        """The microphone has been off: what was played meanwhile can no longer echo."""
-        position = self._wind_to(playhead)
-        playing = position < self._tape_start + len(self._tape)
-        self._playheads.clear()
-        self._playheads.append(max(self._reply_start, position - playing * _DELAY_FRAMES * FRAME_SAMPLES))
-
-    def learn(self) -> None:
-        """The sound that last passed as the user's speech has turned out to be an echo."""
-        self._raise_to(self._passed_coupling)
-
-    def is_echo(self, frame: Samples, playhead: float, *, speech: bool) -> bool:
-        """Take the next frame of the microphone, heard when the reply had played for `playhead` seconds."""
-        self._microphone = np.concatenate((self._microphone[FRAME_SAMPLES:], frame))
-        played = self._recently_played(playhead)
-        loudest = _loudest(played)
-        if loudest < _SILENT:
-            return False
-        coupling = math.sqrt(frame @ frame / len(frame)) / loudest if speech else 0.0
-        limit = _MARGIN * max(self._couplings)
-        if coupling > limit:
-            if _likeness(self._microphone, played) < _MATCHING:
-                self._passed_coupling = max(self._passed_coupling, coupling)
-                self._block_frames, self._block_coupling = 0, 0.0
-                return False
-            self._raise_to(coupling)
-        if self._playheads[-1] > self._reply_start:
-            self._measure(coupling)
-        return speech
-
-    def _wind_to(self, playhead: float) -> int:
-        """Keep on the tape only the sound around this playhead, and give its position."""
-        position = self._reply_start + round(playhead * SAMPLE_RATE)
-        while self._ahead and self._tape_start + len(self._tape) < position + _LEAD:
-            stale = min(max(0, position - _KEPT - self._tape_start), len(self._tape))
-            self._tape = np.concatenate((self._tape[stale:], self._ahead.popleft()))
+    def follow(self, playhead: float, *, held: bool) -> None:
+        """Note how many seconds of the reply have been played."""
+        position = min(self._reply_start + round(playhead * SAMPLE_RATE), self._tape_end)
+        self._playheads[-1] = position = max(position, self._playheads[-1])
+        if held:
+            self._held_at = position if self._held_at is None else self._held_at
+            self._stop = position + _OVERRUN * (position == self._held_at)
+        else:
+            self._held_at = None
+        if (stale := position - _KEPT - self._tape_start) > 0:
+            del self._tape[: 2 * stale]
             self._tape_start += stale
-        return min(position, self._tape_start + len(self._tape))
 
-    def _recently_played(self, playhead: float) -> Samples:
-        self._playheads.append(max(self._wind_to(playhead), self._playheads[-1]))
-        first, last = (max(0, self._playheads[index] - self._tape_start) for index in (0, -1))
-        # The first report of a reply's playhead comes after its first sound.
-        starting = self._starting_frames > 0 and last < len(self._tape)
-        self._starting_frames -= starting
-        if first == last and not starting:
-            return self._tape[:0]
-        return self._tape[max(0, first - _MATCH_SAMPLES if first < last else first) : last + _LEAD]
+    def restart(self, *, playing: bool) -> None:
+        """The microphone has been off, so what it heard before says nothing about what it hears now."""
+        position = self._playheads[-1]
+        self._playheads.clear()
+        self._playheads.extend((position - playing * _DELAY_FRAMES * FRAME_SAMPLES, position))
+        self._cursor, self._ringing = None, 0
+        self._heard.clear()
 
-    def _raise_to(self, coupling: float) -> None:
-        """It rises in steps, so that a user who is once mistaken for an echo can still be heard."""
-        self._couplings.append(min(coupling, max(_FIRST_COUPLING, _STEP * max(self._couplings))))
+    def cancel(self, frame: Pcm) -> tuple[Pcm, bool]:
+        """The microphone's next frame, without the echo if one has been found, and whether it is residue."""
+        self._playheads.append(self._playheads[-1])
+        self._heard.append(frame)
+        return self._filtered(frame) if self.active else (frame, False)
 
-    def _measure(self, coupling: float) -> None:
-        self._block_frames += 1
-        self._block_coupling = max(self._block_coupling, coupling)
-        if self._block_frames == _DELAY_FRAMES:
-            # A quiet user under the margin must not raise the threshold for their own speech.
-            self._couplings.append(min(self._block_coupling, max(self._couplings)))
-            self._measured = True
-            self._block_frames, self._block_coupling = 0, 0.0
+    def search(self) -> list[tuple[Pcm, bool]]:
+        """Look for the reply in the last frames. If it is newly found, give them again without it."""
+        if len(self._heard) < 2:
+            return []
+        heard = np.concatenate(self._heard)
+        start = max(self._playheads[0], self._playheads[-1] - _KEPT // 2) - len(heard)
+        played = self._played(start, self._playheads[-1] + _UNREPORTED)
+        offset, match = best_match(heard, played)
+        cursor = start + offset
+        if match < _LEAST_MATCH or (
+            self._cursor is not None and abs(cursor + len(heard) - self._cursor) < _SAME_ECHO
+        ):
+            return []
+        self._cursor = cursor
+        if self._held_at is None and (self._stop or 0) <= cursor + len(heard):
+            self._stop = None
+        return [self._filtered(frame) for frame in list(self._heard)]
+
+    @property
+    def _tape_end(self) -> int:
+        return self._tape_start + len(self._tape) // 2
+
+    @property
+    def _is_starting(self) -> bool:
+        """The first report of a reply's playhead comes after its first sound."""
+        return self._playheads[-1] == self._reply_start < self._tape_end and self._held_at is None
+
+    def _played(self, start: int, end: int) -> Pcm:
+        """This stretch of the tape, with silence where it has nothing."""
+        first = min(max(start, self._tape_start), end)
+        kept = self._tape[2 * max(0, first - self._tape_start) : 2 * max(0, end - self._tape_start)]
+        played = np.zeros(end - start, np.int16)
+        played[first - start :][: len(kept) // 2] = np.frombuffer(kept, np.int16)
+        return played
+
+    def _filtered(self, frame: Pcm) -> tuple[Pcm, bool]:
+        self._filter = self._filter or EchoFilter()
+        if self._cursor is None:
+            self._ringing -= 1
+            return self._filter.process(frame, np.zeros_like(frame))
+        start, stop = self._cursor + _HEAD_START, self._tape_end if self._stop is None else self._stop
+        played = self._played(start, start + len(frame))
+        played[max(0, stop - start) :] = 0
+        self._cursor += len(frame)
+        self._ringing, self._echoed_at = _RINGING_FRAMES, self._playheads[-1]
+        if self._cursor >= stop:
+            # Whatever is played next will be late by another amount.
+            self._cursor = None
+            self._heard.clear()
+        return self._filter.process(frame, played)
 
 
-def _loudest(samples: Samples) -> float:
-    """The level of the loudest frame."""
-    frames = samples[: len(samples) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
-    return math.sqrt(np.einsum("ij,ij->i", frames, frames).max(initial=0) / FRAME_SAMPLES)
+def best_match(heard: Pcm, played: Pcm) -> tuple[int, float]:
+    """Where in `played` the start of `heard` fits best, and by how many standard deviations over chance.
 
-
-def _likeness(heard: Samples, played: Samples) -> float:
-    """The best normalised correlation, from 0 to 1, of `heard` with any stretch of `played`."""
-    needle = np.convolve(heard, _WHITENER, "valid").astype(np.float64)
-    # Silence in front, since the echo of a reply's first sound follows silence.
-    haystack = np.convolve(np.concatenate((np.zeros(len(heard)), played)), _WHITENER, "valid")
-    size = 1 << len(haystack).bit_length()
-    products = np.fft.irfft(np.fft.rfft(haystack, size) * np.fft.rfft(needle, size).conj(), size)
-    running = np.concatenate(([0.0], np.cumsum(haystack**2)))
-    energies = np.maximum(running[len(needle) :] - running[: -len(needle)], _SILENT**2 * len(needle))
-    return float(np.max(np.abs(products[: len(energies)]) / np.sqrt(energies * (needle @ needle + 1e-12))))
+    It correlates phases alone (GCC-PHAT), since otherwise any two vowels of the same pitch match.
+    """
+    size = 1 << (len(played) + len(heard) // 2).bit_length()
+    needle = to_samples(heard)
+    # A sudden edge would match every other.
+    needle[: len(_FADE)] *= _FADE
+    needle[-len(_FADE) :] *= _FADE[::-1]
+    spectra = np.stack((np.fft.rfft(needle, size), np.fft.rfft(to_samples(played), size)))
+    spectra /= np.abs(spectra) + 1e-9
+    # The band that telephones and small loudspeakers carry.
+    spectra[:, : size * 200 // SAMPLE_RATE] = spectra[:, size * 3800 // SAMPLE_RATE :] = 0
+    products = np.fft.irfft(spectra[1] * spectra[0].conj())
+    # Chance gives more where both are loud.
+    powers = np.fft.rfft(np.fft.irfft(spectra) ** 2)
+    variances = np.fft.irfft(powers[1] * powers[0].conj())
+    matches = np.abs(products) / np.sqrt(np.maximum(variances, variances.max() / 100 + 1e-30))
+    offset = int(matches[: len(played) - len(heard) + 1].argmax())
+    return offset, float(matches[offset])

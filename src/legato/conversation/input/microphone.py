@@ -7,9 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from legato.audio.pcm import PcmAssembler, mulaw_to_pcm, to_samples
+from legato import metrics
+from legato.audio.pcm import PcmAssembler, mulaw_to_pcm
 from legato.audio.resampling import Resampler
-from legato.conversation.input.echo import EchoGuard
+from legato.conversation.input.detection import ActivityDetector, RestingDetector
+from legato.conversation.input.echo import EchoCanceller
 from legato.conversation.turns.signals import FRAME_SAMPLES, SAMPLE_RATE, VadFrame
 from legato.conversation.turns.user_turn import STILL_SPEECH
 from legato.errors import InvalidRequest, TooLarge
@@ -19,14 +21,12 @@ from legato.events import Audio, Pcm
 _BURST_SECONDS = 15
 #: A microphone that has sent nothing for this long was off, and not just late.
 _OFF_AFTER = 1.5
-#: Silero's VAD loses sensitivity in silence: "No" scored 0.94 after one second of it, and 0.46 after twenty.
-#: So it is reset after this many frames under this probability.
-_STALE_FRAMES, _QUIET = 48, 0.2
+#: The most frames that an echo needs to prove itself. Where one is likely, a new sound waits this long.
+_PROOF_FRAMES = 6
+_SEARCH_EVERY = 8
+#: A long message lets the event loop run after this many frames.
+_FRAMES_AT_ONCE = 8
 _LOWEST_RATE, _HIGHEST_RATE = 8000, 96000
-
-
-class ActivityDetector(Protocol):
-    def feed(self, pcm: Pcm) -> list[float]: ...
 
 
 class PlayerPosition(Protocol):
@@ -35,6 +35,9 @@ class PlayerPosition(Protocol):
 
     @property
     def reserve(self) -> float: ...
+
+    @property
+    def held(self) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +60,8 @@ class InputFormat:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class MicrophoneFrames:
-    #: Each frame's samples, what the turn taker is told of it, and whether it is surely an echo.
-    frames: list[tuple[Pcm, VadFrame, bool]]
+    #: Each frame's samples, without echo, and what the turn taker is told of it.
+    frames: list[tuple[Pcm, VadFrame]]
 
 
 class RateLimit:
@@ -81,66 +84,91 @@ class RateLimit:
 
 class Microphone:
     def __init__(
-        self, format: InputFormat, new_detector: Callable[[], ActivityDetector], fastest: float
+        self,
+        format: InputFormat,
+        new_detector: Callable[[], ActivityDetector],
+        fastest: float,
+        *,
+        cancel_echo: bool = True,
     ) -> None:
-        self.echo = EchoGuard()
         self._format = format
-        self._new_detector = new_detector
-        self._detector = new_detector()
-        self._quiet_frames = 0
+        self._detector = RestingDetector(new_detector)
         self._limit = RateLimit(fastest)
         self._decode = PcmAssembler().feed if format.encoding == "pcm" else mulaw_to_pcm
         self._resampler = Resampler(format.rate, SAMPLE_RATE)
         self._waiting = np.zeros(0, np.int16)
+        self._cancel_echo = cancel_echo
+        self._echo = EchoCanceller()
         self._player: PlayerPosition | None = None
         self._playhead = self._received_at = 0.0
         self._reply_resampler = Resampler(SAMPLE_RATE, SAMPLE_RATE)
+        self._voiced_frames = 0
+        #: The start of a sound that may yet prove to be an echo.
+        self._undecided: list[tuple[Pcm, VadFrame]] = []
 
     def expect_echo_of(self, player: PlayerPosition, sample_rate: int) -> None:
         """A new reply begins; its audio follows through `sent`."""
-        self._player, self._playhead = player, 0.0
-        self._reply_resampler = Resampler(sample_rate, SAMPLE_RATE)
-        self.echo.begin_reply()
+        if self._cancel_echo:
+            self._player, self._playhead = player, 0.0
+            self._reply_resampler = Resampler(sample_rate, SAMPLE_RATE)
+            self._echo.begin_reply()
 
     def sent(self, audio: Audio) -> None:
         if self._player:
-            self.echo.sent(to_samples(self._reply_resampler.feed(audio.pcm)), self._player.playhead)
+            self._echo.sent(self._reply_resampler.feed(audio.pcm))
+            # Without this, a client that sends no audio would have all of its replies kept.
+            if asyncio.get_running_loop().time() - self._received_at > _OFF_AFTER:
+                self._echo.follow(self._player.playhead, held=self._player.held)
 
     async def feed(self, data: bytes) -> AsyncIterator[MicrophoneFrames]:
-        """The frames that `data` completes, a second at a time. Raises `TooLarge` over the rate limit."""
-        step = self._format.bytes_per_second
-        seconds = len(data) / step
+        """The frames that `data` completes, a few at a time. Raises `TooLarge` over the rate limit."""
+        seconds = len(data) / self._format.bytes_per_second
         now = asyncio.get_running_loop().time()
         self._limit.spend(seconds, now)
         if self._player and now - self._received_at > seconds + _OFF_AFTER:
-            self._playhead = max(0.0, self._player.playhead - seconds * (self._player.reserve > 0))
-            self.echo.skip_to(self._playhead)
+            playing = self._player.reserve > 0
+            self._playhead = max(0.0, self._player.playhead - seconds * playing)
+            self._echo.follow(self._playhead, held=self._player.held)
+            self._echo.restart(playing=playing)
         self._received_at = now
-        for start in range(0, len(data), step):
-            if len(pcm := self._whole_frames(data[start : start + step])):
-                yield self._without_echo(pcm, await self._detect(pcm), seconds)
-
-    async def _detect(self, pcm: Pcm) -> list[float]:
-        probabilities = await asyncio.to_thread(self._detector.feed, pcm)
-        self._quiet_frames = 0 if max(probabilities) > _QUIET else self._quiet_frames + len(probabilities)
-        if self._quiet_frames >= _STALE_FRAMES:
-            self._detector, self._quiet_frames = self._new_detector(), 0
-        return probabilities
+        frames = self._whole_frames(data)
+        decided = []
+        for index, frame in enumerate(frames):
+            left = len(frames) - index
+            if self._player:
+                self._playhead += (self._player.playhead - self._playhead) / left
+                self._echo.follow(self._playhead, held=self._player.held)
+            decided += self._hear(frame, batch=seconds if left == 1 else 0.0)
+            if left > 1 and len(decided) >= _FRAMES_AT_ONCE:
+                yield MicrophoneFrames(decided)
+                decided = []
+                await asyncio.sleep(0)
+        if decided:
+            yield MicrophoneFrames(decided)
 
     def _whole_frames(self, data: bytes) -> Pcm:
         pcm = np.concatenate((self._waiting, self._resampler.feed(self._decode(data))))
         whole = len(pcm) - len(pcm) % FRAME_SAMPLES
         self._waiting = pcm[whole:]
-        return pcm[:whole]
+        return pcm[:whole].reshape(-1, FRAME_SAMPLES)
 
-    def _without_echo(self, pcm: Pcm, probabilities: list[float], batch: float) -> MicrophoneFrames:
-        earlier, self._playhead = self._playhead, self._player.playhead if self._player else 0.0
-        step = (self._playhead - earlier) / len(probabilities)
-        frames = []
-        for index, probability in enumerate(probabilities):
-            frame = pcm[index * FRAME_SAMPLES : (index + 1) * FRAME_SAMPLES]
-            playhead = earlier + step * (index + 1)
-            echo = self.echo.is_echo(to_samples(frame), playhead, speech=probability >= STILL_SPEECH)
-            wait = batch if index == len(probabilities) - 1 else 0.0
-            frames.append((frame, VadFrame(0.0 if echo else probability, wait), echo and self.echo.confirmed))
-        return MicrophoneFrames(frames)
+    def _hear(self, raw: Pcm, batch: float) -> list[tuple[Pcm, VadFrame]]:
+        """Take one frame, and give those that are now known to be free of echo, as far as can be."""
+        echo = self._echo
+        frame, is_residue = echo.cancel(raw)
+        probability = self._detector.score(frame) * (not is_residue)
+        self._undecided.append((frame, VadFrame(probability, batch, echo.active)))
+        self._voiced_frames = voiced = self._voiced_frames + 1 if probability >= STILL_SPEECH else 0
+        due = voiced > 0 and voiced % (2 if voiced <= _PROOF_FRAMES else _SEARCH_EVERY) == 0
+        if due and echo.audible and (cleaned := echo.search()):
+            metrics.DISCARDS.labels("echo_cancelled").inc()
+            scores = self._detector.rescore(frame for frame, _ in cleaned)
+            for back in range(1, min(len(self._undecided), len(cleaned)) + 1):
+                frame, is_residue = cleaned[-back]
+                vad = VadFrame(scores[-back] * (not is_residue), self._undecided[-back][1].batch, echo=True)
+                self._undecided[-back] = (frame, vad)
+            self._voiced_frames = 0
+        elif 0 < voiced < _PROOF_FRAMES and echo.awaited:
+            return []
+        decided, self._undecided = self._undecided, []
+        return decided

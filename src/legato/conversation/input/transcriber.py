@@ -23,8 +23,6 @@ log = logging.getLogger(__name__)
 
 #: Sound kept from before the detector fires, which is late for a soft first consonant.
 PRE_ROLL = 0.3
-#: Frames before the trigger in which an echo may be hiding that consonant.
-_SOFT_START_FRAMES = 1
 
 TranscriberEvent = Partial | Transcript | Notice | Failure
 
@@ -44,14 +42,14 @@ class Transcriber:
         self._tasks = tasks
         self._post = post
         self._offer = offer
-        self._kept: deque[tuple[Pcm, float, bool]] = deque(
+        self._kept: deque[tuple[Pcm, float]] = deque(
             maxlen=math.ceil(PRE_ROLL / FRAME_SECONDS) + ONSET_FRAMES
         )
         self._recognition: Recognition | None = None
         self._attempt: asyncio.Task[None] | None = None
 
-    def keep(self, frame: Pcm, score: float, *, echo: bool) -> None:
-        self._kept.append((frame, score, echo))
+    def keep(self, frame: Pcm, score: float) -> None:
+        self._kept.append((frame, score))
 
     def forget(self) -> None:
         self._kept.clear()
@@ -59,10 +57,8 @@ class Transcriber:
     def record(self) -> None:
         """Give the recogniser what has been kept."""
         if self._recognition and self._kept:
-            # An echo in the pre-roll would put the reply's words in front of the user's ("next stop").
-            spared = len(self._kept) - ONSET_FRAMES - _SOFT_START_FRAMES
-            frames = [pcm * (not echo or at >= spared) for at, (pcm, _, echo) in enumerate(self._kept)]
-            self._recognition.feed(np.concatenate(frames), [score for _, score, _ in self._kept])
+            frames, scores = zip(*self._kept, strict=True)
+            self._recognition.feed(np.concatenate(frames), scores)
             self._kept.clear()
 
     def listen(self, turn: int) -> None:

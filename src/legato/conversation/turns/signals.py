@@ -69,6 +69,8 @@ class VadFrame:
     probability: float
     #: About how long the next frame will take: the length of the message that this one ends, or else 0.
     batch: float = FRAME_SECONDS
+    #: Whether the reply's echo was found in it and cancelled. Some of the echo may be left.
+    echo: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,7 +224,6 @@ Step: TypeAlias = Literal[
     "resume",
     "drop",  # Stop the reply, and store the words that were heard.
     "finish",  # Store the reply, which has been played.
-    "learn_echo",  # The speech that was just let through was the loudspeaker's.
     "refuse_long_turn",
     "warn_idle",
 ]

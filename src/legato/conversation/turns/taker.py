@@ -48,8 +48,6 @@ REPAIR_WINDOW = 2.0
 NETWORK_GRACE = 0.3
 #: Silence beyond this many seconds is not sent to the recogniser.
 RECORDED_SILENCE = 1.0
-#: How soon after a reply speech must start to be its echo.
-ECHO_WINDOW = 2.0
 #: How long a session that is ending waits for the words of the turn under way.
 LAST_WORDS_WAIT = 5.0
 #: How many times in a row the user is asked to repeat. A television must not be asked for ever.
@@ -225,8 +223,9 @@ class TurnTaker:
         self._soft_frames = self._soft_frames + 1 if frame.probability >= _SOFT_START else 0
         if turn is None:
             if self._speech_frames >= ONSET_FRAMES:
-                self._begin_turn()
+                self._begin_turn(frame)
         elif not turn.submitted:
+            turn.in_echo = frame.echo if voiced or talking else turn.in_echo
             turn.length += FRAME_SECONDS if self.recording else 0
             if voiced and (talking or self._speech_frames >= ONSET_FRAMES):
                 self._go_on(turn, frame)
@@ -237,7 +236,7 @@ class TurnTaker:
                 turn.at_limit = True
                 self._submit(turn)
 
-    def _begin_turn(self) -> None:
+    def _begin_turn(self, frame: signals.VadFrame) -> None:
         reply = self._open_reply
         sounding = self.state == "speaking"
         turn = self._turn = UserTurn(
@@ -247,7 +246,7 @@ class TurnTaker:
             length=min(self._soft_frames, _SOFT_FRAMES) * FRAME_SECONDS,
             over_reply=reply is not None and not reply.asks_again,
             over_sound=sounding,
-            near_reply=sounding or self._now < self._sounded_until + ECHO_WINDOW,
+            in_echo=frame.echo,
         )
         if reply and self._client.clear:
             if reply.after and (not sounding or self._now <= reply.after[1] + REPAIR_WINDOW):
@@ -269,9 +268,7 @@ class TurnTaker:
     def _on_partial(self, turn: UserTurn, partial: signals.Partial) -> None:
         # An objection need not wait until it has outlasted a murmur.
         objects = self._contested and turn.phase is UserPhase.TALKING and wording.is_objection(partial.text)
-        if objects and not wording.is_echo(
-            partial.text, partial.said, partial.unsaid, overlapped=turn.over_sound
-        ):
+        if objects and not turn.is_echo(partial.text, partial.said, partial.unsaid):
             self._cut_reply(turn)
         if turn.phase is not UserPhase.PAUSED:
             self._caption(turn, partial.text)
@@ -325,8 +322,7 @@ class TurnTaker:
     def _dismissal(self, turn: UserTurn, text: str, transcript: Transcript) -> DiscardReason | None:
         """Why these words, the turn's first, are no reason to answer."""
         said, unsaid = transcript.said, transcript.unsaid
-        if turn.near_reply and wording.is_echo(text, said, unsaid, overlapped=turn.over_sound):
-            self._do("learn_echo")
+        if turn.is_echo(text, said, unsaid):
             return "echo"
         if not turn.over_reply or (self._submit_only and not self._client.clear):
             return None  # They stop no reply, or start none unless they are submitted.

@@ -41,8 +41,8 @@ class UserTurn:
     #: Whether it began during a reply, and whether that reply was audible by then.
     over_reply: bool = False
     over_sound: bool = False
-    #: Whether it began close enough to a reply to be its echo.
-    near_reply: bool = False
+    #: Whether the reply's echo was in the microphone when the speech last sounded.
+    in_echo: bool = False
     #: Whether it is the rest of the turn before. Until it has words, that is only possible.
     continues: bool = False
     phase: UserPhase = UserPhase.TALKING
@@ -74,6 +74,10 @@ class UserTurn:
         self.judged, self.judging_until, self.finished = False, None, None
         self.voiced += FRAME_SECONDS
         self.highest_score = max(self.highest_score, frame.probability)
+
+    def is_echo(self, text: str, said: str, unsaid: str) -> bool:
+        """People repeat a reply's words too, so the words alone prove nothing."""
+        return self.in_echo and wording.is_echo(text, said, unsaid, overlapped=self.over_sound)
 
     def has_lasted(self, frame: VadFrame) -> bool:
         """Whether the speech in `frame` is too far into the turn to be a cough or a murmur."""

@@ -32,7 +32,13 @@ class ConversationSocket:
         try:
             service = get_service()
             options, format = self._protocol.formats()
-            microphone = Microphone(format, VoiceDetector, service.resources.settings.limits.microphone_rate)
+            settings = service.resources.settings
+            microphone = Microphone(
+                format,
+                VoiceDetector,
+                settings.limits.microphone_rate,
+                cancel_echo=settings.conversation.cancel_echo,
+            )
             client = SessionClient(self._tell, microphone, options, self._protocol.abilities)
             slot = functools.partial(access.stream_slot, owner)
             async with service.connect(id, owner, client, slot) as attachment:

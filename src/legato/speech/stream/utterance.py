@@ -128,6 +128,10 @@ class Utterance:
         return self._playhead.ahead(self._now())
 
     @property
+    def held(self) -> bool:
+        return self._playhead.held
+
+    @property
     def broke_off(self) -> Error | None:
         """Why the end of the text was skipped, if an engine failed at it."""
         return self._sequencer.broke_off

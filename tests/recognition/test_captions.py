@@ -29,12 +29,14 @@ class VoicedFrames:
         return str(frames_in(clip.voiced_seconds + 0.001))
 
 
-def talk(reader, pcm):
+def talk(reader, pcm, partials=True):
     """Speak in real time. Gives the result, and the captions before and after it."""
 
     async def scenario():
         captions = []
-        async with aclosing(ClipRecognition(reader.final, reader.caption, captions.append)) as turn:
+        async with aclosing(
+            ClipRecognition(reader.final, reader.caption, captions.append if partials else None)
+        ) as turn:
             for at in range(0, len(pcm), 3200):
                 turn.feed(pcm[at : at + 3200])
                 await asyncio.sleep(0.2)
@@ -61,8 +63,28 @@ def test_a_long_turn_is_settled_as_it_goes_so_that_its_end_is_short(minute):
     reader = VoicedFrames()
     text, captions, _ = talk(reader, minute)
     assert sum(map(int, text.split())) == voiced_frames(minute)
-    assert len(reader.finals) == 1 and max(reader.finals + reader.captions) < 16
+    assert len(reader.finals) > 3 and max(reader.finals + reader.captions) < 16
     assert len(captions) > 40
+
+
+@pytest.mark.parametrize("partials", [True, False])
+def test_a_long_turns_end_is_short_even_if_no_caption_is_ever_made(speech, partials):
+    reader, pcm = VoicedFrames(caption_seconds=1000), np.resize(speech["request"][1], 30 * 16000)
+    text, _, _ = talk(reader, pcm, partials)
+    assert sum(map(int, text.split())) == voiced_frames(pcm) and reader.finals[-1] < 9
+
+
+def test_a_result_at_a_pause_is_not_read_again():
+    reader, read = VoicedFrames(), []
+
+    async def scenario():
+        async with aclosing(ClipRecognition(reader.final, reader.caption, None)) as turn:
+            for voiced, silent in ((100, 2), (0, 10), (40, 2)):
+                turn.feed(np.ones((voiced + silent) * 512, np.int16), [1.0] * voiced + [0.0] * silent)
+                read.append(await turn.transcribe())
+
+    run_virtual(scenario())
+    assert read == ["100", "100", "100 40"] and reader.finals[-1] < 2
 
 
 def test_when_captions_fail_the_result_still_has_everything(minute):

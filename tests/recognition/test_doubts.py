@@ -36,6 +36,8 @@ def test_pieces_join_with_spaces_only_where_the_script_has_them():
         ("What is the capital of France?", 1.6, False),
         ("No, no, no, no.", 1.2, False),
         ("Wait a moment. Wait a moment.", 0.6, True),
+        ("8 8", 0.4, True),
+        ("Five, five.", 0.8, False),
         ("What.", 3, True),
         ("What is the", 1.5, True),
         ("Very slowly, yes.", 2, False),

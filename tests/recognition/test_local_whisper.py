@@ -19,8 +19,10 @@ from legato.recognition.whisper import files
 from legato.recognition.whisper.features import log_mel
 from legato.recognition.whisper.model import FULL_WINDOW, EncoderWindow, WhisperModel
 from tests.support.heard import NOISES, noise, spoken
+from tests.support.microphone import Line, recognised
 from tests.support.programs import unavailable
-from tests.support.whisper import word_error_rate
+from tests.support.recorded import asterisk, at_level, in_room
+from tests.support.whisper import word_error_rate, words
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,7 @@ async def heard(recognizer, pcm, language=None):
 async def test_each_turn_takes_one_short_pass_with_its_language_detected(recognizer, speech, windows):
     for text, pcm in speech.values():
         assert word_error_rate(text, await heard(recognizer, pcm)) <= 0.1
-    assert len(windows) == len(speech) and max(windows) < 8
+    assert len(windows) == len(speech) and max(windows) <= 8
 
 
 async def test_chinese_is_detected_and_simplified_unless_asked(recognizer):
@@ -70,6 +72,45 @@ async def test_noise_has_no_words(recognizer, kind, windows):
     assert [await heard(recognizer, noise(kind, seed)) for seed in range(12)] == [""] * 12
     # Some coughs pass for a voice, so that only Whisper can tell.
     assert windows or kind != "cough"
+
+
+@pytest.mark.parametrize(
+    ("names", "level", "telephone", "expected"),
+    [
+        (["digits/8"], -20, True, "8"),
+        (["digits/8"], -35, True, "8"),
+        (["digits/6"], -20, False, "6"),
+        (["digits/9"], -35, False, "9"),
+        (["digits/5", "digits/5"], -20, False, "55"),
+        (["hello"], -20, False, "hello"),
+    ],
+)
+async def test_a_persons_one_word_answer_is_heard_once(recognizer, names, level, telephone, expected):
+    sound = in_room(at_level(np.concatenate([asterisk(name) for name in names]), level), before=2)
+    text = "".join(words(await recognised(recognizer, await Line(telephone=telephone).hear(sound))))
+    for name, digit in (("five", "5"), ("six", "6"), ("eight", "8"), ("nine", "9")):
+        text = text.replace(name, digit)
+    assert text == expected
+
+
+async def test_the_vocabulary_is_spelled_as_given_and_is_not_found_in_a_cough(recognizer):
+    vocabulary = ["Astrisk", "Redis", "<|endoftext|>"]
+    frames = await Line().hear(in_room(asterisk("demo-thanks")[:64000]))
+    assert "Astrisk" in await recognised(recognizer, frames, vocabulary=vocabulary)
+    for seed in (0, 1, 7):
+        async with aclosing(recognizer.open(vocabulary=vocabulary)) as turn:
+            turn.feed(noise("cough", seed))
+            assert await turn.transcribe() == ""
+
+
+async def test_a_caption_is_skipped_while_results_keep_the_model_busy(
+    recognizer, speech, windows, monkeypatch
+):
+    monkeypatch.setattr(recognizer._workers[0], "free", 0)
+    async with aclosing(recognizer.open("en", on_partial=pytest.fail)) as turn:
+        turn.feed(speech["question"][1])
+        await asyncio.sleep(0.1)
+    assert not windows
 
 
 async def test_a_turn_longer_than_the_window_loses_no_word(recognizer, speech):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
+from legato import metrics
 from legato.errors import EngineFailed
 from legato.events import Pcm
 from legato.recognition.base import Recognition
@@ -30,7 +31,8 @@ class ClipRecognition(Recognition):
         on_partial: Callable[[str], None] | None,
         pause: float = 0.0,
     ) -> None:
-        """`caption` must never delay `final`, and gives None for words in doubt. Both raise EngineFailed.
+        """`caption` must never delay `final`, and gives None if it is busy or in doubt.
+        Both raise EngineFailed.
 
         Work on a final transcript starts only after `pause` seconds of silence.
         """
@@ -42,33 +44,48 @@ class ClipRecognition(Recognition):
         self._settled = (0, "")
         self._result = (0, "")
         self._finals_running = 0
+        self._settling: asyncio.Task[None] | None = None
+        self._next_settle = _SETTLE_AFTER
         self._grown = asyncio.Event()
         self._captioner = asyncio.create_task(self._caption(on_partial)) if on_partial else None
 
     def feed(self, pcm: Pcm, scores: Sequence[float] | None = None) -> None:
         self._audio.feed(pcm, scores)
         self._grown.set()
+        self._keep_result()
+        if self._audio.speech_end >= self._next_settle and not (self._settling or self._finals_running):
+            self._settling = asyncio.create_task(self._settle())
 
     async def transcribe(self) -> str:
         if self._audio.speech_end <= self._result[0]:
             return self._result[1]
         if self._audio.silence < self._pause:
             await asyncio.sleep(self._pause - self._audio.silence)
-        end = self._audio.frames
-        start, text = self._settled
         self._finals_running += 1
         try:
+            if self._settling:
+                await asyncio.wait([self._settling])
+            end = self._audio.frames
+            start, text = self._settled
             for clip in self._audio.clips(start, _LONGEST_CLIP):
-                text = joined([text, await self._read_final(clip, text) or ""])
+                text = await self._extended(text, clip)
         finally:
             self._finals_running -= 1
         self._result = max(self._result, (end, text))
         return text
 
     async def aclose(self) -> None:
-        if self._captioner:
-            self._captioner.cancel()
-            await asyncio.wait([self._captioner])
+        if tasks := [task for task in (self._captioner, self._settling) if task]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _extended(self, text: str, clip: Clip) -> str:
+        words = await self._read_final(clip, text)
+        # A whole turn without words is counted by whoever takes the turns.
+        if text and not words:
+            metrics.DISCARDS.labels("part_without_words").inc()
+        return joined([text, words or ""])
 
     async def _caption(self, on_partial: Callable[[str], None]) -> None:
         loop, captioned, shown = asyncio.get_running_loop(), 0, ""
@@ -77,6 +94,7 @@ class ClipRecognition(Recognition):
             self._grown.clear()
             if (
                 self._finals_running
+                or self._settling
                 or self._audio.speech_end < max(captioned, self._result[0]) + _CAPTION_EVERY
             ):
                 continue
@@ -90,24 +108,34 @@ class ClipRecognition(Recognition):
             await asyncio.sleep(loop.time() - began)
 
     async def _words_up_to(self, end: int) -> str:
-        while end - self._settled[0] >= _SETTLE_AFTER and await self._settle(end):
-            pass
         start, before = self._settled
         clip = self._audio.clip(start, end) if end - start <= _LONGEST_CLIP else None
         words = await self._read_caption(clip, before) if clip else ""
         return joined([before, words]) if words else ""
 
-    async def _settle(self, end: int) -> bool:
-        start, before = self._settled
-        latest = min(end - _SHORTEST_REST, start + _LONGEST_CLIP)
-        cut = self._audio.pause(start + _SHORTEST_SETTLED, latest)
-        if cut is None and end - start > _LONGEST_CLIP // 2:
-            cut = self._audio.quietest(start + _SHORTEST_SETTLED, latest)
-        if cut is None:
-            return False
-        clip = self._audio.clip(start, cut)
-        words = await self._read_caption(clip, before) if clip else ""
-        if words is None:
-            return False
-        self._settled = (cut, joined([before, words]))
-        return True
+    def _keep_result(self) -> None:
+        """A result that ended at a real pause need not be read again when the user goes on."""
+        (start, before), (end, text) = self._settled, self._result
+        long_enough = end - start >= _SHORTEST_SETTLED and len(text) > len(before)
+        if long_enough and not self._settling and self._audio.is_pause(end):
+            self._settled, self._next_settle = self._result, end + _SETTLE_AFTER
+
+    async def _settle(self) -> None:
+        """Read the next clip of a long turn. Its words are final, so it has a final result's priority."""
+        try:
+            end = self._audio.frames
+            self._next_settle = end + _SHORTEST_REST
+            start, before = self._settled
+            latest = min(end - _SHORTEST_REST, start + _LONGEST_CLIP)
+            cut = self._audio.pause(start + _SHORTEST_SETTLED, latest)
+            if cut is None and end - start > _LONGEST_CLIP // 2:
+                cut = self._audio.quietest(start + _SHORTEST_SETTLED, latest)
+            if cut is not None:
+                clip = self._audio.clip(start, cut)
+                text = await self._extended(before, clip) if clip else before
+                self._settled, self._next_settle = (cut, text), cut + _SETTLE_AFTER
+        except EngineFailed:
+            # If the failure lasts, the final transcript reports it.
+            self._next_settle = self._audio.frames + _SETTLE_AFTER
+        finally:
+            self._settling = None

@@ -77,6 +77,11 @@ class TurnAudio:
         pcm = np.frombuffer(self.data[2 * first * FRAME : 2 * last * FRAME], np.int16)
         return Clip(pcm, voiced * FRAME / SAMPLE_RATE)
 
+    def is_pause(self, at: int) -> bool:
+        """Whether a pause that is long enough to cut at begins at this frame, or the one after."""
+        scores = self._scores[at + 1 : at + _PAUSE_FRAMES]
+        return len(scores) == _PAUSE_FRAMES - 1 and max(scores) < _AUDIBLE
+
     def pause(self, start: int, end: int) -> int | None:
         """The middle of the longest pause between these frames, if any is long enough to cut at."""
         quiet = np.array(self._scores[start:end]) < _AUDIBLE

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import regex
+
 from legato.recognition.wording import is_too_long
 
 # Brisk English has about 5 tokens in each voiced second, Chinese about 8, and some scripts 15 or more.
@@ -11,11 +13,16 @@ _FEWEST_TOKENS_A_SECOND = 1.2
 # Words are mostly dropped from the end, which then lacks its full stop.
 _FEWEST_IF_UNFINISHED = 2.2
 _LOOP_REPEATS = 5
+# A short window can make "8 8" of one word. A word that is really said twice usually gets punctuation.
+_DOUBLED = regex.compile(r"(?i)(\w+)(?:[ -]\1)+")
 # Whisper's own limit for a failed decoding.
 _LEAST_LOG_PROBABILITY = -1.0
-# Noise has a no-speech probability above, and a log probability below, one of these pairs. The first is
-# Whisper's own. Coughs that passed it scored over 0.5 and under -1.9; misheard words about 0.4 and -1.3.
-_NOISE = ((0.6, -1.0), (0.45, -1.6), (0.0, -3.0))
+#: A sound with less voice than this is a word or two, or a noise.
+BRIEF_SECONDS = 1.0
+# Doubt is the probability of no speech, plus this much of the surprise at each token. Real one-word answers
+# scored up to 0.64, and coughs and sneezes from 0.73. Longer speech has Whisper's own limits, 0.6 and -1.
+_SURPRISE_WEIGHT = 0.3
+_MOST_BRIEF_DOUBT, _MOST_DOUBT = 0.7, 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +30,7 @@ class WhisperResult:
     text: str
     tokens: Sequence[int]
     language: str
-    #: The mean over the tokens.
+    #: The mean over the tokens, with the one that ends them.
     log_probability: float
     no_speech: float
     #: It was stopped at the limit on tokens.
@@ -35,21 +42,24 @@ def token_limit(seconds: float) -> int:
     return 12 + int(seconds * _MOST_TOKENS_A_SECOND)
 
 
-def is_noise(decoding: WhisperResult) -> bool:
-    return any(decoding.no_speech > doubt and decoding.log_probability < score for doubt, score in _NOISE)
+def is_noise(decoding: WhisperResult, voiced_seconds: float) -> bool:
+    doubt = decoding.no_speech - _SURPRISE_WEIGHT * decoding.log_probability
+    return doubt > (_MOST_BRIEF_DOUBT if voiced_seconds < BRIEF_SECONDS else _MOST_DOUBT)
 
 
 def is_doubtful(decoding: WhisperResult, voiced_seconds: float) -> bool:
     """Whether words seem repeated, dropped or guessed, so that the full window is worth its time."""
-    if is_noise(decoding):
+    if is_noise(decoding, voiced_seconds):
         return False
     if decoding.overran or len(without_loop(decoding.tokens)) < len(decoding.tokens):
         return True
     if is_too_long(decoding.text, voiced_seconds):
         return True
+    if voiced_seconds < BRIEF_SECONDS and _DOUBLED.fullmatch(decoding.text.strip()):
+        return True
     fewest = _FEWEST_IF_UNFINISHED if decoding.text[-1:].isalnum() else _FEWEST_TOKENS_A_SECOND
     # A single word often scores low even when it is right, and may be an interruption that cannot wait.
-    return voiced_seconds > 1 and (
+    return voiced_seconds >= BRIEF_SECONDS and (
         len(decoding.tokens) < voiced_seconds * fewest or decoding.log_probability < _LEAST_LOG_PROBABILITY
     )
 

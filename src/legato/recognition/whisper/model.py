@@ -7,9 +7,9 @@ stop, and repeats itself; the rest of the window is therefore filled with the en
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ FULL_WINDOW = 30.0
 _MOST_TOKENS = 448
 _CONTEXT_TOKENS = 32
 _VOCABULARY_TOKENS = 160
+_USUAL_PEAK, _MOST_GAIN = 12000, 16
 # One word is often taken for a related language, so any other needs a clear lead over these.
 _LIKELY_LANGUAGES = ("en", "zh")
 _TRADITIONAL = {"hant", "tw", "hk", "mo"}
@@ -45,9 +46,15 @@ class EncoderWindow:
     """How much is encoded, in seconds. `python -m bench.recognition` compares the choices."""
 
     shortest: float = 4.0
+    #: For a word or two, which a shorter window doubles, mishears or takes for noise.
+    brief: float = 8.0
     after_speech: float = 1.0
     #: Fill the rest with every n-th position of encoded silence; 0 leaves it empty.
     silence_step: int = 3
+
+    def seconds_for(self, clip: Clip) -> float:
+        least = self.brief if clip.voiced_seconds < guards.BRIEF_SECONDS else 0.0
+        return min(max(least, self.shortest, len(clip.pcm) / SAMPLE_RATE + self.after_speech), FULL_WINDOW)
 
 
 class WhisperModel:
@@ -107,39 +114,38 @@ class WhisperModel:
             if stop and stop.is_set():
                 raise CancelledError
 
-        seconds = max(self._window.shortest, len(clip.pcm) / SAMPLE_RATE + self._window.after_speech)
-        seconds = min(seconds, FULL_WINDOW) if self._shortens else FULL_WINDOW
-        decoding = self.decode(clip, seconds, _code(language), self._context(vocabulary, before), check)
-        if guards.is_doubtful(decoding, clip.voiced_seconds) and (
-            seconds < FULL_WINDOW or before or vocabulary
-        ):
+        clip, code, voiced = _amplified(clip), _code(language), clip.voiced_seconds
+        seconds = self._window.seconds_for(clip) if self._shortens else FULL_WINDOW
+        check()
+        encoded = self._encode_filled(clip.pcm, seconds)
+        check()
+        code = code or self._detect(encoded, voiced)
+        context = self._context(vocabulary, before)
+        # Given a context, Whisper finds words in any noise, and most of all those of the context.
+        checked = bool(context) and voiced < guards.BRIEF_SECONDS
+        check()
+        decoding = self._decode(encoded, clip, code, () if checked else context)
+        if checked and not guards.is_noise(decoding, voiced):
+            check()
+            hinted = self._decode(encoded, clip, code, context)
+            if not (guards.is_noise(hinted, voiced) or guards.is_doubtful(hinted, voiced)):
+                decoding = hinted
+        if guards.is_doubtful(decoding, voiced) and (seconds < FULL_WINDOW or context):
             if not retry:
                 return None
-            decoding = self.decode(clip, FULL_WINDOW, _code(language), (), check)
-        if guards.is_noise(decoding):
+            check()
+            encoded = self._encode_filled(clip.pcm, FULL_WINDOW)
+            check()
+            decoding = self._decode(encoded, clip, _code(language) or self._detect(encoded, voiced), ())
+        if guards.is_noise(decoding, voiced):
             return ""
         text = self._tokenizer.decode(list(guards.without_loop(decoding.tokens)))
         if decoding.language == "zh":
             text = _in_script(text, language)
-        return wording.spoken_words(text, clip.voiced_seconds, decoding.no_speech)
+        return wording.spoken_words(text, voiced, decoding.no_speech)
 
-    def decode(
-        self,
-        clip: Clip,
-        seconds: float,
-        language: str | None,
-        context: Sequence[int] = (),
-        check: Callable[[], None] = lambda: None,
-    ) -> WhisperResult:
-        """One greedy pass over a window of this length."""
-        check()
-        encoded = self._encode(clip.pcm, seconds)
-        if self.silence is not None and self._window.silence_step:
-            rest = self.silence[:, encoded.shape[1] :: self._window.silence_step]
-            encoded = StorageView.from_array(np.concatenate([np.array(encoded), rest], axis=1))
-        check()
-        language = language or self._detect(encoded, clip.voiced_seconds)
-        check()
+    def _decode(self, encoded: Any, clip: Clip, language: str, context: Sequence[int]) -> WhisperResult:
+        """One greedy pass."""
         prompt = self._prompt(language, context)
         # CTranslate2 spends at most half of max_length on new tokens.
         limit = min(guards.token_limit(len(clip.pcm) / SAMPLE_RATE), _MOST_TOKENS // 2)
@@ -154,9 +160,16 @@ class WhisperModel:
         written = result.sequences_ids[0]
         tokens = [token for token in written if token < self._end_of_text]
         text = self._tokenizer.decode(tokens)
-        return WhisperResult(
-            text, tokens, language, result.scores[0], result.no_speech_prob, len(written) >= limit
-        )
+        # CTranslate2 sums over the end token too, but does not count it, which doubles one word's surprise.
+        score = result.scores[0] * len(written) / (len(written) + 1)
+        return WhisperResult(text, tokens, language, score, result.no_speech_prob, len(written) >= limit)
+
+    def _encode_filled(self, pcm: Pcm, seconds: float) -> Any:
+        encoded = self._encode(pcm, seconds)
+        if self.silence is None or not self._window.silence_step:
+            return encoded
+        rest = self.silence[:, encoded.shape[1] :: self._window.silence_step]
+        return StorageView.from_array(np.concatenate([np.array(encoded), rest], axis=1))
 
     def _encode(self, pcm: Pcm, seconds: float) -> Any:
         # Whole half seconds: the matrix library keeps a compiled kernel for every shape that it has seen.
@@ -193,6 +206,13 @@ class WhisperModel:
 def _tokenizer(folder: Path) -> Tokenizer:
     """Shared by the copies of a model, since loading it holds the GIL."""
     return Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
+def _amplified(clip: Clip) -> Clip:
+    """Whisper takes a quiet word for no speech."""
+    peak = max(int(clip.pcm.max()), -int(clip.pcm.min()), 1)
+    gain = min(_USUAL_PEAK / peak, _MOST_GAIN)
+    return replace(clip, pcm=(clip.pcm * gain).astype(np.int16)) if gain > 1 else clip
 
 
 def _code(language: str | None) -> str | None:

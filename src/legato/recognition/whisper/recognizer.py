@@ -31,6 +31,8 @@ class _ModelWorker:
         self.model = WhisperModel(folder, device=device, jobs=jobs, threads=threads, niceness=niceness)
         # Each turn has at most one job here, so the number of conversations bounds the queue.
         self._waiters = ThreadPoolExecutor(jobs, "legato-whisper")
+        #: How many more jobs it could start now. Below 0, jobs are waiting.
+        self.free = jobs
 
     async def read(self, clip: Clip, hints: Hints, before: str, *, retry: bool) -> str | None:
         stop = threading.Event()
@@ -43,11 +45,13 @@ class _ModelWorker:
             retry=retry,
             stop=stop,
         )
+        self.free -= 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._waiters, job)
         except (RuntimeError, ValueError, MemoryError) as error:
             raise EngineFailed(f"Whisper failed: {first_line(error)}.") from error
         finally:
+            self.free += 1
             stop.set()
 
     async def aclose(self) -> None:
@@ -95,6 +99,9 @@ class WhisperRecognizer(Recognizer):
     async def _read(self, hints: Hints, clip: Clip, before: str, *, final: bool) -> str | None:
         if not self._workers:
             raise EngineFailed("The recogniser is not ready. Wait for /readyz.")
+        # Captions give way first: one that had to wait would be out of date, and would slow the results.
+        if not final and min(worker.free for worker in self._workers) <= 0:
+            return None
         return await self._workers[0 if final else -1].read(clip, hints, before, retry=final)
 
     def _load(self, folder: Path) -> list[_ModelWorker]:

@@ -23,7 +23,7 @@ async def test_the_built_in_model_answers_after_any_length_of_history(chat):
         piece async for piece in chat.reply([ChatMessage("system", "Answer briefly."), *history, question])
     ]
     assert "Paris" in "".join(pieces) and len(pieces) > 1
-    assert chat.demo and chat.local
+    assert chat.demo and chat.turn_cost > 0
 
 
 async def test_a_long_answer_stops_at_the_end_of_a_sentence(chat):

@@ -61,7 +61,7 @@ async def test_a_turn_is_sent_whole_and_its_words_come_back(kind, pcm):
     with kind() as server:
         async with recognizer_on(server) as recognizer:
             assert await one_turn(recognizer, pcm) == "Hello there."
-            assert not recognizer.local
+            assert not recognizer.turn_cost
         (segment,) = server.requests
         assert has_the_speech(segment, pcm)
 

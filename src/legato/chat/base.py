@@ -32,8 +32,8 @@ class ChatModel(ABC):
 
     #: Whether it is the built-in model, which is good enough only for trying Legato out.
     demo: bool = False
-    #: Whether it uses this machine's CPU.
-    local: bool = False
+    #: Seconds of this machine's CPU that a reply takes, as measured by `start`.
+    turn_cost: float = 0.0
 
     async def start(self) -> None:  # noqa: B027
         """Load and warm what the first reply needs. Raises legato.Error."""

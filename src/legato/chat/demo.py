@@ -1,6 +1,8 @@
 """A very small model on this machine, so that a conversation works before anything is set up."""
 
 import asyncio
+import functools
+import itertools
 import re
 import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -20,7 +22,7 @@ from legato.errors import EngineFailed
 from legato.inference.ctranslate2.conversion import converted
 from legato.inference.ctranslate2.threads import BEHIND_SPEECH, abandonable, created_at, job_shape
 from legato.inference.models import first_line
-from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.cpus import cpu_seconds_of, usable_cpus
 from legato.scheduling.threads import in_own_thread
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,13 +31,13 @@ _PROMPT_TOKENS = 384
 # The model rambles, so it is stopped at the first sentence end after this many tokens.
 _ENOUGH_TOKENS = 40
 _MOST_TOKENS = 120
+_SAMPLE_TOKENS = 6
 _SENTENCE_END = re.compile(r"[^\W\d][.!?]$")
 _START, _END = "<|im_start|>", "<|im_end|>"
 
 
 class DemoChat(ChatModel):
     demo = True
-    local = True
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.chat
@@ -71,7 +73,11 @@ class DemoChat(ChatModel):
             ) from error
         # A special token that a user types, such as "<|im_end|>", must stay plain text.
         self._tokenizer.encode_special_tokens = True
-        self._write([ChatMessage("user", "Hello")], lambda piece: False)
+        hello = [ChatMessage("user", "Hello")]
+        self._write(hello, lambda piece: False)
+        pieces = itertools.count(1)
+        sample = functools.partial(self._write, hello, lambda piece: next(pieces) < _SAMPLE_TOKENS)
+        self.turn_cost = cpu_seconds_of(sample, self._threads) * _ENOUGH_TOKENS / next(pieces)
 
     async def _pieces(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
         if self._generator is None:

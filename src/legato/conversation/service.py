@@ -33,9 +33,13 @@ _WATCH_SECONDS = 0.5
 _RENEW_EVERY = 20
 #: How long a session that must end may take, before it is cancelled.
 _CLOSE_WAIT_SECONDS = LAST_WORDS_WAIT + 3.0
-#: Cores that a conversation takes on average outside the scheduler: for voice activity, and for each
-#: local model, which works for a few tenths of a second in a turn of several seconds.
-_VAD_CORES, _MODEL_CORES = 0.01, 0.08
+#: Cores that a microphone takes, for voice activity and echo.
+_MICROPHONE_CORES = 0.02
+#: A brisk conversation has a turn this often.
+_TURN_SECONDS = 8.0
+#: The models work in bursts while a user waits. They get this many times their average need, so that two
+#: bursts seldom meet on one core: `bench.crowd` then has a p95 within twice that of a lone conversation.
+_HEADROOM = 2.0
 #: The part of one stream's synthesis load that a conversation reserves, since replies are never refused.
 _SPEAKING_SHARE = 0.4
 _RETRY_SECONDS = 5
@@ -197,8 +201,8 @@ class ConversationService:
     def _admit(self, speaking: float, *, returning: bool) -> Iterator[None]:
         """Takes the place at once, so that each of a crowd is weighed against those before it."""
         resources, admission = self.resources, self.resources.speech.admission
-        cores = _SPEAKING_SHARE * speaking
-        cores += _VAD_CORES + _MODEL_CORES * (resources.recognizer.local + resources.chat.local)
+        turn = resources.recognizer.turn_cost + resources.turn_model.turn_cost + resources.chat.turn_cost
+        cores = _MICROPHONE_CORES + _SPEAKING_SHARE * speaking + _HEADROOM * turn / _TURN_SECONDS
         if self._admitted and not returning and admission.load + cores > admission.capacity:
             raise Overloaded(
                 f"The server has as many conversations as it can answer. Try again in {_RETRY_SECONDS} s.",

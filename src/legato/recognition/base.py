@@ -46,8 +46,8 @@ class Recognition(ABC):
 class Recognizer(ABC):
     """Speech to text, shared by all conversations. Making one is quick and does no I/O."""
 
-    #: Whether it uses this machine's CPU.
-    local: bool = False
+    #: Seconds of this machine's CPU that a turn takes, as measured by `start`.
+    turn_cost: float = 0.0
 
     async def start(self) -> None:  # noqa: B027
         """Load and warm what the first turn needs. Raises legato.Error."""

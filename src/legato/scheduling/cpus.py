@@ -1,6 +1,8 @@
 """How much CPU the process may use."""
 
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +14,14 @@ def usable_cpus(
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = (_quota(folder) for folder in _groups(cgroups, membership))
     return min([float(count), *(quota for quota in quotas if quota)])
+
+
+def cpu_seconds_of(work: Callable[[], object], threads: int = 1) -> float:
+    """What blocking work on this many native threads costs, whether or not other work runs beside it."""
+    cpu, wall = time.process_time(), time.perf_counter()
+    work()
+    # The first counts this process's other threads too, and the second counts waiting for a core.
+    return min(time.process_time() - cpu, (time.perf_counter() - wall) * threads)
 
 
 def _groups(root: Path, membership: Path) -> set[Path]:

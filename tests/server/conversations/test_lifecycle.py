@@ -383,6 +383,21 @@ async def test_of_a_crowd_only_as_many_are_admitted_as_fit(tmp_path):
 
 
 @virtual
+async def test_a_slower_recogniser_leaves_room_for_fewer_conversations(tmp_path):
+    admitted = []
+    async with memory_server(tmp_path, ScriptedChat(SHORT), synthesis={"workers": 2}) as server:
+        for server.recognizer.turn_cost in (0.6, 2.4, 60):
+            async with contextlib.AsyncExitStack() as stack:
+                sockets = [
+                    server.socket(f"/v1/conversations/{await server.create()}/live") for _ in range(12)
+                ]
+                crowd = [await stack.enter_async_context(Inbox(socket)) for socket in sockets]
+                await asyncio.sleep(1)
+                admitted.append(sum(not client.all("closed") for client in crowd))
+    assert 12 > admitted[0] > 3 * admitted[1] and admitted[2] == 1
+
+
+@virtual
 async def test_a_session_keeps_its_voice_loaded(tmp_path):
     async with (
         memory_server(

@@ -18,7 +18,7 @@ from legato.events import Pcm
 from legato.inference.ctranslate2.threads import BEHIND_SPEECH, abandonable, lower_priority
 from legato.inference.models import fetch, first_line
 from legato.inference.sessions import onnx_session
-from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.cpus import cpu_seconds_of, usable_cpus
 from legato.scheduling.threads import in_own_thread
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,8 @@ class TurnModel:
         self._name = name
         self._path = Path(name).expanduser()
         self._session: Any = None
+        #: Seconds of CPU that one judgement takes.
+        self.turn_cost = 0.0
         self._download: asyncio.Task[None] | None = None
         self._threads = ThreadPoolExecutor(
             max(1, int(usable_cpus()) // 2), "legato-turn", lower_priority, (_NICENESS,)
@@ -58,7 +60,7 @@ class TurnModel:
         if not self._name:
             log.info("conversation.turn_model is empty, so silence and word lists decide when a turn ends.")
         elif self._path.is_file():
-            self._session = await in_own_thread(_load, self._path)
+            self._session, self.turn_cost = await in_own_thread(_load, self._path)
         elif _REPOSITORY.fullmatch(self._name):
             self._download = asyncio.create_task(self._fetch())
             await asyncio.wait([self._download], timeout=_DOWNLOAD_WAIT)
@@ -78,7 +80,7 @@ class TurnModel:
 
     async def _fetch(self) -> None:
         try:
-            self._session = await abandonable(lambda: _load(fetch(self._name, _FILE)))
+            self._session, self.turn_cost = await abandonable(lambda: _load(fetch(self._name, _FILE)))
         except Error as error:
             log.warning(
                 "conversation.turn_model did not load, so silence and word lists decide when a turn ends. %s",
@@ -112,7 +114,7 @@ class TurnJudge:
         await self._post(Judgement(attempt, await self._model.finished(pcm)))
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path) -> tuple[Any, float]:
     session = onnx_session(path, arena=True)
     try:
         _predict(session, np.zeros(1, np.int16))
@@ -120,7 +122,7 @@ def _load(path: Path) -> Any:
         raise InvalidRequest(
             f"Bad setting conversation.turn_model: {path.name} is not Smart Turn 3 ({first_line(error)})."
         ) from error
-    return session
+    return session, cpu_seconds_of(lambda: _predict(session, np.zeros(1, np.int16)))
 
 
 def _predict(session: Any, pcm: Pcm) -> float:

@@ -21,7 +21,7 @@ _SURE_SPEECH = 0.9
 _SURELY_SPOKEN = 0.8
 #: The turn model's probability under which a turn is unfinished. It is lower if the words are a question or
 #: a brief answer, which the model often doubts, and higher once this turn has been ended by mistake.
-_FINISHED, _FINISHED_IF_PLAIN, _FINISHED_IF_CUT = 0.3, 0.05, 0.9
+_FINISHED, _FINISHED_IF_PLAIN, _FINISHED_IF_CUT = 0.1, 0.05, 0.9
 #: "Let me think" earns this many times `unfinished_wait`.
 _TIME_TO_THINK = 2
 

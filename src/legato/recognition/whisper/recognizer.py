@@ -17,11 +17,13 @@ from legato.recognition.captions import ClipRecognition
 from legato.recognition.turn import Clip
 from legato.recognition.whisper.files import model_folder
 from legato.recognition.whisper.model import WhisperModel
-from legato.scheduling.cpus import usable_cpus
+from legato.scheduling.cpus import cpu_seconds_of, usable_cpus
 from legato.scheduling.threads import in_own_thread
 
 # The largest model that meets the latency target of bench/recognition.py for a turn of any length.
 DEFAULT_MODEL = "base"
+#: What a question costs, with the attempts at its gaps, against encoding one full window, as `warm` does.
+_TURN_IN_WINDOWS = 0.2
 
 
 class _ModelWorker:
@@ -59,8 +61,6 @@ class _ModelWorker:
 
 
 class WhisperRecognizer(Recognizer):
-    local = True
-
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.recognizer
         self._name = settings.recognizer.model or DEFAULT_MODEL
@@ -113,7 +113,7 @@ class WhisperRecognizer(Recognizer):
                 f"Bad setting recognizer.language: {self._name} has no {self._settings.language!r}. "
                 "Use a code such as en or zh, or leave it out."
             )
-        workers[0].model.warm()
+        self.turn_cost = _TURN_IN_WINDOWS * cpu_seconds_of(workers[0].model.warm, threads)
         if self._captions:
             workers.append(_ModelWorker(folder, device, WHEN_IDLE, jobs=threads, threads=1))
             workers[1].model.silence = workers[0].model.silence

@@ -2,7 +2,8 @@
 
 Legato runs as `legato serve` with its default models, the cache off. A client speaks each question into the
 socket in real time, and times from the question's last sample to the first audio that it receives. The
-chat server is a stand-in: first token after 150 ms, then 40 a second.
+chat server is a stand-in: first token after 150 ms, then 40 a second. The Chinese turns are spoken and
+answered by Kokoro voices.
 
 The peer has the same detector, Whisper model, chat server and voice, and runs them one after another:
 400 ms of silence by the detector (counted in the audio), faster-whisper with greedy decoding, the chat
@@ -13,12 +14,11 @@ faster-whisper, which shows what the overlap alone is worth.
 
 import argparse
 import asyncio
+import itertools
 import re
 import statistics
-import tempfile
 import time
 
-import httpx
 import numpy as np
 import onnxruntime
 import openai
@@ -28,6 +28,7 @@ from piper import PiperVoice
 import legato
 from bench.replies import REPLIES
 from bench.serving import print_table, verdict
+from bench.talking import Exchange, add_beside, server
 from legato.audio.pcm import to_pcm
 from legato.inference.models import fetch
 from legato.recognition.activity import FRAME, VoiceDetector
@@ -35,9 +36,9 @@ from legato.recognition.catalog import create_recognizer
 from legato.recognition.whisper.files import model_folder
 from legato.recognition.whisper.recognizer import DEFAULT_MODEL
 from legato.scheduling.cpus import usable_cpus
-from tests.support.caller import RATE, dial, recordings, silence
+from tests.support.caller import RATE, record, recordings, silence
 from tests.support.chat_server import ChatServer
-from tests.support.server import running_process
+from tests.support.kokoro import voices_dir
 
 QUESTIONS = (
     "What is the capital of France?",
@@ -48,17 +49,25 @@ QUESTIONS = (
     "Why does the sky look blue?",
     "Please tell me how to bake bread at home.",
 )
+CHINESE_QUESTIONS = (
+    "今天天气怎么样？",
+    "去火车站怎么走？",
+    "你能推荐一本好书吗？",
+    "明天早上会下雨吗？",
+    "我想修改订单的地址。",
+)
+CHINESE_REPLIES = ("今天天气很好，适合出门散步。下午可能有一点风。", "好的，我来帮你看一下。请稍等片刻。")
+PARTS = ("english", "chinese", "built-in", "peers")
+_PEER = "One after another"
 STAGES = ("end_of_turn", "recognition", "first_token", "first_audio")
 _VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 
-async def through_legato(url, chat, clips):
+async def through_legato(url, chat, clips, replies, fields):
     """For each question, the client's own total and the server's stages."""
-    async with httpx.AsyncClient(base_url=url, trust_env=False) as http:
-        id = (await http.post("/v1/conversations", json={"greeting": ""})).json()["id"]
-    turns = []
-    async with await dial(url, id) as caller:
-        for clip, reply in zip(clips, REPLIES, strict=False):
+    exchange, turns = Exchange(url), []
+    async with exchange.http, exchange.call(**fields) as caller:
+        for clip, reply in zip(clips, itertools.cycle(replies)):
             chat.text = reply
             _, end = await caller.speak(silence(0.4), clip)
             # A reply to the first half of a question would not count.
@@ -71,12 +80,18 @@ async def through_legato(url, chat, clips):
     return turns
 
 
-def serve_and_measure(chat, clips, *, built_in=False):
-    env = {} if built_in else {f"LEGATO_CHAT__{key.upper()}": value for key, value in chat.settings().items()}
-    with tempfile.TemporaryDirectory() as folder:
-        env |= {"LEGATO_DATABASE_URL": f"sqlite:///{folder}/talk.db", "LEGATO_CACHE__ENABLED": "false"}
-        with running_process(env=env) as url:
-            return asyncio.run(through_legato(url, chat, clips))
+def serve_and_measure(chat, clips, *, built_in=False, checkout=None):
+    with server(None if built_in else chat, checkout=checkout) as url:
+        return asyncio.run(through_legato(url, chat, clips, REPLIES, {}))
+
+
+def in_chinese(chat, count, checkout=None):
+    engines = {"kokoro": {"voices_dir": str(voices_dir())}}
+    with legato.Speaker("kokoro:zm_yunxi", settings=legato.Settings(engines=engines)) as speaker:
+        clips = [record(speaker, text) for text in CHINESE_QUESTIONS[:count]]
+    with server(chat, checkout=checkout, engines=engines) as url:
+        fields = {"voice": "kokoro:zf_xiaoxiao", "language": "zh"}
+        return asyncio.run(through_legato(url, chat, clips, CHINESE_REPLIES, fields))
 
 
 class Sequential:
@@ -154,23 +169,31 @@ def row(name, turns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=len(QUESTIONS), choices=range(1, len(QUESTIONS) + 1))
-    clips = list(recordings(QUESTIONS[: parser.parse_args().turns]).values())
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    add_beside(parser)
+    options = parser.parse_args()
+    clips, rows = list(recordings(QUESTIONS[: options.turns]).values()), {}
     with ChatServer(first_token=0.15, tokens_per_second=40) as chat:
-        ours = serve_and_measure(chat, clips)
-        built_in = serve_and_measure(chat, clips[:5], built_in=True)
-        plain, quick = asyncio.run(measure_peers(chat, clips))
+        for checkout in (None, *filter(None, [options.beside])):
+            name = str(checkout or "Legato")
+            if "english" in options.parts:
+                rows[name] = serve_and_measure(chat, clips, checkout=checkout)
+            if "chinese" in options.parts:
+                rows[f"{name}, Chinese"] = in_chinese(chat, options.turns, checkout)
+        if "built-in" in options.parts:
+            rows["Legato, built-in chat model"] = serve_and_measure(chat, clips[:5], built_in=True)
+        if "peers" in options.parts:
+            rows[_PEER], rows[f"{_PEER}, with Legato's recogniser"] = asyncio.run(measure_peers(chat, clips))
     print_table(
         ("Medians", "End of turn", "Recognition", "First token", "First audio", "Total", "Slowest total"),
-        row("Legato", ours),
-        row("One after another", plain),
-        row("One after another, with Legato's recogniser", quick),
-        row("Legato, built-in chat model", built_in),
+        *itertools.starmap(row, rows.items()),
     )
-    sooner = median(plain) / median(ours)
-    print_table(
-        ("Times sooner than one after another", "Target", "", "Aim", ""),
-        (f"{sooner:.2f}", 1.5, verdict(sooner >= 1.5), 2.5, verdict(sooner >= 2.5)),
-    )
+    if {"Legato", _PEER} <= rows.keys():
+        sooner = median(rows[_PEER]) / median(rows["Legato"])
+        print_table(
+            ("Times sooner than one after another", "Target", "", "Aim", ""),
+            (f"{sooner:.2f}", 1.5, verdict(sooner >= 1.5), 2.5, verdict(sooner >= 2.5)),
+        )
 
 
 if __name__ == "__main__":

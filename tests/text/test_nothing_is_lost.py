@@ -24,7 +24,7 @@ CODE = {
     "-": "minus 减",
     "*": "times 乘",
     "/": "divided 除以",
-    "%": "percent 百分号",
+    "%": "mod 模",
     "||": "or 或",
     "&&": "and 与",
     "|": "pipe 竖线",

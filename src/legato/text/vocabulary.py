@@ -63,8 +63,9 @@ CLOSERS = "\"'”’)]）」』》〉】»›"
 TERMINALS = ".!?。！？…｡؟۔।॥։።။"
 
 #: A password may come soon after one of these words, and does come where `SECRET_BEFORE` matches.
-SECRET_WORDS = words("password passphrase passcode pwd")
+SECRET_WORDS = words("password passphrase passcode pwd username key token 密码 密碼 口令 密钥")
 SECRET_BEFORE = re.compile(
-    r"(?:(?i:password|passphrase|passcode|pwd)(?:[^.!?\n]{0,30}(?: is| to| was| be|:|：)(?: now)?)?"
-    r"|(?:密码|密碼|口令)(?:[^。！？，\n]{0,10}[是为為成:：])?)[ \"“'‘「\x1f]*$"
+    r"(?:(?i:password|passphrase|passcode|pwd|username|(?:api|wi-?fi|network|secret|access) (?:key|token))"
+    r"(?:[^.!?\n]{0,30}(?: is| to| was| be|:|：)(?: now)?)?"
+    r"|(?:密码|密碼|口令|密钥)(?:[^。！？，\n]{0,10}[是为為成:：])?)[ \"“'‘「\x1f]*$"
 )

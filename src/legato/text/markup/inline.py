@@ -44,6 +44,7 @@ _BARE_ATTRIBUTES = words("open controls disabled checked hidden required selecte
 
 _NAME = re.compile(r"[\w:-]{0,32}", re.ASCII)
 _ATTRIBUTES = re.compile(r"[^<>]{0,1000}")
+_VALUE = re.compile(r"[\w.#+-]{0,32}", re.ASCII)
 _ENTITY = re.compile(r"[#\w]{0,32}", re.ASCII)
 _NUMERIC_ENTITY = re.compile(r"#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6})")
 _TARGET = re.compile(r"[^\s()]{0,2000}")
@@ -119,6 +120,9 @@ def _tag_end(source: Tape, index: int) -> int | None:
         return start + 2
     if source.at(start) == ">":
         return start + 1
+    if source.at(index) == "=":  # <pitch=2>
+        end = index + 1 + len(source.run(_VALUE, index + 1))
+        return end + 1 if end > index + 1 and source.at(end) == ">" else None
     attribute = source.run(_NAME, start)
     if start == index or not (attribute in _BARE_ATTRIBUTES or source.at(start + len(attribute)) == "="):
         return None

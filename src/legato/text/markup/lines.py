@@ -74,7 +74,8 @@ def markdown_block(source: Tape, index: int) -> tuple[Block, int]:
     if first == "|" and not _BARS.match(source.run(_ROW, index)):
         return Block.ROW, index + 1
     if first in "-*+" and (
-        source.is_in(" \t", index + 1) or (first == "-" and is_wide(source.at(index + 1)))
+        source.is_in(" \t", index + 1)
+        or (first == "-" and is_wide(source.at(index + 1)) and not source.has("百分之", index + 1))
     ):
         return Block.ITEM, index + 1
     return Block.TEXT, index

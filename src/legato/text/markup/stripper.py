@@ -40,10 +40,9 @@ _MARKDOWN = _plain("*_`~[]<&\\|{}$!【=:")
 _INDENT = re.compile(r"[ \t\xa0\u3000]{0,80}")
 _RUNS = {mark: re.compile(re.escape(mark) + "{0,80}") for mark in "*_`~"}
 _ASCII_SIGNS_AND_LETTERS = "".join(map(chr, range(33, 127)))
-_KEY_BEFORE = re.compile(
-    r"(?:(?i:\b(?:press|dial|dialing|enter|hit|text|then|key in))|[按拨打]|输入) ?[\d#*]*$"
-)
+_KEY_BEFORE = re.compile(r"(?:(?i:\b(?:press|dial|dialing|enter|hit|text|key in))|[按拨打]|输入) ?[\d#*]*$")
 _KEY_NAMES = Choices([" key", " symbol", " sign", " character", " operator", " wildcard", "键", "号"])
+_CODE_BEFORE = re.compile(r"(?:(?i:code|pin|enter|dial|key in)|密码|输入)[^.。$]*\d{3}$")
 _KEYS = re.compile("[0-9#*]{0,24}")
 _PUNCTUATED = re.compile(r"(?<![.\\])(?<!\\right)[.,。，]$")
 _OPERAND = re.compile(r"(?:[\d)%]|(?<![A-Za-z'’])[A-Za-z]) ?$")
@@ -239,6 +238,8 @@ class MarkupStripper:
         if character == "*" and _KEY_BEFORE.search(written[-24:]) and source.at(index + 1) != "*":
             keys = source.run(_KEYS, index + 1)
             return not is_latin(source.at(index + 1 + len(keys))) and not keys.endswith("*")
+        if character == "*" and _CODE_BEFORE.search(written[-48:]) and not source.at(index + 1).isalnum():
+            return True
         if character == "*" and written.endswith((" ", "按")) and source.longest(_KEY_NAMES, index + 1):
             return True
         before = written.rstrip(_ASCII_SIGNS_AND_LETTERS)
@@ -271,6 +272,10 @@ class MarkupStripper:
                 return inline.entity(source, index)
             case "\\":
                 return verbatim.latex(source, index) or inline.backslash(source, index)
+            case "|" if (
+                written.endswith(" ") and self._line.block is not Block.ROW and source.has("|| ", index)
+            ):
+                return InlineMarkup(index + 2, "∨")
             case "|":
                 if self._line.block is not Block.ROW and (bars := verbatim.absolute_value(source, index)):
                     return bars
@@ -341,6 +346,8 @@ class MarkupStripper:
         prose.substitute(found.kind, source.dropped + source.position, start)
         prose.copy(text.removesuffix(mark), start)
         prose.substitute(VERBATIM_END + mark, self.end, self.end)
+        if not self._line.text.strip() and source.text.startswith(("$$", "\\["), source.position):
+            self._line.block = Block.ROW  # A displayed formula, which the next line does not continue.
         self._line.text = (self._line.text + text)[-160:]
         source.position = found.end
 

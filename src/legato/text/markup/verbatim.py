@@ -32,7 +32,8 @@ _BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
 _LATEX_SIGN = re.compile(r"[\\^_={]|<(?![a-z/]{2})")
 #: What follows a price, and does not come in a formula before one of the signs above.
 _PROSE = re.compile(
-    r"(?<![-+*/(] )(?<= )[A-Za-z]{2,}(?=[ .,:;!?])|[.!?:] |[^\x00-\u2e7f]|\*\*| \| |<[a-z/]{2}[a-z]*[ />]"
+    r"(?<![-+*/(] )(?<= )[A-Za-z]{2,}(?=[ .,:;!?])|[.!?] (?=[A-Z][a-z ])"
+    r"|[^\x00-\u2e7f]|\*\*| \| |<[a-z/]{2}[a-z]*[ />]"
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z]+(?:'[a-z]+)?[.,!?]?")
 
@@ -63,7 +64,12 @@ def dollars(source: Tape, index: int) -> Verbatim | None:
     previous = source.before(index, 1)
     if source.at(index + 1) == "$":
         rating = source.is_in("$).,", index + 2) or previous == "$"
-        return None if rating or is_latin(previous) else _delimited(source, index + 2, "$$")
+        found = None if rating or is_latin(previous) else _delimited(source, index + 2, "$$")
+        return (
+            None
+            if found and re.fullmatch(r"[A-Za-z ,]{4,}", source.text[found.start : found.stop])
+            else found
+        )
     if previous.isdigit() or (previous.isupper() and source.is_digit(index + 1)):
         return None
     # A price must not wait for a closing sign, so the first sign of prose settles it.

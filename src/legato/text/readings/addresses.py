@@ -8,9 +8,9 @@ from legato.text.readings.numerals import cardinal, digits, han_digits
 from legato.text.tape import Tape
 from legato.text.vocabulary import table
 
-_NAME = re.compile(r"[A-Za-z0-9._%+@-]{0,100}")
+_NAME = re.compile(r"[A-Za-z0-9._%&+@-]{0,100}")
 _URL = re.compile(r"[A-Za-z0-9._~:/?#@!$&'()*+,;=%-]{0,2000}")
-_EMAIL = re.compile(r"[\w.%+-]+@[\w-]+(?:\.[\w-]+)*?\.(?:[a-z]{2,}|[A-Z]{2,})(?![\w-]|\.[a-z])")
+_EMAIL = re.compile(r"[\w.%&+-]+@[\w-]+(?:\.[\w-]+)*?\.(?:[a-z]{2,}|[A-Z]{2,})(?![\w-]|\.[a-z])")
 _DOMAIN = re.compile(
     r"(?:[A-Za-z0-9-]+\.)+(?:com|org|net|edu|gov|io|ai|dev|app|co|cn|uk|de|fr|jp|ca|au|eu|info|ly|tv|me)"
     r"(?![\w-]|\.[a-z])"
@@ -18,8 +18,8 @@ _DOMAIN = re.compile(
 _PARTS = re.compile(r"[A-Za-z]+|[0-9]+|.")
 _OPAQUE = re.compile(r"%|[0-9]{6}|(?:[0-9]+[A-Za-z]+){2}|.{40}")
 _MARKS = {
-    "en": table(".=dot; @=at; /=slash; _=underscore; -=dash; +=plus; :=colon"),
-    "zh": table(".=点; @=at; /=斜杠; _=下划线; -=杠; +=加; :=冒号"),
+    "en": table(".=dot; @=at; /=slash; _=underscore; -=dash; +=plus; &=and; :=colon"),
+    "zh": table(".=点; @=at; /=斜杠; _=下划线; -=杠; +=加; &=and; :=冒号"),
 }
 #: Spoken characters after which the rest of a path is left out.
 _LONGEST = 120
@@ -33,7 +33,8 @@ def read_address(prose: Tape, index: int, context: LanguageContext) -> Reading |
     elif "." not in name.rstrip("."):
         return None
     elif email := _EMAIL.match(name):
-        return Reading(index + email.end(), _say(email[0], context.language_at(prose, index)))
+        written = _trim(prose.run(_URL, index)) if prose.at(index + email.end()) == "/" else email[0]
+        return Reading(index + len(written), _say(written[:_LONGEST], context.language_at(prose, index)))
     elif not name.startswith("www."):
         domain = _DOMAIN.match(name)
         if domain is None:

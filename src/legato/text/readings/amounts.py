@@ -29,6 +29,7 @@ _PLACE = re.compile(
     re.IGNORECASE,
 )
 _COMPOUND = re.compile(r"(?:[⁰¹²³⁴-⁹]|\d(?:/|\^-?|e-?)\d+) ?$")
+_ANGLE = re.compile(r"\d° ?(?:\d\d?['′’] ?)?$")
 _FRACTION = re.compile(r"([1-9]\d{0,2})[/⁄]([1-9]\d{0,3})(?![\d/]|[.,]\d)")
 
 
@@ -84,6 +85,8 @@ def parse_amount(prose: Tape, index: int) -> Amount | None:
     if prose.is_in(SIGNS, index):
         amount.sign, index = prose.text[index], index + 1
     if symbol := prose.longest(measures.CURRENCY_CHOICES, index):
+        if symbol.isalpha() and re.search("[A-Z]{3}/$", prose.before(index, 4)):
+            return None  # A rate of exchange: EUR/USD 1.08.
         amount.currency, index = CURRENCIES[symbol], prose.after_space(index + len(symbol))
         if not amount.sign and prose.is_in("-−", index):
             amount.sign, index = "-", index + 1
@@ -171,12 +174,20 @@ def _scale(prose: Tape, amount: Amount) -> None:
         counts = counts or (
             written in ("K", "B") and word_at(prose, prose.after_space(end)) in COUNTED_IN_BULK
         )
+        counts = counts and not (written == "k" and _is_race(prose, amount, end))
         counts = counts and (start == amount.end or len(written) == 2)
         if prose.is_digit(end) or not (
             counts or (amount.currency and (start == amount.end or not prose.is_in("/)", end)))
         ):
             return
     amount.scale, amount.end = SCALES[written], end
+
+
+def _is_race(prose: Tape, amount: Amount, end: int) -> bool:
+    if amount.whole not in ("5", "10") or amount.currency:
+        return False
+    following = word_at(prose, prose.after_space(end))
+    return following in ("run", "race", "walk") or (not following and prose.before(amount.start, 3) == " a ")
 
 
 def _plus(prose: Tape, amount: Amount) -> None:
@@ -189,6 +200,10 @@ def _plus(prose: Tape, amount: Amount) -> None:
 
 
 def _suffix(prose: Tape, amount: Amount) -> None:
+    if prose.is_in("′'’″\"”", amount.end) and _ANGLE.search(prose.before(amount.start, 10)):
+        amount.unit = measures.ARC_MINUTE if prose.text[amount.end] in "′'’" else UNITS["s"]
+        amount.end += 1
+        return
     start = amount.end + prose.is_in(" -", amount.end)
     symbol = prose.longest(measures.SUFFIX_CHOICES, start)
     end = start + len(symbol)
@@ -220,6 +235,10 @@ def _is_unit(prose: Tape, amount: Amount, symbol: str, start: int, end: int) -> 
     following = prose.at(end)
     if following in ("'", "’", "&") or (prose.is_digit(end) and symbol not in ("h", "m", "min", "ft")):
         return False
+    if symbol == "bps":
+        return len(amount.whole) < 4  # Otherwise bits per second.
+    if symbol in ("s", "s²") and (symbol != "s" or prose.is_in("¹²", end)):
+        return False  # An electron shell.
     if len(symbol) == 1 and prose.is_in("-.", end) and is_latin(prose.at(end + 1)):
         return False
     if symbol == "in":

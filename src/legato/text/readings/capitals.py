@@ -85,7 +85,7 @@ def read_capitals(prose: Tape, index: int, word: str, language: str) -> Reading 
         return None
     if value and "L" not in word:
         letters = word in ("IV", "VI", "XX", "XXX", "XI") and not re.search(
-            r"\b[IVX]+(?:,| and| or| to|-|–) ?$", prose.before(index, 10)
+            r"\b[IVX]+(?:,| and| or| to|[-–/]) ?$", prose.before(index, 10)
         )
         return Reading(end, spelled(word) if letters else cardinal(value))
     if word in _ALSO_WORDS:

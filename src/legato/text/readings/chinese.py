@@ -46,6 +46,7 @@ _DATED = re.compile(
     "(?:时间|日期|截[止至]|安排在|定[于在]|假期|放假|活动|有效期|[生成]立?于|档期)[^，。]{0,3}$"
 )
 _AFTER_DATES = Choices(words("期间 放假 假期 当天 至今"))
+_AFTER_DAYS = Choices(words("发货 之前 截止 上线 开售 开始 当天 出发"))
 _MONTH, _DAY = "(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _SHORT_DATE = re.compile(
     rf"(?P<year>(?:19|20)\d\d)\.(?P<month>{_MONTH})|(?P<early_month>{_MONTH})[-./](?P<late_year>(?:19|20)\d\d)"
@@ -147,6 +148,7 @@ class Chinese:
             return Reading(end, f"{han_digits(year)}年{han_cardinal(int(month))}月") if sure else None
         days = [self.date("", int(month), int(day)) for month, day in re.findall(r"(\d+)[-./](\d+)", figures)]
         padded = figures[0] == "0" and len(figures) > 4
+        padded = padded or ("/" in figures and bool(self._prose.longest(_AFTER_DAYS, end)))
         if not padded and not (dated and (len(days) > 1 or follower or "日期" in self._behind)):
             return None
         return Reading(end, "到".join(days).removesuffix("日" * bool(follower)))

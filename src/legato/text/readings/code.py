@@ -7,6 +7,7 @@ from legato.text.readings.base import PAUSE, Reading, joined
 from legato.text.readings.formula_tokens import is_word
 from legato.text.readings.glossary import CHARACTERS, CODE_OPERATORS, KEYS, OPERATORS, RELATIONS, VALUES, Term
 from legato.text.readings.numerals import digit_by_digit, plain_number
+from legato.text.tape import is_wide
 
 _OPERATOR = "|".join(map(re.escape, sorted(CODE_OPERATORS, key=len, reverse=True)))
 _TOKEN = re.compile(
@@ -41,7 +42,7 @@ def read_code(text: str, start: int, end: int, language: str, listing: bool = Fa
             said = sign
         elif found["rule"]:
             said = "" if listing else _spell(sign[:8], language)
-        elif dictated:
+        elif dictated and sign not in ("=>", "->"):
             said = _spell(sign, language)
         elif sign in "([{" or found["tag"] is not None:
             applied = before[-1:].isalnum() or before.endswith(("_", ")", "]"))
@@ -89,11 +90,15 @@ def _sign(sign: str, before: str, after: str, language: str, listing: bool) -> s
     ends = not after.strip() if listing else after[:1] == " "
     if (sign == "," and (ends or listing)) or (listing and ends and sign in ".:;" and before):
         return PAUSE
+    if is_wide(sign[0]) and before and is_wide(before[-1]):
+        return PAUSE
     if sign in CODE_OPERATORS:
         return CODE_OPERATORS[sign].said(language)
     if sign in _ARITHMETIC and _is_arithmetic(sign, before, after, listing):
         signed = language == "zh" and sign == "-" and after[:1].isdigit() and not before[-1:].isalnum()
         return "负" if signed and not before.endswith(")") else _ARITHMETIC[sign].said(language)
+    if sign == "%" and before[-1:] == after[:1] == " ":
+        return OPERATORS["mod"].said(language)
     if sign == "#" and before.strip() in ("C", "F"):
         return _SHARP.said(language)
     if sign == "_" and listing and before[-1:].isalnum() and after[:1].isalnum():

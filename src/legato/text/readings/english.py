@@ -101,9 +101,8 @@ class English:
             said = "midnight"
         else:
             said = cardinal(hour) + (" hundred" if hour > 12 else " o'clock")
-        if second:
-            said += f" and {cardinal(second)} second{'s' * (second > 1)}"
-        return f"{said} {half}".rstrip()
+        said = f"{said} {half}".rstrip()
+        return said + f" and {cardinal(second)} second{'s' * (second > 1)}" * bool(second)
 
     def after_time(self, reading: Reading) -> Reading:
         if reading.spoken.endswith("o'clock") and self._prose.has(" o'clock", reading.end):

@@ -14,11 +14,20 @@ _DATE = re.compile(rf"\b(?:{'|'.join(MONTH_NAMES)})\.?,? (?:[\d–-]+(?:st|nd|rd
 _APPOINTMENT = re.compile(
     r"(?i)\b(?:set|scheduled|booked|planned|moved|rescheduled|appointment) (?:for|to|is) $"
 )
+#: What comes just before a length of time.
 _TIMED = re.compile(
-    r"(?i)\b(?:marathon|mile|lap|pace|split|record|best|pb|pr|duration|runtime|length|lasts|lasted|runs|ran|took"
-    r"|takes|finished|finishing|elapsed|remaining|song|track|clip)\b"
+    r"(?i)\b(?:(?:mile|lap|pace|split|record|pb|pr|personal best|duration|runtime|length|song|track"
+    r"|clip|video)(?: time)?(?: is| was| of|:)?|lasts|lasted|took|takes"
+    r"|(?:ran|swam|finished|completed|done)\b.* in|ran an?) $"
 )
-_PACES = Choices(["/km", "/mi", "/mile", " per mile", " per km", " pace", " min/km", " min/mi", " long"])
+_RACED = re.compile(
+    r"(?i)\b(?:marathon|record|duration|runtime|elapsed|remaining|timestamp|skip|jump|video)\b"
+)
+_CLOCK = re.compile(r"(?i)\b(?:time|clock|now|it|sunrise|sunset)\b|\d[ T]$")
+_RATIOS = Choices(words("ratio ratios scale split dilution odds mix"))
+_PACES = Choices(
+    ["/km", "/mi", "/mile", " mile", " per mile", " per km", " pace", " min/km", " min/mi", " long"]
+)
 
 # Words before a number.
 _CLOCKED = words("at by until till from to before after around between and since")
@@ -120,10 +129,10 @@ class NumberCues:
         if "0" in (first[0], second[0]) or _DATE_RANGE.search(self.behind):
             return True
         cued = self.previous in _DATES or any(word in DAY_NAMES for word in self._written[-2:])
-        cued = cued or bool(_APPOINTMENT.search(self.behind))
+        simple_part = int(first) < int(second) <= 8
+        cued = cued or (not simple_part and bool(_APPOINTMENT.search(self.behind)))
         if not cued or (first, second) in (("24", "7"), ("9", "11")):
             return False
-        simple_part = int(first) < int(second) <= 8
         if simple_part and self.previous in ("by", "from"):
             return False
         return self.next_word(end) not in ("of", "cup", "inch")
@@ -137,18 +146,14 @@ class NumberCues:
 
     def is_duration(self, hours: str | None, minutes: str, end: int) -> bool:
         clause = _CLAUSE_END.split(self.behind)[-1]
-        timed = bool(_TIMED.search(clause))
-        if hours is None:
-            if self._prose.longest(_PACES, end) or self._prose.text[end - 3] != ":":
-                return True
-            if self.previous in ("in", "took", "lasted", "mark"):
-                return int(minutes) > 23 or bool(_TIMED.search(clause.replace(" in ", " ")))
-            return timed and self.previous not in _CLOCKED and not self.is_verse() and not self.is_ratio(end)
-        if int(hours) > 23 or self.previous in ("in", "of", "for"):
+        if _TIMED.search(clause) or self._prose.longest(_PACES, end):
             return True
-        if self.previous in _CLOCKED:
-            return "record" in self._words or "stands" in self._words
-        return timed or (len(hours) == 1 and not re.search(r"(?i)\b(?:time|clock|now|it)\b|\d[ T]$", clause))
+        if hours is None:
+            has_decimals = self._prose.text[end - 3] != ":"
+            return has_decimals or (int(minutes) > 23 and self.previous in ("in", "mark"))
+        if not 0 < int(hours) < 24 or self.previous in ("in", "of", "for") or _RACED.search(clause):
+            return True
+        return len(hours) == 1 and self.previous not in _CLOCKED and not _CLOCK.search(clause)
 
     def is_rating(self, end: int) -> bool:
         return not _RATINGS.isdisjoint(self._words) or self.next_word(end) in ("stars", "rating")
@@ -157,7 +162,7 @@ class NumberCues:
         if not {"ratio", "scale", "odds"}.isdisjoint(self._words[-3:]):
             return True
         start = self._prose.after_space(end)
-        return self._prose.has("ratio", start) or self._prose.has("scale", start)
+        return bool(self._prose.longest(_RATIOS, start))
 
     def is_verse(self) -> bool:
         return self.previous in _SCRIPTURE and self._written[-1].istitle()

@@ -8,8 +8,8 @@ from legato.text.readings.measures import PER, UNITS
 from legato.text.vocabulary import COMMON, words
 
 RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿⁱˣᵀ"
-LOWERED = "ₙᵢⱼₖₘₓₜ₊₋"
-_LEVELLED = str.maketrans(RAISED + LOWERED, "0123456789+-nixT" + "nijkmxt+-")
+LOWERED = "₀₁₂₃₄₅₆₇₈₉ₙᵢⱼₖₘₓₜ₊₋"
+_LEVELLED = str.maketrans(RAISED + LOWERED, "0123456789+-nixT" + "0123456789nijkmxt+-")
 
 FRACTIONS = words(r"\frac \dfrac \tfrac \cfrac")
 BINOMIALS = words(r"\binom \dbinom \tbinom")
@@ -87,6 +87,8 @@ def tokenize(text: str, index: int, end: int) -> list[Token]:
 def _letters(letters: str, end: int, whole: bool) -> list[Token]:
     if letters in _NAMED:
         return [Token(letters, end)]
+    if letters[:-1] in FUNCTIONS and letters[-1] in "xABC":
+        return [Token(letters[:-1], end - 1), Token(letters[-1], end, "letter")]
     chemical = (len(letters) < 3 and letters.istitle()) or not letters[1:].islower()
     if len(letters) > 1 and ((whole and not chemical) or is_word(letters) or letters in _SHORT_WORDS):
         return [Token(letters, end, "word")]

@@ -35,7 +35,7 @@ _OPENERS = words(r"( [ { \{ ⌈ ⌊ ⟨")
 _ENCLOSING = {"|": "abs", "‖": "norm", "⌈": "ceil", "⌊": "floor", r"\{": "set"}
 #: Before a bracket these letters name a function. Any other may as well be a factor.
 _FUNCTION_LETTERS = "fghFGHPEOT"
-_REACTION = re.compile(r"\\ce\b|[A-Z][a-z]?\}?_\{?\d.*[A-Z]|[A-Z][a-z]?[A-Z].*\+")
+_REACTION = re.compile(r"\\ce\b|[HCNO]\}?(?:_\{?\d|[₂-₉]).{0,40}[A-Z]|[A-Z][a-z]?[A-Z].*\+")
 #: Deeper brackets are named one by one.
 _DEEPEST = 16
 
@@ -50,6 +50,8 @@ class _Formula:
         self._text, self._language = text, language
         self._tokens = tokenize(text, start, end)
         self._next = self._depth = 0
+        #: The token after something that is applied to a bracket, such as `f⁻¹` or `d/dx`.
+        self._function_end = -1
         #: An operand has just ended, so a minus subtracts and a bracket multiplies.
         self._after_operand = False
         #: What the signs mean inside the innermost construct, where that is not the usual.
@@ -99,10 +101,12 @@ class _Formula:
             return self._argument(bare=True)
         if text in ("(", "[", "⟨"):
             return self._brackets(token, after_operand)
+        if text == "|" and self._peek().text == "_":
+            return []
         if text in _ENCLOSING and (text in _OPENERS or self._bar_closes(text)):
             return self._enclosed(token)
         if text in ("^", "_"):
-            return self._power(token) if text == "^" else self._phrase("sub", token.end) + self._argument()
+            return self._script(token)
         if text in FRACTIONS:
             return self._fraction(after_operand)
         if text in BINOMIALS:
@@ -137,6 +141,8 @@ class _Formula:
             return [Reading(0, PAUSE * (text != ",")), *self._phrase(self._local[text], end)]
         if text.startswith(("\\begin{", "\\end{")):
             return self._environment(token)
+        if text == "." and self._peek(-2).kind == "number" and self._peek().text in ACCENTS:
+            return self._phrase("point", end)
         if text in (",", ";", ".", "\\\\", "。", "、") or (text == "&" and "\\\\" in self._local):
             return [Reading(0, PAUSE)]
         if text in ("&", "{", "}", '"'):
@@ -222,8 +228,10 @@ class _Formula:
         applied = base.text in ("'", "''", "′", "″", "’") or (
             base.kind == "letter" and base.text in _FUNCTION_LETTERS
         )
+        applied = applied or self._function_end == self._next - 1
         said, tokens, closer = self._inside(_CLOSERS, **{",": "comma"})
         listed = any(token.text == "," for token in tokens)
+        applied = applied and not (self._peek().text == "^" and base.text.isupper())  # P(1 + r)ⁿ
         # `v(t)` is a function, and `a(b + c)` a product.
         if applied or (base.kind in ("letter", "word") and (len(tokens) == 1 or listed)):
             grouped = self._grouped(said, tokens)
@@ -260,10 +268,34 @@ class _Formula:
         pause = [Reading(0, PAUSE * (len(tokens) > 1))]
         return self._phrase(name, opener.end) + said + self._phrase("un" + name, closer.end) + pause
 
+    def _script(self, mark: Token) -> Words:
+        base = self._peek(-2)
+        if (
+            base.text in ("]", "|") and mark.text == "_"
+        ):  # The bounds of an integral that has been worked out.
+            self._next -= 1
+            return self._phrase("evaluated", mark.end) + self._bounds("at")
+        if mark.text == "^":
+            said = self._power(mark)
+        else:
+            counts_atoms = base.text[:1].isalpha() and self._local.get("→") == "yields"
+            said = self._phrase("sub", mark.end) * (not counts_atoms) + self._argument()
+        if (
+            base.text in ("C", "A")
+            and mark.text == "_"
+            and self._peek().text == "^"
+            and self._language == "zh"
+        ):
+            self._take()  # Combinations and permutations, whose upper number is no power.
+            said += [Reading(0, PAUSE), *self._argument()]
+        if base.text in ("f", "g", "h"):
+            self._function_end = self._next
+        return said
+
     def _power(self, caret: Token) -> Words:
         written, base = self._peek_argument(), self._peek(-2)
         name = {"2": "squared", "3": "cubed", "*": "star", r"\top": "transpose"}.get(written)
-        if base.text.isupper() or base.text == "f":
+        if base.text.isupper() or base.text in ("f", "g") or base.text in FUNCTIONS:
             name = {"T": "transpose", "-1": "inverse"}.get(written, name)
         if name:
             return self._phrase(name, self._skip_argument())
@@ -296,6 +328,9 @@ class _Formula:
         else:
             whole = self._language == "en" and bool(top) and top[-1].spoken == PAUSE
             said = top + (self._phrase("all") if whole else self._term(OPERATORS["/"])) + bottom
+        if upper in ("d", r"\partial") and self._peek().text in ("(", "["):
+            self._function_end = self._next
+            return said
         if self._peek().text == "^":
             return link + self._phrase("quantity") + said + self._phrase("unquantity")
         goes_on = self._peek().text not in RELATIONS and (size > 6 or not numeric)
@@ -313,17 +348,18 @@ class _Formula:
         return [*said, Reading(0, PAUSE * bool(self._peek().kind or self._peek().text in OPERATORS))]
 
     def _series(self, token: Token) -> Words:
-        limit = SERIES[token.text].written == "lim"
+        series = SERIES[token.text]
+        bounds = self._bounds("as" if series.written == "lim" else "under")
+        return self._term(series, token.end) + bounds + self._phrase("then")
+
+    def _bounds(self, lone: str) -> Words:
+        """`lone` is the phrase for a lower bound with no upper one."""
         bounds: dict[str, Words] = {}
         while (mark := self._peek().text) in ("_", "^") and mark not in bounds:
             self._take()
             bounds[mark] = self._argument(bare=True, **{"→": "approaches"})
-        said = self._term(SERIES[token.text], token.end)
-        if "_" in bounds:
-            said += self._phrase("as" if limit else "from" if "^" in bounds else "under") + bounds["_"]
-        if "^" in bounds:
-            said += self._phrase("to") + bounds["^"]
-        return said + self._phrase("then")
+        said = self._phrase("from" if "^" in bounds else lone) + bounds["_"] if "_" in bounds else []
+        return said + (self._phrase("to") + bounds["^"] if "^" in bounds else [])
 
     def _function(self, token: Token) -> Words:
         said = self._term(FUNCTIONS[token.text], token.end)

@@ -117,7 +117,8 @@ PHRASES = _terms(r"""
     ⌋ unfloor : ∅∅ : 向下取整
     { set : the set : 集合 ¦ } unset : , : , ¦ | where : such that : 满足 ¦ ∅∅ matrix : the matrix : 矩阵
     ∅∅ determinant : the determinant : 行列式 ¦ ; row : next row : 下一行 ¦ → yields : yields : 生成
-    / all : all over : 除以 ¦ ∅∅ repeating : repeating : 循环
+    | evaluated : evaluated : 取值 ¦ ∅∅ at : at : 在
+    . point : point : 点 ¦ / all : all over : 除以 ¦ ∅∅ repeating : repeating : 循环
 """)
 
 #: Each character by its name, as someone would dictate it.

@@ -38,7 +38,7 @@ CURRENCIES = _measures("""
 """)
 
 UNITS = _measures("""
-    %=percent,百分之; ‰=per mille,千分之; ¢=cent~,美分; °=degree~,度
+    %=percent,百分之; ‰=per mille,千分之; ¢=cent~,美分; ° º=degree~,度
     °C ℃ ºC=degree~ Celsius,摄氏度; °F ℉ ºF=degree~ Fahrenheit,华氏度
     °N=degree~ north,北纬; °S=degree~ south,南纬; °E=degree~ east,东经; °W=degree~ west,西经
     km KM Km=kilometer~,公里; m=meter~,米; cm CM=centimeter~,厘米; mm=millimeter~,毫米; μm=micrometer~,微米
@@ -73,10 +73,12 @@ UNITS = _measures("""
     IU=international unit~,国际单位; mIU=milli international unit~,毫国际单位; mEq=milliequivalent~,毫当量
     N=newton~,牛; kN=kilonewton~,千牛; J=joule~,焦; MJ=megajoule~,兆焦; eV=electron volt~,电子伏
     mW=milliwatt~,毫瓦; Ah=amp hour~,安时; μF=microfarad~,微法; MΩ=megohm~,兆欧; GWh=gigawatt hour~,吉瓦时
-    TWh=terawatt hour~,太瓦时; psi=P.S.I,磅每平方英寸; bp=basis point~,个基点
+    TWh=terawatt hour~,太瓦时; psi=P.S.I,磅每平方英寸; pp=percentage point~,个百分点
+    bp bps=basis point~,个基点
 """)
 UNITS |= {"° C": UNITS["°C"], "° F": UNITS["°F"], "fl oz": Measure("fluid ounce", "fluid ounces", "液盎司")}
 UNITS |= dict.fromkeys(("sq ft", "sq. ft"), UNITS["sqft"]) | {"sq km": UNITS["km²"], "sq mi": UNITS["mi²"]}
+ARC_MINUTE = Measure("minute", "minutes", "分")
 
 #: What may follow a slash, as in `$5/month`.
 PER = UNITS | _measures("""

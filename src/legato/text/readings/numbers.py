@@ -28,6 +28,7 @@ _HOUR = re.compile(r"(1[0-2]|0?[1-9])(?:\.([0-5]\d))?" + _END)
 _RATIO = re.compile(r"\d+(?:\.\d+)?(?::\d+(?:\.\d+)?)+")
 _DOTTED = re.compile(r"\d+(?:\.\d+){2,}")
 _NETWORK = re.compile(r"([/:])(\d{1,5})(?!\d)")
+_STANDARD = re.compile(r"(\d{3,5})[-:]((?:19|20)\d\d)(?!\d)")
 _HYPHENATED = re.compile(r"\d+(?:-\d+)+" + _END)
 _SLASHED = re.compile(r"\d+(?:/\d+)+")
 _PHONE = re.compile(
@@ -46,6 +47,12 @@ _VERSIONED = re.compile(
 _EXPONENT = re.compile(r"[-+0-9]{0,5}")
 _SCIENTIFIC = re.compile(r"([1-9])(?:\.(\d+))?")
 _MATHS = re.compile(r"[=+×÷^√] ?[(\w.]*$")
+_SCORED = re.compile(
+    r"(?i)\b(?:won|win|lost|lose|beat|led|leads?|scores?|final|ended|record|vote)\b|(?-i:[A-Z][a-z]+) $"
+)
+_FACTOR_SIGNS = re.compile(r"[0-9x.–-]{0,12}")
+#: The rest of `10x-20x`.
+_FACTORS = re.compile(r"x[-–](\d+)(?:\.\d+)?x")
 _HALF_DAYS = Choices(["am", "pm", "AM", "PM", "a.m.", "p.m.", "A.M.", "P.M.", "a.m", "p.m"])
 _ORDINAL_ENDINGS = Choices(words("st nd rd th"))
 _ZONES = words("Eastern Central Mountain Pacific Greenwich Beijing London Tokyo")
@@ -84,6 +91,8 @@ def is_english_ordinal(prose: Tape, index: int) -> bool:
 
 
 def _date(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
+    if wording.language == "zh" and "-" in figures and wording.expects_phone():
+        return None
     if found := _YEAR_FIRST.match(figures):
         end = index + found.end()
         end += prose.at(end) == "T" and prose.is_digit(end + 1)
@@ -179,6 +188,9 @@ def _spaced_phone(prose: Tape, index: int, wording: Wording) -> Reading | None:
         if not fits and _GROUPED.fullmatch(written) and "000" not in groups:
             # No count starts with a zero, or has a first group of four and later ones of three.
             odd = len(groups) > 2 and (len(groups[0]) > 3 or len(groups[-1]) > 3) and len(groups[1]) < 4
+            odd = odd or (
+                len(groups) > 2 and all(len(g) == 4 and g[:2] not in ("19", "20") for g in groups[:3])
+            )
             fits = odd or wording.expects_digit_groups()
     return Reading(end, wording.phone(groups, international)) if fits else None
 
@@ -192,6 +204,10 @@ def _compound(prose: Tape, index: int, figures: str, wording: Wording) -> Readin
             number_of = plain_number if suffix[1] == "/" else digit_by_digit
             return Reading(index + suffix.end(), f"{said} {name} {number_of(suffix[2], wording.language)}")
         return Reading(index + found.end(), said)
+    if (found := _STANDARD.match(figures)) and re.search(
+        r"(?:ISO|IEC|GB|/T|EN|IEEE) ?$", prose.before(index, 6)
+    ):
+        return Reading(index + found.end(), wording.phone([found[1], found[2]], False))
     if found := _RATIO.match(figures):
         return Reading(index + found.end(), wording.ratio(found[0].split(":")))
     if found := _SLASHED.match(figures):
@@ -247,11 +263,12 @@ def _is_sum(prose: Tape, start: int, end: int) -> bool:
 
 def _pair(prose: Tape, first: Amount, wording: Wording) -> Reading | None:
     """Two amounts that are read together: a range, a score or a subtraction."""
-    mark = prose.after_space(first.end)
+    factors = _FACTORS.match(prose.run(_FACTOR_SIGNS, first.end)) if prose.at(first.end) == "x" else None
+    mark = prose.after_space(first.end + bool(factors and int(factors[1]) > int(first.whole or 0)))
     if not prose.is_in(_RANGE_MARKS, mark):
         return None
     start = prose.after_space(mark + 1 + (prose.at(mark + 1) == prose.text[mark]))
-    if mark > first.end and start == mark + 1 and prose.text[mark] != "~":
+    if prose.text[mark - 1] == " " and start == mark + 1 and prose.text[mark] != "~":
         return None  # `5 -3` is a list of two numbers.
     second = parse_amount(prose, start)
     if second is None or (prose.is_in(":：", second.end) and prose.is_digit(second.end + 1)):
@@ -260,6 +277,10 @@ def _pair(prose: Tape, first: Amount, wording: Wording) -> Reading | None:
         return Reading(second.end, wording.difference(first, second))
     if mark > first.end and first.is_bare and len(first.whole) == 4 and len(second.whole) < 4:
         return None  # In `2024 - 3 new offices` it is a dash, not a range or a minus.
+    if mark > first.end and prose.text[mark] == "-" and first.is_bare and second.is_bare:
+        descends = int(first.whole) > int(second.whole) and not _SCORED.search(prose.before(first.start))
+        if descends and wording.language == "en" and len(second.whole) <= len(first.whole) < 4:
+            return Reading(second.end, wording.difference(first, second))
     if first.currency and not second.currency and not second.unit:
         second.currency = first.currency
     return wording.range(first, second)

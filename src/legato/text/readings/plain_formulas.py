@@ -20,10 +20,16 @@ _INFIX = Choices(
 _PREFIXES = "√∛∠△∑∫∂"
 _POSTFIXES = RAISED + LOWERED + "′″°"
 _NAMES = {name for name in FUNCTIONS if name.isalpha()} - words("sec min max") | {"sqrt"}
+SPACED_NAMES = words("sin cos tan ln")
+CUES = words("""simplify simplifies factor factorise factorize expand combine solve evaluate differentiate
+    integrate expression polynomial equation 化简 化簡 合并 因式 方程 展开""")
 _NAME_CHOICES = Choices(_NAMES)
 #: What may follow a letter that starts a formula, other than a space.
-FOLLOWERS = frozenset(sign[0] for sign in _INFIX.strings) | frozenset(_POSTFIXES + "('′!")
+FOLLOWERS = frozenset(sign[0] for sign in _INFIX.strings) | frozenset(_POSTFIXES + "('′!0123456789")
 OPENERS = frozenset("|-−" + _PREFIXES).union(sign for sign in GREEK if len(sign) == 1)
+#: In physics a letter after a value is its unit: `t = 3s`, `U = 220V`.
+_QUANTITY = re.compile(r"(?<![a-z])(?:t\d? ?= ?[sh]|m\d? ?= ?[gt]|[dhlrsL]\d? ?= ?m|= ?[VWNJL])$")
+_BEFORE_FACTOR = {")", *RAISED, *GREEK}
 _ASIDE = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
 _LONGEST = 200
 
@@ -31,13 +37,14 @@ _LONGEST = 200
 class _Scan:
     """Goes along operands and operators for as long as they alternate."""
 
-    def __init__(self, prose: Tape, index: int) -> None:
+    def __init__(self, prose: Tape, index: int, variables: str, cued: bool) -> None:
         self.prose, self.start, self.index = prose, index, index
+        self._variables, self._cued = variables, cued
         #: Brackets and bars that are open.
         self.open = ""
         #: It has a sign that only maths uses, and something that the rules for amounts would misread.
         self.operator = self.algebra = False
-        self._lettered = self._bare = False
+        self._lettered = self._bare = self._joined = False
 
     def operand(self) -> bool:
         prose = self.prose
@@ -50,34 +57,47 @@ class _Scan:
         start = self.index
         if not self._number():
             return False
-        counted = self.index > start
         letters = prose.run(_LETTERS, self.index)
-        if prose.at(self.index) in GREEK:
-            self.index, self.algebra = self.index + 1, True
-        elif letters in _NAMES and (
-            self.operator or prose.is_in("(0123456789²θα", self.index + len(letters))
-        ):
-            self.index += len(letters)
+        if name := self._function(letters):
+            self.index += len(name)
             self.index = prose.after_space(self.index + (prose.at(self.index) == "²"))
             self.operator = self.algebra = True
             return self.operand()
-        elif letters:
-            if not self._is_product(letters, counted, prose.before(start, 1)):
-                return False
-            self.index += len(letters)
-            self._lettered = True
-            self.algebra |= not (
-                counted and (letters in UNITS or letters in "kKMB")
-            ) and not self._multiplies(letters)
-            self._number()
-        elif prose.at(self.index) == "∞":
-            self.index += 1
-        else:
+        if prose.at(self.index) in GREEK or prose.at(self.index) == "∞":
+            self.index, self.algebra = self.index + 1, True
+        elif not letters:
             self._bare = True
-        self.algebra |= (
-            self._lettered and self._bare and self.operator and "=" in prose.text[self.start : start]
-        )
+        elif not self._letters(letters, start):
+            return False
+        self.algebra |= self._lettered and self._bare and "=" in prose.text[self.start : start]
         return self.index > start
+
+    def _function(self, letters: str) -> str:
+        """The name of a function that these letters start with. "Sin" and "log" are also words."""
+        prose, end = self.prose, self.index + len(letters)
+        if letters[:-1] in _NAMES and letters[-1] in "xABC":
+            return letters[:-1]
+        if letters not in _NAMES:
+            return ""
+        if self.operator or prose.is_in("(²0123456789", end):
+            return letters
+        start = prose.after_space(end)
+        lettered = prose.is_in("xyABC", start) and not is_latin(prose.at(start + 1))
+        return letters if lettered or prose.at(start) in GREEK or prose.is_digit(start) else ""
+
+    def _letters(self, letters: str, start: int) -> bool:
+        counted, previous = self.index > start, self.prose.before(start, 1)
+        derivative = previous == "/" and letters in ("dx", "dy", "dt")
+        if not derivative and not self._is_product(letters, counted, previous):
+            return False
+        self.index += len(letters)
+        self._lettered = True
+        if not self._multiplies(letters):
+            known = counted and letters in self._variables and len(letters) == 1
+            amount = counted and (letters in UNITS or letters in "kKMB")
+            self.algebra |= known or self._cued or not amount
+            self.operator |= known or derivative
+        return self._number()
 
     def _multiplies(self, letters: str) -> bool:
         """The `x` of `3x4`."""
@@ -96,6 +116,8 @@ class _Scan:
         after = prose.after_space(end)
         unit = prose.longest(SUFFIX_CHOICES, after)
         variable = len(unit) == 1 and is_latin(unit) and after == end and not prose.has("/s", end + 1)
+        if variable and _QUANTITY.search(prose.before(start, 6) + unit):
+            variable = bool(prose.longest(_INFIX, prose.after_space(end + 1)))
         if unit and not variable and unit not in ("in", "°"):
             return False
         self.index = end
@@ -118,7 +140,8 @@ class _Scan:
             return False
         if not counted and len(letters) == 3 and re.search("[aeiouy]", letters[1:]):
             return False
-        return counted or self.operator or self.prose.is_in("^²³", self.index + len(letters))
+        differential = letters in ("dx", "dy", "dv") and self.prose.has("/d", self.index + 2)
+        return counted or self.operator or differential or self.prose.is_in("^²³", self.index + len(letters))
 
     def postfixes(self) -> None:
         prose = self.prose
@@ -127,6 +150,7 @@ class _Scan:
                 self.open = self.open[:-1]
             elif sign in _POSTFIXES:
                 self.operator |= sign != "°"
+                self.algebra |= prose.text[self.index - 1] == ")"
             elif (sign == "!" and self._is_factorial()) or (
                 sign in "'’" and prose.is_in("('", self.index + 1)
             ):
@@ -137,6 +161,8 @@ class _Scan:
 
     def _is_factorial(self) -> bool:
         prose, following = self.prose, self.prose.after_space(self.index + 1)
+        if prose.is_in(",.，。", self.index + 1) and prose.at(self.index + 2) != ".":
+            return True
         if prose.at(self.index + 1) == "=":
             return prose.text[self.index - 1].isdigit()
         return prose.is_in("=/×÷+" + ")(" * bool(self.open), following) or prose.at(self.index + 1) == "("
@@ -145,11 +171,13 @@ class _Scan:
         """Pass what joins one operand to the next."""
         prose = self.prose
         if prose.is_in("(√", self.index) or (
-            prose.text[self.index - 1] in ")" + RAISED and is_latin(prose.at(self.index))
+            prose.text[self.index - 1] in _BEFORE_FACTOR
+            and (is_latin(prose.at(self.index)) or prose.at(self.index) in GREEK)
         ):
             if prose.has("(s)", self.index):
                 return False
-            self.operator |= prose.text[self.index - 1] in "fgOP)" or prose.text[self.index] == "√"
+            self.operator |= prose.text[self.index - 1] in "fgOP" or prose.text[self.index] == "√"
+            self.operator |= self._joined and prose.text[self.index - 1] == ")"  # Not so 2(b)(1).
             return True
         if self.open[-1:] == "(" and prose.at(self.index) == ",":
             self.index = prose.after_space(self.index + 1)
@@ -167,15 +195,30 @@ class _Scan:
         if sign in _WEAK and ((start > self.index) != (end > start + 1) or (sign == ":" and end > start + 1)):
             return False
         self.operator |= sign not in _WEAK and sign != "_"
-        self.operator |= (
-            sign == "-" and start > self.index and self.algebra and prose.text[self.index - 1].islower()
-        )
-        self.index = end
+        self.operator |= sign in _WEAK and self._is_operator(start, end)
+        self.index, self._joined = end, True
         return True
 
+    def _is_operator(self, start: int, end: int) -> bool:
+        """Whether a hyphen or a slash is shown to be an operator by the term before it."""
+        prose = self.prose
+        before = prose.text[self.start : self.index]
+        if re.fullmatch("[-−][a-z]", before) and prose.text[start] == "/":
+            return True
+        if prose.text[start] != "-" or not (self.algebra and before[-1].islower()):
+            return False
+        if start > self.index or self._cued:
+            return True
+        # 2x-3y, but not the range 10x-20x.
+        factors = before[-1] == "x" and prose.at(end + len(prose.run(_FIGURES, end))) == "x"
+        return bool(re.fullmatch(r"\d+[abcnxyz]", before)) and not factors
 
-def plain_formula(prose: Tape, index: int) -> int | None:
-    """Where the formula that starts at `index` ends, if one does."""
+
+def plain_formula(prose: Tape, index: int, variables: str, cued: bool) -> int | None:
+    """Where the formula that starts at `index` ends, if one does.
+
+    `variables` are the letters of recent formulas. `cued` says that a word such as "simplify" is near.
+    """
     previous = prose.before(index, 1)
     if (
         (previous.isalnum() and previous.isascii())
@@ -183,7 +226,7 @@ def plain_formula(prose: Tape, index: int) -> int | None:
         or previous in CURRENCIES
     ):
         return None
-    scan, end = _Scan(prose, index), None
+    scan, end = _Scan(prose, index, variables, cued), None
     while scan.index - index < _LONGEST and scan.operand():
         scan.postfixes()
         if is_latin(prose.at(scan.index)) and prose.text[scan.index - 1].isalnum():

@@ -8,9 +8,9 @@ from legato.text.readings.base import Reading
 from legato.text.readings.glossary import CHARACTERS, KEYS, OPERATORS, PREFIXES, RELATIONS
 from legato.text.readings.glossary import GREEK as GREEK_LETTERS
 from legato.text.readings.measures import CURRENCIES, PER, PER_CHOICES
-from legato.text.readings.numerals import cardinal, han_cardinal
+from legato.text.readings.numerals import cardinal, han_cardinal, plain_number
 from legato.text.tape import CELL, LINE, PARAGRAPH, VERBATIM_END, Choices, Tape, is_han, is_latin
-from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, table
+from legato.text.vocabulary import COMMON, DAY_NAMES, MONTH_NAMES, table
 
 
 def _bilingual(entries: dict[str, str]) -> dict[str, dict[str, str]]:
@@ -23,12 +23,12 @@ _ALWAYS = _bilingual(
     ≠=does not equal,不等于; ≤=less than or equal to,小于等于; ≥=greater than or equal to,大于等于
     √=the square root of,根号; ∞=infinity,无穷大; ∑=the sum of,求和; ∫=the integral of,积分; −=minus,减
     ⁄=over,除以; §=section,第; №=number,第; ℃ °C=degrees Celsius,摄氏度; ℉ °F=degrees Fahrenheit,华氏度
-    ㎡=square meters,平方米""")
+    ㎡=square meters,平方米; ∅=the empty set,空集; ↑=up,上升; ↓=down,下降""")
 )
 _ALWAYS |= {
     sign: {"en": term.english, "zh": term.chinese}
     for sign, term in (GREEK_LETTERS | KEYS | PREFIXES | OPERATORS | RELATIONS).items()
-    if sign in GREEK_LETTERS or sign in KEYS or sign in "∠⊙∀∃∂∇∴∵∪∩∈∉⊂⊆⊃⊇⊥⟂∥≡≅≌∽∝≪≫⩽⩾⇌⇔"
+    if sign in GREEK_LETTERS or sign in KEYS or sign in "∧∨∠⊙∀∃∂∇∴∵∪∩∈∉⊂⊆⊃⊇⊥⟂∥≡≅≌∽∝≪≫⩽⩾⇌⇔"
     if len(sign) == 1
 }
 #: Said between two things.
@@ -40,6 +40,8 @@ _BETWEEN = _bilingual(
         "!=": "does not equal,不等于",
         "<=": "is less than or equal to,小于等于",
         ">=": "is greater than or equal to,大于等于",
+        "+=": "plus equals,加等于",
+        "-=": "minus equals,减等于",
         "&": "and,和",
         "&&": "and,和",
         "+": "plus,加",
@@ -51,8 +53,8 @@ _WORDS = _bilingual(
     table("""to=to,到; minus=minus,减; plus=plus,加; times=times,乘; by=by,乘; over=divided by,除以
     <=less than,小于; >=greater than,大于; is<=is less than,小于; is>=is greater than,大于; of=out of,比
     about=about,约; number=number,第; sharp=sharp,sharp; per=per,每; slash=slash,斜杠; dot=dot,点
-    degrees=degrees,度; yields=yields,生成; negative=minus,负; hashtag=hashtag,话题
-    2=squared,的平方; 3=cubed,的立方; ^=to the power of,的""")
+    degrees=degrees,度; approaches=approaches,趋于; yields=yields,生成; negative=minus,负
+    hashtag=hashtag,话题; 2=squared,的平方; 3=cubed,的立方; ^=to the power of,的""")
 )
 _VERDICTS = _bilingual(table("✅ ✔ ✓ ☑=yes,是; ❌ ✖ ✗ ✘ ✕ ❎=no,否"))
 CELL_MARKS = "".join(_VERDICTS) + "⭐★☆"
@@ -70,6 +72,9 @@ _PATH = re.compile(r"(?:^|[\s(~.])/[\w./-]*$")
 _MEASURED = re.compile(r"\d ?[日号月年点时分元度岁天万] ?$")
 
 _REACTANTS = re.compile(r"(?:\+ ?\d*[A-Z][\w()²³⁺⁻]*|[A-Z][a-z]?\d?[A-Z][a-z]?\d|[⁺⁻]|\((?:aq|[slg])\)) ?$")
+_SEGMENT = re.compile("(?<![A-Za-z])[A-Z]{2}$")
+#: A school mark or a blood group.
+_GRADE = re.compile("(?<![A-Za-z0-9])(?:AB|AA|BBB?|[A-DO])$")
 _MENU = re.compile(r"(?i:settings|go to|click|tap|open|select|menu|choose|navigate)|设置|点击|打开|选择|进入")
 _KEY_NAMED = re.compile(r"(?i:\b(?:press|hit|dial|then|the|a|by|with|and|or))\W$|[按以加]$")
 
@@ -109,13 +114,23 @@ def read_sign(prose: Tape, index: int, language: str, after_number: bool) -> Rea
     if sign in _BETWEEN:
         following = prose.at(prose.after_space(end))
         stands = behind.rstrip()[-1:].isalnum() or behind.rstrip().endswith(tuple(")%²³）⁺⁻°" + VERBATIM_END))
+        stands = stands or (sign == "=" and behind.endswith(" ") and prose.at(end) == " ")
         if (sign == "@" and following.isalnum()) or (stands and following not in ("=", "%")):
             return Reading(end, _BETWEEN[sign][language])
         return None
     if sign in POWERS:
         # After a longer word, a raised number is a footnote's mark.
         has_base = _OPERAND.search(behind[-4:]) or 0 < len(word_before(prose, index)) < 3
-        return _power(prose, index, language) if has_base else None
+        if has_base or sign == "^":
+            return _power(prose, index, language) if has_base else None
+        raised = prose.run(_POWER, index).translate(_SUPERSCRIPTS)
+        end = index + len(raised)
+        isotope = raised.isdigit() and prose.at(end).isupper() and not is_latin(prose.at(end + 2))
+        return Reading(end, plain_number(raised, language) if isotope else "")
+    if sign == "-" and (flag := _flag(prose, index, behind)) and not after_number:
+        return Reading(index + flag, " ".join([CHARACTERS["-"].said(language)] * flag))
+    if sign == "/" and _SEGMENT.search(behind) and prose.at(end) == "/" and prose.at(end + 1).isupper():
+        return Reading(end + 1, RELATIONS["∥"].said(language))
     if sign in CURRENCIES and sign != "$":
         return Reading(end, CURRENCIES[sign].chinese if language == "zh" else CURRENCIES[sign].many)
     if sign == "<" and not after_number and _is_heart(prose, index):
@@ -141,6 +156,17 @@ def read_cell(prose: Tape, index: int, language: str) -> Reading | None:
     return Reading(end, said) if stars else None
 
 
+def _flag(prose: Tape, index: int, behind: str) -> int:
+    """How many hyphens start an option such as `-v` or `--verbose`."""
+    if not behind.endswith(" ") or behind.rstrip()[-1:] in "=+×÷(":
+        return 0
+    count = 1 + (prose.at(index + 1) == "-")
+    if not prose.at(index + count).islower():
+        return 0
+    word = word_at(prose, index + count)
+    return count if word not in COMMON and word not in "xy" and (count == 2 or len(word) < 4) else 0
+
+
 def _arrow(prose: Tape, index: int, end: int, after_number: bool) -> str:
     """An arrow between two figures or names is "to". Between the steps of a menu it is a pause."""
     behind, following = prose.before(index), prose.at(prose.after_space(end))
@@ -148,6 +174,8 @@ def _arrow(prose: Tape, index: int, end: int, after_number: bool) -> str:
         return "yields"
     if after_number:
         return "to"
+    if _OPERAND.search(behind) and (following.isdigit() or following in ("∞", "+", "-")):
+        return "approaches"
     names = word_before(prose, index)[:1].isupper() and following.isupper()
     places = (
         is_han(behind.rstrip()[-1:]) and is_han(following) and re.search("[路线程班飞往乘从车票]", behind)
@@ -218,6 +246,8 @@ def _dash(prose: Tape, sign: str, index: int, behind: str, after_number: bool, n
         return "to"
     if numeric and behind.endswith(("UTC", "GMT")):
         return "minus"
+    if sign == "-" and _GRADE.search(behind) and prose.at(index + 1) in " ,.;)，。型":
+        return "negative"
     if sign == "~":
         return "about" if numeric and (not is_han(last) or last in "是为了要") else ""
     previous = word_before(prose, index - behind.endswith("."))
@@ -242,6 +272,8 @@ def _slash(prose: Tape, index: int, behind: str, after_number: bool, numeric: bo
     following = prose.at(prose.after_space(index + 1))
     if _PRICE.search(behind) and numeric:
         return "per" if following.isdigit() else ""
+    if after_number and numeric and is_latin(behind[-1:]) and is_latin(behind[-2:-1]):
+        return "per"  # 5 mg/5 mL
     if _OPERAND.search(behind) and (numeric or following == "("):
         return "of" if re.search(r"\d\.\d$", behind) and prose.is_in("15", index + 1) else "over"
     if not following.isalpha():

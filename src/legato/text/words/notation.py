@@ -6,9 +6,9 @@ from legato.text.readings import identifiers, plain_formulas
 from legato.text.readings.base import PAUSE, Reading
 from legato.text.readings.code import read_code, read_secret
 from legato.text.readings.formulas import read_formula
-from legato.text.tape import CODE, FORMULA, LISTING, VERBATIM_END, is_han, is_wide
+from legato.text.tape import CODE, FORMULA, LISTING, VERBATIM_END, Choices, is_han, is_wide
 from legato.text.units import Strength
-from legato.text.vocabulary import SECRET_BEFORE, WITH_READINGS
+from legato.text.vocabulary import SECRET_BEFORE, SECRET_WORDS, WITH_READINGS
 from legato.text.words.cursor import Cursor
 from legato.text.words.pronunciations import ReadingTable
 
@@ -16,6 +16,10 @@ from legato.text.words.pronunciations import ReadingTable
 _EDGES = " \n\f\x1f(\"“‘'「:#+→"
 #: What may come after the first letters or digits of an identifier.
 _JOINS = frozenset("0123456789-!#$%&*?@^(:⁺⁻²³⁴")
+_CUES = SECRET_WORDS | plain_formulas.CUES
+_VARIABLE = re.compile(r"(?<![A-Za-z\\{])[a-z](?![A-Za-z])")
+_SUBSCRIPT = re.compile("[₀-₉]")
+_POSSESSIVES = Choices(["'s", "’s"])
 _DIGITS = re.compile("[0-9]{0,40}")
 
 
@@ -24,10 +28,18 @@ class Notation:
         self._cursor, self._prose, self._context = cursor, cursor.prose, cursor.context
         self._table = table
         #: Until here, counted from the start of the prose, a password may have been announced.
-        self._secret_until = 0
+        self._secret_until = self._algebra_until = 0
+        #: The letters of the last few formulas, and how long they hold: `2x` after one is not "two times".
+        self._variables, self._variables_until = "", 0
 
-    def expect_secret(self) -> None:
-        self._secret_until = self._prose.dropped + self._prose.position + 48
+    def saw_word(self, word: str) -> None:
+        """Note a word, in small letters, or two Han characters, that tells what may follow."""
+        if word in _CUES:
+            place = self._prose.dropped + self._prose.position
+            if word in SECRET_WORDS:
+                self._secret_until = place + 48
+            else:
+                self._algebra_until = place + 40
 
     def verbatim(self, index: int) -> None:
         """Read a formula or a piece of code that the first pass has marked."""
@@ -35,12 +47,16 @@ class Notation:
         start, end = index + 1, prose.text.index(VERBATIM_END, index)
         language = self._context.language_at(prose, end)
         prose.at(end + 1)  # Markup that closes after it must be known first.
+        possessive = language == "en" and bool(prose.longest(_POSSESSIVES, end + 1))
         if kind == FORMULA:
-            words = read_formula(prose.text, start, end, language)
+            words = self._read_formula(start, end, language)
         elif kind == CODE and " " not in prose.text[start:end] and self._is_announced(index):
             words = read_secret(prose.text, start, end, language)
         else:
             words = read_code(prose.text, start, end, language, listing=kind == LISTING)
+        if possessive and words:
+            end += 2
+            words[-1] = Reading(end + 1, words[-1].spoken + "'s")
         prose.position = start
         self._say(words, language)
         if kind == LISTING and prose.text[end - 1] in ",;:":
@@ -50,8 +66,12 @@ class Notation:
 
     def at_word(self, index: int, word: str, following: str) -> bool:
         """Read the notation that starts with these letters, if any does."""
-        if following == " " and len(word) == 1 and word not in "aAI":
+        if following == " " and (
+            (len(word) == 1 and word not in "aAI") or word in plain_formulas.SPACED_NAMES
+        ):
             return self.formula(index)
+        if word[:-1] in plain_formulas.SPACED_NAMES and self.formula(index):
+            return True
         several_capitals = not word[1:].islower() and not word.isupper() and len(word) > 1
         mixed = following in _JOINS or several_capitals
         if (mixed or (self._secret_until and self._is_announced(index))) and self._identifier(
@@ -72,15 +92,33 @@ class Notation:
         return sign in plain_formulas.OPENERS and self.formula(index)
 
     def formula(self, index: int) -> bool:
-        if (
-            not self._context.has_readings
-            or (end := plain_formulas.plain_formula(self._prose, index)) is None
-        ):
+        prose, place = self._prose, self._prose.dropped + index
+        if not self._context.has_readings:
             return False
-        language = self._context.language_at(self._prose, end - 1)
-        self._say(read_formula(self._prose.text, index, end, language), language)
-        self._prose.position = end
+        variables = self._variables if place < self._variables_until else ""
+        end = plain_formulas.plain_formula(prose, index, variables, cued=place < self._algebra_until)
+        if end is None:
+            return False
+        language = self._context.language_at(prose, end - 1)
+        prose.at(end)  # Markup that closes after it must be known first.
+        self._say(self._read_formula(index, end, language), language)
+        prose.position = end
         return True
+
+    def _read_formula(self, start: int, end: int, language: str) -> list[Reading]:
+        prose = self._prose
+        recent = self._variables if prose.dropped + start < self._variables_until else ""
+        self._variables = (recent + "".join(_VARIABLE.findall(prose.text, start, end)))[-12:]
+        self._variables_until = prose.dropped + end + 240
+        text = prose.text
+        if _SUBSCRIPT.search(prose.source((prose.starts[start], prose.ends[end - 1])) if end > start else ""):
+            # The first pass has levelled them, but `log₂8` is not `log28`.
+            written = (prose.source((prose.starts[n], prose.ends[n])) for n in range(start, end))
+            text = text[:start] + "".join(
+                old if _SUBSCRIPT.fullmatch(old) else new
+                for old, new in zip(written, text[start:end], strict=True)
+            )
+        return read_formula(text, start, end, language)
 
     def _is_announced(self, index: int) -> bool:
         if self._prose.dropped + index > self._secret_until:
@@ -91,7 +129,7 @@ class Notation:
         prose = self._prose
         previous, first = prose.before(index, 1), prose.text[index]
         announced = self._is_announced(index)
-        drive = following == ":" and first.isupper() and prose.text[index + 1] == ":"
+        drive = following == ":" and first.isupper() and prose.text[index + 1] in ":ABCDEF"
         # An ordinary word is not kept waiting by its exclamation mark or its colon.
         if not (announced or drive) and first.isalpha() and following in "!?:":
             return False
@@ -104,6 +142,7 @@ class Notation:
         words = None
         if starts:
             words = identifiers.read_keys(prose, index, language) if not first.isalpha() else None
+            words = words or identifiers.read_hexadecimal(prose, index, language)
         if starts and (announced or following != "-"):
             words = words or identifiers.read_password(prose, index, language, announced)
         if first.isupper():

@@ -28,7 +28,7 @@ from legato.text.tape import (
     is_latin,
 )
 from legato.text.units import Strength
-from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, SECRET_WORDS, TERMINALS, WITH_READINGS, words
+from legato.text.vocabulary import DAY_NAMES, MONTH_NAMES, TERMINALS, WITH_READINGS, words
 from legato.text.words.cursor import Cursor
 from legato.text.words.lists import ListNumbering
 from legato.text.words.notation import Notation
@@ -42,6 +42,7 @@ _OTHER_SCRIPT = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\u200c]--[\p{{Latin}}\p{{H
 #: With markup off, these reach the engine as they are.
 _MARKUP_SIGNS = "*_#`~|<>[]\\"
 _CALENDAR = DAY_NAMES.keys() | MONTH_NAMES.keys()
+_NAME_BEFORE = regex.compile(r"\b(?![QH]\d)[A-Za-z]+\d+ $")
 _NOT_PLAIN = abbreviations.SPECIAL | places.WORDS | {"x", "Rs"}
 #: A word that was hyphenated only to fit the line. Some first halves show that the hyphen is the word's own.
 _BROKEN = regex.compile(
@@ -111,8 +112,7 @@ class Scanner:
             likely_ends = " 了吧呢吗后时" if output.needs_cut else " "
             if prose.before(index, 1) in likely_ends or prose.longest(_HAN_CONJUNCTIONS, index):
                 output.cut()
-        if prose.text[index] in "码碼令":
-            self._notation.expect_secret()
+        self._notation.saw_word(prose.before(index + 1, 2))
         self._cursor.say(Reading(index + 1, prose.text[index]), self._context.saw_han())
 
     def _latin(self, index: int, word: str) -> None:
@@ -130,8 +130,7 @@ class Scanner:
             spoken = spoken.replace("-", "")
         if self._table and "-" in word:
             spoken = "-".join(self._table.get(part) or part for part in spoken.split("-"))
-        if word.lower() in SECRET_WORDS:
-            self._notation.expect_secret()
+        self._notation.saw_word(word.lower())
         self._context.saw_latin(word)
         self._cursor.say(Reading(index + len(word), spoken), self._context.latin)
 
@@ -158,7 +157,7 @@ class Scanner:
         if following and following in ".@_-+:0123456789" and self._address(index):
             return True
         reading = None
-        if context.language == "en":
+        if context.language in ("", "en"):
             reading = capitals.read_roman(prose, index, word) or places.read_place(prose, index, word)
         reading = reading or abbreviations.read_abbreviation(prose, index, word, context)
         if not reading and word.isupper() and context.has_readings:
@@ -241,7 +240,9 @@ class Scanner:
         else:
             reading = None
         if reading:
-            if language == "zh" and self._cursor.would_run_on:
+            if self._cursor.would_run_on and (
+                language == "zh" or _NAME_BEFORE.search(prose.before(index, 6))
+            ):
                 self._cursor.comma(index)
             self._cursor.say_number(reading, language)
             if reading.stops:
@@ -251,7 +252,7 @@ class Scanner:
     def _dot(self, index: int) -> None:
         prose = self._prose
         previous = prose.before(index, 1)
-        if previous in " \n\f(=" and prose.is_digit(index + 1):
+        if previous in ' \n\f(="“' and prose.is_digit(index + 1):
             self._number(index)
         elif joins_name(prose, index):
             self._named_sign(index, "dot")

@@ -1,6 +1,7 @@
 """What the text stage costs: `python -m bench.text_cost`.
 
-The texts are the test cases in tests/text/cases.jsonl, which have more numbers and markup than most replies.
+The texts are the test cases in tests/text/cases.jsonl, which have more numbers and markup than most replies,
+and those in notation.jsonl, which are all notation.
 Each goes through a new reader in four-character tokens, and the figure is the thread's CPU time over the
 number of sentences: the median of seven passes, after one to warm up. Scaling is the time for a megabyte
 over four times that for a quarter of one, so 1.0 is linear and 4.0 quadratic.
@@ -14,7 +15,7 @@ from pathlib import Path
 from legato.text.reader import TextReader
 from legato.text.sentences import split
 
-CASES = Path(__file__).parent.parent / "tests" / "text" / "cases.jsonl"
+CASES = Path(__file__).parent.parent / "tests" / "text"
 TOKEN = 4
 MEGABYTE = 1_000_000
 #: Each is an opening, and what is repeated after it.
@@ -22,6 +23,7 @@ AWKWARD = {
     "no space": ("", "a"),
     "unclosed fence": ("```\n", "total = price\n"),
     "unclosed bracket": ("[", "some words "),
+    "unclosed formula": ("$$", "some words "),
     "unclosed tag": ('<a href="', "some words "),
     "unclosed `<think>`": ("<think>", "some words "),
 }
@@ -43,11 +45,12 @@ def milliseconds_a_sentence(texts):
 
 
 def main():
-    cases = [json.loads(line) for line in CASES.read_text("utf-8").splitlines()]
     print("| Measure | Result | Target | |\n|---|---|---|---|")
-    for language, name in (("en", "English"), ("zh", "Chinese"), ("mixed", "mixed")):
-        cost = milliseconds_a_sentence([case["text"] for case in cases if case["lang"] == language])
-        print(f"| A sentence, {name} | {cost:.2f} ms | under 1 ms | {'met' if cost < 1 else 'missed'} |")
+    for file, kind in (("cases.jsonl", "A sentence"), ("notation.jsonl", "A sentence of notation")):
+        cases = [json.loads(line) for line in (CASES / file).read_text("utf-8").splitlines()]
+        for language, name in (("en", "English"), ("zh", "Chinese"), ("mixed", "mixed")):
+            cost = milliseconds_a_sentence([case["text"] for case in cases if case["lang"] == language])
+            print(f"| {kind}, {name} | {cost:.2f} ms | under 1 ms | {'met' if cost < 1 else 'missed'} |")
     for name, (opening, unit) in AWKWARD.items():
         quarter, whole = (seconds_to_read(opening + unit * (MEGABYTE // n // len(unit))) for n in (4, 1))
         scaling = whole / (4 * quarter)

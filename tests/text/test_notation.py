@@ -34,8 +34,8 @@ $2\frac{1}{3}$ of $\$18$
     two and a third of eighteen dollars
 It is \boxed{42} or 3 \times 4
     It is forty-two or three times four
-$\foo{x} ⊞ 2$
-    foo x squared plus two
+$\foo{x} ≀ 2$
+    foo x wreath product two
 Cut short: \(\frac{1}{x
     Cut short: one over x
 $5 and $10, then $x = 2$
@@ -75,6 +75,10 @@ Open C:\Users\ann
     Open C colon backslash Users backslash ann
 The password is Blue*Sky_4!
     The password is Blue star capital S k y underscore four exclamation mark
+The password is Blue42! Change it
+    The password is Blue four two exclamation mark. Change it
+Reset your password [here](https://a.b) or the password <b>now</b>
+    Reset your password here or the password now
 Try P@ssw0rd now
     Try capital P at s s w zero r d now
 The password is case-sensitive, 50%off

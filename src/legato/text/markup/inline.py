@@ -51,11 +51,13 @@ _TARGET = re.compile(r"[^\s()]{0,2000}")
 _TITLE = re.compile(r"[^)\n]{0,200}")
 _CITED = re.compile(r"[\d, –-]{0,24}")
 _LABEL = re.compile(r"[^\]】\n]{0,40}")
-#: After these, brackets hold an index, a list or an interval.
+#: After these, brackets hold an index, a list or an interval. The second kind also come before a citation.
 _BEFORE_DATA = re.compile(
-    r"(?:\b(?:[a-zA-Z]|arr|array|list|nums|data|items|args|argv)|[=∈] ?|[在为是于域]|区间|数组|列表"
-    r"|\b(?:is|are|be|of|to|on|over|and|or|the|interval|range|list|array|vector|returns?|gives|get|becomes|prints"
-    r"|input|output|result|like|with|from):? )$"
+    r"(?:\b(?:[a-zA-Z]|arr|array|list|nums|items|args|argv)|[=∈] ?|区间|数组|列表"
+    r"|\b(?:interval|list|array|vector|returns?|prints|input|output):? )$"
+)
+_BEFORE_LIST = re.compile(
+    r"(?:[在为是于域] ?|\b(?:is|are|be|of|to|on|over|and|or|the|range|gives|becomes|result|like|with):? )$"
 )
 _SOURCE_NAME = re.compile(r"[\w./-]{0,60}")
 _SOURCE = re.compile(
@@ -184,9 +186,10 @@ def opening_bracket(source: Tape, index: int, line_is_empty: bool) -> InlineMark
         return InlineMarkup(index + 3)
     cited = source.run(_CITED, index + 1)
     previous = source.before(index, 1)
-    if line_is_empty or _BEFORE_DATA.search(source.before(index, 16)):
+    behind = source.before(index, 16)
+    if line_is_empty or _BEFORE_DATA.search(behind) or ("," in cited and _BEFORE_LIST.search(behind)):
         return InlineMarkup(index + 1, " " if previous.isalnum() else "")
-    if not cited and (end := _source_end(source, index + 1)):
+    if not cited and not _BEFORE_LIST.search(behind) and (end := _source_end(source, index + 1)):
         return InlineMarkup(end)
     end = index + 1 + len(cited)
     if cited[:1].isdigit() and cited[0] != "0" and source.at(end) == "]":

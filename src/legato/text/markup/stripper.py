@@ -5,6 +5,7 @@ import unicodedata
 from typing import Protocol
 
 from legato.text.markup import inline, verbatim
+from legato.text.markup.dictated import is_dictated
 from legato.text.markup.inline import InlineMarkup
 from legato.text.markup.lines import NEWLINES, Block, Line, Wrapping, ends_line, item_label, markdown_block
 from legato.text.markup.verbatim import Verbatim
@@ -14,7 +15,6 @@ from legato.text.tape import (
     LINE,
     PARAGRAPH,
     VERBATIM_END,
-    Choices,
     NeedMore,
     Prose,
     Tape,
@@ -22,7 +22,7 @@ from legato.text.tape import (
     is_latin,
     is_wide,
 )
-from legato.text.vocabulary import CLOSERS, SECRET_BEFORE, TERMINALS
+from legato.text.vocabulary import CLOSERS, TERMINALS
 
 _INVISIBLE = r"\xad\u200b\u200d-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufffd\ud800-\udfff"
 _UNPRINTABLE = r"\s\x00-\x1f\x7f-\x9f\u20e3" + _INVISIBLE
@@ -39,11 +39,6 @@ _LITERAL = _plain("")
 _MARKDOWN = _plain("*_`~[]<&\\|{}$!【=:")
 _INDENT = re.compile(r"[ \t\xa0\u3000]{0,80}")
 _RUNS = {mark: re.compile(re.escape(mark) + "{0,80}") for mark in "*_`~"}
-_ASCII_SIGNS_AND_LETTERS = "".join(map(chr, range(33, 127)))
-_KEY_BEFORE = re.compile(r"(?:(?i:\b(?:press|dial|dialing|enter|hit|text|key in))|[按拨打]|输入) ?[\d#*]*$")
-_KEY_NAMES = Choices([" key", " symbol", " sign", " character", " operator", " wildcard", "键", "号"])
-_CODE_BEFORE = re.compile(r"(?:(?i:code|pin|enter|dial|key in)|密码|输入)[^.。$]*\d{3}$")
-_KEYS = re.compile("[0-9#*]{0,24}")
 _PUNCTUATED = re.compile(r"(?<![.\\])(?<!\\right)[.,。，]$")
 _OPERAND = re.compile(r"(?:[\d)%]|(?<![A-Za-z'’])[A-Za-z]) ?$")
 
@@ -222,31 +217,13 @@ class MarkupStripper:
         elif self._fence and character != "`":
             piece, found = verbatim.listing_piece(source, index)
             character = piece or character
+        elif is_dictated(source, index, self._line.text, self._in_emphasis):
+            found = None
         else:
-            found = None if self._is_literal(character, index) else self._markdown(character, index)
+            found = self._markdown(character, index)
         if isinstance(found, Verbatim):
             return self._pass_on(found)
         return self._copy(character) if found is None else self._replace(found)
-
-    def _is_literal(self, character: str, index: int) -> bool:
-        """Whether a sign is part of a password or is a telephone's key, and so is no markup."""
-        source, written = self._source, self._line.text
-        if character in "`【" or (
-            character in "*_" and self._in_emphasis and not source.at(index + 1).isalnum()
-        ):
-            return False
-        if character == "*" and _KEY_BEFORE.search(written[-24:]) and source.at(index + 1) != "*":
-            keys = source.run(_KEYS, index + 1)
-            return not is_latin(source.at(index + 1 + len(keys))) and not keys.endswith("*")
-        if character == "*" and _CODE_BEFORE.search(written[-48:]) and not source.at(index + 1).isalnum():
-            return True
-        if character == "*" and written.endswith((" ", "按")) and source.longest(_KEY_NAMES, index + 1):
-            return True
-        before = written.rstrip(_ASCII_SIGNS_AND_LETTERS)
-        token = written[len(before) :].rpartition(":")[2]
-        if not token.strip("\"'") or token.lower().endswith(("password", "passcode")):
-            return False
-        return SECRET_BEFORE.search(written[-48 - len(token) : -len(token)]) is not None
 
     def _markdown(self, character: str, index: int) -> InlineMarkup | Verbatim | None:
         source, written = self._source, self._line.text

@@ -137,7 +137,7 @@ def latex(source: Tape, index: int) -> Verbatim | None:
 
 def _group(source: Tape, index: int) -> int | None:
     depth = 0
-    for end in range(index, index + _INLINE):
+    for end in range(index, index + _INLINE // 2):
         if source.at(end) in NEWLINES:
             break
         depth += source.is_in("{[", end) - source.is_in("}]", end)

@@ -58,7 +58,9 @@ def read_password(prose: Tape, index: int, language: str, announced: bool) -> li
     token = prose.run(_TOKEN, index).rstrip(".,;:?\"')")
     if announced:
         plain = re.fullmatch(r"[A-Za-z][a-z'-]*[!*]*|[A-Z-]+!*|[\d,.:-]+(?:[-+][a-z-]*)?!?|\W*", token)
-        secret = not plain and not re.fullmatch(r".*@.*\.[a-z]+|.*://.*|[A-Za-z]+[/-][A-Za-z/-]+|2FA", token)
+        secret = not plain and not re.fullmatch(
+            r".*@.*\.[a-z]+|.*://.*|[A-Za-z]+[/-][A-Za-z/-]+|2FA|e\.g|i\.e|24/7", token
+        )
     else:
         secret = (
             bool(_MIXED.fullmatch(token)) and not _AMOUNT.fullmatch(token) and len(_RUNS.findall(token)) > 3

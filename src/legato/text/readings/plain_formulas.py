@@ -31,7 +31,8 @@ OPENERS = frozenset("|-−" + _PREFIXES).union(sign for sign in GREEK if len(sig
 _QUANTITY = re.compile(r"(?<![a-z])(?:t\d? ?= ?[sh]|m\d? ?= ?[gt]|[dhlrsL]\d? ?= ?m|= ?[VWNJL])$")
 _BEFORE_FACTOR = {")", *RAISED, *GREEK}
 _ASIDE = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
-_LONGEST = 200
+_LONGEST = 120
+_DEEPEST = 6
 
 
 class _Scan:
@@ -49,6 +50,8 @@ class _Scan:
     def operand(self) -> bool:
         prose = self.prose
         while prose.is_in("(|-−" + _PREFIXES, self.index) and self.index - self.start < _LONGEST:
+            if len(self.open) > _DEEPEST:
+                return False
             sign = prose.text[self.index]
             self.open += sign * (sign in "(|")
             self.operator |= sign in "|" + _PREFIXES

@@ -70,6 +70,8 @@ class Notation:
             (len(word) == 1 and word not in "aAI") or word in plain_formulas.SPACED_NAMES
         ):
             return self.formula(index)
+        if following in " ,." and word[1:].islower() and word[-1] != "x" and not self._secret_until:
+            return False  # Most words.
         if word[:-1] in plain_formulas.SPACED_NAMES and self.formula(index):
             return True
         several_capitals = not word[1:].islower() and not word.isupper() and len(word) > 1
@@ -152,8 +154,11 @@ class Notation:
             words = words or identifiers.read_serial(prose, index, language)
         if not words:
             return False
-        prose.at(words[-1].end)  # Markup that closes after it must be known first.
+        end = words[-1].end
+        following = prose.at(prose.after_space(end))  # Also, markup that closes after it must be known first.
         self._say(words, language)
+        if prose.text[end - 1] == "!" and following.isupper():  # The password's, or the sentence's, or both.
+            self._cursor.pause(end, Strength.SENTENCE, ".")
         return True
 
     def _say(self, words: list[Reading], language: str) -> None:

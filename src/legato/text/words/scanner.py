@@ -206,8 +206,9 @@ class Scanner:
         return "zh" if any(map(is_han, reading.spoken)) else self._context.latin
 
     def _digit(self, index: int) -> None:
-        rules = (lambda index: self._item(index, ""), self._address, self._notation.at_digit)
-        if self._prose.is_digit(index) and any(rule(index) for rule in rules):
+        if self._prose.is_digit(index) and (
+            self._item(index, "") or self._address(index) or self._notation.at_digit(index)
+        ):
             return
         if not self._number(index):
             self._prose.position += 1

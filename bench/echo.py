@@ -22,6 +22,7 @@ from bench.replies import REPLIES
 from bench.serving import print_table, verdict
 from tests.support.caller import dial, plain_echo, recordings, ringing_echo, silence
 from tests.support.clock import run_virtual
+from tests.support.recorded import at_level
 from tests.support.server import running_app
 from tests.support.talk import ScriptedChat, memory_server
 
@@ -97,17 +98,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=20)
     parser.add_argument("--decibels", type=float, default=-20)
+    parser.add_argument("--delay", type=float, default=0.15, help="in seconds")
+    parser.add_argument("--user-dbfs", type=float, help="the level of the user's speech, such as -35")
     parser.add_argument("--reverberation", action="store_true", help="a room that rings for 300 ms")
     parser.add_argument("--real-time", action="store_true")
     options = parser.parse_args()
-    room = (ringing_echo if options.reverberation else plain_echo)(options.decibels)
+    room = (ringing_echo if options.reverberation else plain_echo)(options.decibels, options.delay)
+    voice = recordings(QUESTIONS + INTERRUPTIONS)
+    if options.user_dbfs is not None:
+        voice = {text: at_level(sound, options.user_dbfs) for text, sound in voice.items()}
     run, scene = (asyncio.run, on_socket) if options.real_time else (run_virtual, in_memory)
     with tempfile.TemporaryDirectory() as folder:
-        result = run(scene(folder, recordings(QUESTIONS + INTERRUPTIONS), room, options.turns, 5))
+        result = run(scene(folder, voice, room, options.turns, 5))
     hold, clear = (max(each[n] for each in result.interruptions or [(99, 99)]) for n in (0, 1))
     stopped = len(result.interruptions)
     print_table(
-        (f"Echo at {options.decibels:g} dB, 150 ms late", "Measured", "Target", ""),
+        (f"Echo at {options.decibels:g} dB, {options.delay * 1000:g} ms late", "Measured", "Target", ""),
         (
             f"Self-interruptions in {options.turns} turns",
             result.self_interrupted,

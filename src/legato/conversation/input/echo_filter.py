@@ -21,6 +21,8 @@ _DRIFT = 0.0005
 _BLOCK = SAMPLE_RATE // 100
 #: The VAD hears speech at any level. What is 20 dB under the echo of the last few frames is its residue.
 _RESIDUE, _RESIDUE_FRAMES = 0.01, 6
+#: While the filters first learn the room they let more through, so 10 dB under is residue.
+_EARLY_RESIDUE, _LEARNING_FRAMES = 0.1, 40
 
 
 class EchoFilter:
@@ -34,6 +36,7 @@ class EchoFilter:
         self._waiting = np.zeros((2, 0), np.float32)
         self._ready = np.zeros(_BLOCK, np.float32)
         self._removed: deque[float] = deque(maxlen=_RESIDUE_FRAMES)
+        self._frames = 0
 
     def process(self, heard: Pcm, played: Pcm) -> tuple[Pcm, bool]:
         """One frame without its echo, and whether all that is left of it is residue."""
@@ -45,7 +48,9 @@ class EchoFilter:
         self._waiting, self._ready = both[:, whole:], ready[FRAME_SAMPLES:]
         frame = to_pcm(ready[:FRAME_SAMPLES])
         self._removed.append(power(heard) - power(frame))
-        return frame, power(frame) < _RESIDUE * max(self._removed)
+        self._frames += 1
+        residue = _EARLY_RESIDUE if self._frames <= _LEARNING_FRAMES else _RESIDUE
+        return frame, power(frame) < residue * max(self._removed)
 
 
 class _KalmanFilter:

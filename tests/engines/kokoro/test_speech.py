@@ -83,7 +83,7 @@ def test_each_hiss_is_where_its_phoneme_says(say):
 
 def test_the_sound_comes_in_short_steps(say):
     sounds = [output.samples for output in say(ENGLISH).outputs if not isinstance(output, list)]
-    assert len(sounds[0]) < 0.35 * RATE and np.abs(sounds[0]).max() > 0.01
+    assert len(sounds[0]) < 0.45 * RATE and np.abs(sounds[0]).max() > 0.01
     assert max(map(len, sounds)) < 0.7 * RATE
 
 
@@ -91,7 +91,7 @@ def test_the_sound_comes_in_short_steps(say):
     ("text", "voice"),
     [
         (ENGLISH, "af_heart"),
-        ("Sure.", "af_heart"),
+        ("No.", "af_heart"),
         ("The weather will be warm tomorrow.", "bm_george"),
         ("No.", "bm_george"),
         (CHINESE, "zf_xiaoxiao"),

@@ -15,7 +15,7 @@ from legato.inference.kernel.network import Network, NetworkState
 from legato.inference.kernel.storage import load_chain
 
 # The trunk has 130 MB of weights and little arithmetic, so it is cheapest in long steps.
-_TRUNK_BATCH, _TRUNK_STOCK = 24, 64
+_TRUNK_BATCH, _TRUNK_STOCK = 24, 48
 _GENERATOR_STEP = 12
 
 

@@ -14,9 +14,9 @@ from legato.scheduling.cpus import usable_cpus
 _MOST_IDS = 512
 _NO_MASK = np.zeros(1, np.float32)
 #: The time that each graph takes, in that of one layer of ALBERT.
-_TEXT_COST, _TIMING_COST, _PROSODY_COST = 2, 3, 6
-#: All the graphs for 40 ids, so that a sentence's first words take one step.
-_COST_PER_STEP = 40 * (layout.ALBERT_LAYERS + _TEXT_COST + _TIMING_COST + _PROSODY_COST)
+_TEXT_COST, _TIMING_COST, _PROSODY_COST = 2, 2, 7
+#: All the graphs for 60 ids, so that a sentence's first words take one step.
+_COST_PER_STEP = 60 * (layout.ALBERT_LAYERS + _TEXT_COST + _TIMING_COST + _PROSODY_COST)
 
 
 def style_for(styles: Floats, phonemes: int) -> Floats:

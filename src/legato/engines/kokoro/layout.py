@@ -14,7 +14,7 @@ FRAMES = "legato.frames"
 WAVEFORM = "legato.waveform"
 
 #: Changes with the way that the parts for streaming are made, or a voice is measured.
-VERSION = 1
+VERSION = 2
 
 #: The text side. ALBERT's one layer is run twelve times.
 EMBEDDING, ALBERT, TEXT, TIMING, PROSODY = (

@@ -15,6 +15,8 @@ _SAMPLES_PER_PITCH = SAMPLES_PER_FRAME // 2
 #: A lower pitch means no voice.
 _VOICED = 10
 _AMPLITUDE = 0.1
+#: The phase of anything smaller is rounding error. The stock graph uses that as it falls.
+_NOTHING = 1e-6
 #: The first group starts this many spectra before the first one.
 _GROUP_LEAD = (GROUP - GROUP_HOP) // 2
 #: The sound's first spectrum reaches this many samples before its start.
@@ -60,7 +62,8 @@ class SineSource:
 
     def _spectra(self, windows: NDArray[np.float64]) -> Floats:
         spectra = np.fft.rfft(windows * self._window)
-        return np.hstack([np.abs(spectra), np.angle(spectra)], dtype=np.float32)
+        sizes = np.abs(spectra)
+        return np.hstack([sizes, np.angle(spectra) * (sizes > _NOTHING)], dtype=np.float32)
 
 
 class InverseStft:

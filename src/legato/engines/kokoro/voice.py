@@ -14,7 +14,7 @@ from legato.engines.base import EngineOutput, Phrase
 from legato.engines.kokoro import layout, statistics
 from legato.engines.kokoro.decoder import KokoroDecoder
 from legato.engines.kokoro.encoder import KokoroEncoder, style_for
-from legato.engines.kokoro.level import gain_for
+from legato.engines.kokoro.level import SHORT_FRAMES, correction, gain_for
 from legato.engines.kokoro.phonemes import IDS
 from legato.engines.kokoro.sentence_encoder import KokoroSentenceEncoder
 from legato.engines.kokoro.source import VoiceSource
@@ -45,21 +45,21 @@ PACE = Pace(
     frames_per_second=1 / layout.FRAME_SECONDS,
     smallest_step=6,
     largest_step=12,
-    first_step=5,
-    first_step_when_busy=5,
-    first_step_in_a_crowd=12,
-    least_text=20,
+    first_step=8,
+    first_step_when_busy=10,
+    first_step_in_a_crowd=16,
+    least_text=24,
     context=30,
     # The sound of all but their last word builds up the reserve for the next encoding.
-    first_horizon=20,
-    horizon_per_second=120,
+    first_horizon=24,
+    horizon_per_second=40,
     horizon=200,
     thrifty=True,
     urgent_reserve=0.8,
-    last_reserve=0.45,
-    low_reserve=0.8,
-    leisure_reserve=0.8,
-    leisurely_step=20,
+    last_reserve=0.6,
+    low_reserve=0.9,
+    leisure_reserve=0.9,
+    leisurely_step=18,
 )
 
 
@@ -74,7 +74,7 @@ class StreamingModel:
         def build(folder: Path) -> None:
             from legato.engines.kokoro.convert.parts import write_parts
 
-            write_parts(source, folder)
+            write_parts(source, folder, device)
 
         def read(folder: Path) -> tuple[Path, KokoroEncoder, KokoroDecoder]:
             if (refusal := folder / layout.REFUSAL).exists():
@@ -82,7 +82,7 @@ class StreamingModel:
             return folder, KokoroEncoder(folder, device), KokoroDecoder(folder, device)
 
         self._data_dir, self._device = data_dir, device
-        key = f"kokoro-parts{layout.VERSION}-{digest[:16]}"
+        key = f"kokoro-parts{layout.VERSION}-{device}-{digest[:16]}"
         self.folder, self.encoder, self.decoder = _derived(data_dir, key, build, read)
         self.driver = SentenceDriver()
 
@@ -102,7 +102,8 @@ class StreamingModel:
             with np.load(folder / layout.NORMS) as file:
                 norms = dict(file)
             gain = float(norms.pop(_GAIN))
-            return VoiceDecoder(self.decoder, self.decoder.start(norms), layout.SAMPLE_RATE, gain)
+            start = self.decoder.start(norms)
+            return VoiceDecoder(self.decoder, start, layout.SAMPLE_RATE, gain, SHORT_FRAMES, correction)
 
         decoder = _derived(self._data_dir, key, build, read)
         return KokoroStreamingVoice(self, source, decoder, f"{key} {self.decoder.runs_on}")

@@ -1,6 +1,7 @@
 """One sentence on its way from text to sound. Words are committed only as the decoder needs them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ class VoiceDecoder:
     start: Decoded
     sample_rate: int
     gain: float
+    #: A sentence of so few frames is decoded at once, and then scaled by `correction` of its own sound.
+    short_frames: int = 0
+    correction: Callable[[Samples], float] = lambda sound: 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +65,7 @@ class SentenceSynthesis:
         self._encoded: EncodedText | None = None
         self._encoding: tuple[str, PhonemeIds, EncodingSteps] | None = None
         self._earlier_samples = 0
+        self._short = False
         #: Where in the text the committed words end.
         self.committed = 0
         self.finished = False
@@ -96,7 +101,13 @@ class SentenceSynthesis:
             return outputs + self._without_sound(step)
         if opening and step.plan.leisurely:
             return outputs
-        sound = self._open(stream, step.plan) if opening else stream.next(step.plan)
+        if self._short:
+            sound = stream.next(
+                replace(step.plan, frames=stream.frames, limit=stream.frames, leisurely=False)
+            )
+            self._gain *= np.float32(self._voice.correction(sound * self._gain))
+        else:
+            sound = self._open(stream, step.plan) if opening else stream.next(step.plan)
         if len(sound):
             outputs.append(Sound(soft_limit(sound * self._gain), self._voice.sample_rate))
         if stream.finished:
@@ -144,8 +155,13 @@ class SentenceSynthesis:
         return self._encoded
 
     def _will_do(self, encoded: EncodedText, step: Step, visible: int) -> bool:
-        """Its words fill the step; and if there is time for another, that would not see far more of them."""
-        if not self._stream or encoded.settled_frames < max(self._stream.shortfall(step.plan.frames), 1):
+        """Whether to go on without encoding the text again, as far as `visible`."""
+        if (stream := self._stream) is None:
+            return False
+        if not step.plan.ahead and (encoded.settled_frames or not stream.dry):
+            # The listener would run dry meanwhile. A fork can say the last settled words first.
+            return True
+        if encoded.settled_frames < max(stream.shortfall(step.plan.frames), 1):
             return False
         return not step.plan.leisurely or visible - self.committed < 3 * (encoded.end - self.committed)
 
@@ -163,7 +179,8 @@ class SentenceSynthesis:
                 return []
             stream = self._stream = LatentStream(self._voice.decoder, self._voice.start)
             stream.extend(encoded.encoding.latents(encoded.take_lead_in(), stream.settled), encoded.guess())
-        if not (final and step.plan.ahead):
+            self._short = final and encoded.encoding.frames.sum() <= self._voice.short_frames
+        if not (final and (step.plan.ahead or self._short)):
             words = words[: encoded.words_for(stream.shortfall(step.plan.frames))]
         ending = len(words) == len(encoded.words) and (final or (stuck and not words))
         if not words and not ending:

@@ -8,6 +8,7 @@ import onnx
 from legato.engines.kokoro import layout
 from legato.engines.kokoro.convert.chains import DecoderChains
 from legato.engines.kokoro.convert.graph import KokoroGraph, read_model
+from legato.engines.kokoro.convert.quantize import quantized
 from legato.inference.kernel.storage import save_chain
 
 _EMBEDDED = "/encoder/bert/encoder/embedding_hidden_mapping_in/Add_output_0"
@@ -41,13 +42,14 @@ _SIGNAL = {
 }
 
 
-def write_parts(source: Path, folder: Path) -> None:
+def write_parts(source: Path, folder: Path, device: str) -> None:
     graph = KokoroGraph(read_model(source))
     try:
         chains = DecoderChains(graph)
         signal = {name: graph.weights(node)[0].squeeze() for name, node in _SIGNAL.items()}
         for name, (inputs, outputs) in _TEXT_SIDE.items():
-            onnx.save(graph.part(inputs, outputs), folder / name)
+            part = graph.part(inputs, outputs)
+            onnx.save(quantized(part) if device == "cpu" else part, folder / name)
     except (LookupError, ValueError) as error:
         (folder / layout.REFUSAL).write_text(f"its layers are not the usual ones: {error}", encoding="utf-8")
         return

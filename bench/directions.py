@@ -1,11 +1,13 @@
 """Breaks and marks in decoded audio, and what directions cost: `python -m bench.directions [VOICE...]`.
 
-Each text is fed in four-character tokens, encoded, and decoded by ffmpeg. A break is the longest stretch
-under -50 dBFS, and the mark after it should be where it ends. The cost is the CPU time of the text stage for
-the test cases, with `ssml` and `skip` on over that with them off, as the median of interleaved passes.
+Each text is given whole, so that no late word stretches a pause, and is decoded by ffmpeg. A break is the
+longest stretch under -50 dBFS, and the mark after it should be where it ends. The cost is the CPU time of
+the text stage for the test cases, with `ssml` and `skip` on over that with them off, as the median of
+interleaved passes.
 """
 
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -37,7 +39,7 @@ def tokens(text):
 def errors(speaker, format, before, after, seconds):
     """Of the break's length and of the mark's time."""
     text = f'{before}<break time="{seconds}s"/><mark name="m"/>{after}'
-    with speaker.stream(tokens(text), ssml=True, format=format) as stream:
+    with speaker.stream(text, ssml=True, format=format) as stream:
         events = list(stream)
     data = b"".join(event.data for event in events if isinstance(event, legato.Audio))
     command = ["ffmpeg", "-v", "error", "-i", "-", "-ar", str(RATE), "-f", "s16le", "-"]
@@ -48,9 +50,9 @@ def errors(speaker, format, before, after, seconds):
     return audible[gap + 1] - audible[gap] - seconds, mark.start - audible[gap + 1]
 
 
-def first_audio_cpu(speaker, number, **options):
-    """The process's CPU time until a live text's first sound. The number keeps the cache out of it."""
-    text = tokens(f"Please record your name after the tone, caller {number}.")
+def first_audio_cpu(speaker, **options):
+    """The process's CPU time until a live text's first sound."""
+    text = tokens("Please record your name after the tone.")
     began = time.process_time()
     with speaker.stream(text, **options) as stream:
         next(event for event in stream if isinstance(event, legato.Audio))
@@ -58,15 +60,17 @@ def first_audio_cpu(speaker, number, **options):
 
 
 def first_audio(speaker):
-    times = []
-    for number in range(0, 180, 3):
-        with mock.patch("legato.engines.espeak.settle", lambda text: []):
-            bare = first_audio_cpu(speaker, number)
-        times.append((bare, first_audio_cpu(speaker, number + 1), first_audio_cpu(speaker, number + 2, **ON)))
-    bare, usual, directed = np.median(times, axis=0) * 1000
-    return (
-        f"{bare:.1f} ms without heteronyms, {usual:.1f} ms with them, {directed:.1f} ms with the options on"
-    )
+    """Medians, in a shuffled order, since a stream pays for the end of the one before it."""
+    ways = {
+        "without heteronyms": (lambda text: [], {}),
+        "with them": (settle, {}),
+        "options on": (settle, ON),
+    }
+    times = {name: [] for name in ways}
+    for name in random.Random(0).sample([*ways] * 30, 90):
+        with mock.patch("legato.engines.espeak.settle", ways[name][0]):
+            times[name].append(first_audio_cpu(speaker, **ways[name][1]))
+    return ", ".join(f"{name} {np.median(each) * 1000:.1f} ms" for name, each in times.items())
 
 
 def text_seconds(texts, **options):
@@ -82,9 +86,9 @@ def text_seconds(texts, **options):
 def main():
     worst = 0.0
     for voice in sys.argv[1:] or [None]:
-        with legato.Speaker(voice) as speaker:
+        with legato.Speaker(voice, settings=legato.Settings(cache={"enabled": False})) as speaker:
             for format in ("wav", "opus"):
-                found = np.array([errors(speaker, format, *pair) for pair in PAIRS * 3])
+                found = np.array([errors(speaker, format, *pair) for pair in PAIRS * 2])
                 for name, column in zip(("break", "mark"), np.abs(found).T * 1000, strict=True):
                     figures = f"median {np.median(column):.1f} ms, worst {column.max():.1f} ms"
                     print(f"{voice or 'default'}, {format}: {name} is off by {figures}")

@@ -11,6 +11,7 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 if TYPE_CHECKING:
     from legato.audio.mp3 import Mp3FrameReader as Mp3FrameReader
+    from legato.chat.context import Context as Context
     from legato.config import Settings as Settings
     from legato.engines.base import Engine as Engine
     from legato.engines.base import Phrase as Phrase
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 # Each name loads on first use, so that `import legato` loads no model runtime and no web framework.
 _HOMES = {
     "audio.mp3": "Mp3FrameReader",
+    "chat.context": "Context",
     "config": "Settings",
     "engines.base": "Engine Phrase Sound VoiceInfo WordTime",
     "errors": "EngineFailed Error InvalidRequest Overloaded TooLarge Unauthorized UnknownVoice",

@@ -19,7 +19,7 @@ from alembic.migration import MigrationContext
 from legato import EngineFailed, InvalidRequest, metrics
 from legato.chat.base import ToolSchema
 from legato.config.conversation import Persona
-from legato.conversation.records import StoredMessage, TakenOver, UnknownConversation, storable
+from legato.conversation.records import CannotResume, StoredMessage, UnknownConversation, storable
 from legato.conversation.storage.database import database_url, open_database
 from legato.conversation.storage.schema import VERSION_TABLE, conversations, messages, metadata
 from legato.conversation.storage.store import Store
@@ -223,7 +223,9 @@ async def test_a_database_of_the_first_format_opens_and_goes_on(url):
         assert await store.entries(claim.record.id) == [first, later[0], StoredMessage("user", "Again.")]
         assert [each.title for each in await store.newest("0011223344556677", 5)] == [later[0].content]
     assert (claim.record.metadata, claim.record.client_tools) == ({}, ())
-    assert claim.record.persona == Persona(system="Ask one question.", greeting="Welcome.", language="en")
+    assert claim.record.persona == Persona(
+        system="Ask one question.", greeting="Welcome.", language="en", tools=[]
+    )
     assert claim.record.greeted and claim.record.created_at == datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
 
 
@@ -311,7 +313,7 @@ async def test_a_client_resumes_only_if_no_other_has_connected_since(url):
         await store.claim(id, "me", "first")
         await store.claim(id, "me", "first", resume=True)
         await store.release(await store.claim(id, "me"), "paused")
-        with pytest.raises(TakenOver):
+        with pytest.raises(CannotResume):
             await store.claim(id, "me", "first", resume=True)
         assert (await store.find(id, "me")).status == "paused"
 

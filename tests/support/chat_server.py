@@ -130,3 +130,11 @@ def _chunk(delta, finish_reason=None):
 
 async def _refuse(exchange, status, message):
     await exchange.json(status, {"error": {"message": message, "type": "error", "param": None, "code": None}})
+
+
+def call_deltas(name, arguments, index=0):
+    """A call as OpenAI streams it."""
+    text = json.dumps(arguments, ensure_ascii=False)
+    first = {"id": f"call_{index}", "type": "function", "function": {"name": name, "arguments": ""}}
+    rest = ({"function": {"arguments": text[at : at + 7]}} for at in range(0, len(text), 7))
+    return [{"tool_calls": [{"index": index, **piece}]} for piece in (first, *rest)]

@@ -139,8 +139,8 @@ class MemorySocket:
             raise ConnectionClosed(Close(event.get("code"), event.get("reason")), None)
         return event.get("text") or event["bytes"]
 
-    async def close(self):
-        self._up.put_nowait({"type": "websocket.disconnect", "code": 1000})
+    async def close(self, code=1000):
+        self._up.put_nowait({"type": "websocket.disconnect", "code": code})
         await self._handler
 
 
@@ -170,7 +170,7 @@ class MemoryServer:
 
 
 @contextlib.asynccontextmanager
-async def memory_server(folder, chat, *, engine=None, real=(), functions=None, **settings):
+async def memory_server(folder, chat, /, *, engine=None, real=(), functions=None, **settings):
     """The app with its database in `folder`. `real` may name "voice", "detector" and "recognizer"."""
     recognizer, engine = HumRecognizer(), engine or RemoteToneEngine(latency=0.02)
     if "voice" not in real:

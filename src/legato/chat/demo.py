@@ -14,7 +14,8 @@ import ctranslate2
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from legato.chat.base import ChatMessage, ChatModel
+from legato.chat.base import ChatMessage, ChatModel, ChatPiece, ToolSchema
+from legato.chat.context import Context
 from legato.chat.history import fitted, prompt_budget
 from legato.chat.speakable import speakable
 from legato.config import Settings
@@ -51,7 +52,12 @@ class DemoChat(ChatModel):
         folder = await abandonable(lambda: converted(_MODEL, self._data_dir))
         await in_own_thread(self._load, folder)
 
-    def reply(self, messages: Sequence[ChatMessage]) -> AsyncGenerator[str, None]:
+    def reply(
+        self,
+        messages: Sequence[ChatMessage],
+        tools: Sequence[ToolSchema] = (),
+        context: Context | None = None,
+    ) -> AsyncGenerator[ChatPiece, None]:
         return speakable(self._pieces(messages), self._settings.timeout)
 
     async def aclose(self) -> None:

@@ -5,6 +5,8 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from legato.chat.base import ChatPiece, ToolCall
+from legato.chat.calls import CallSyntaxFilter
 from legato.errors import EngineFailed
 
 _NAMES = ("think", "thinking", "thought", "reasoning")
@@ -47,19 +49,26 @@ class ReasoningFilter:
 
 
 async def speakable(
-    pieces: AsyncGenerator[str, None], timeout: float, *, may_be_empty: bool = False
-) -> AsyncGenerator[str, None]:
-    """The pieces without reasoning.
+    pieces: AsyncGenerator[ChatPiece, None],
+    timeout: float,
+    *,
+    may_be_empty: bool = False,
+    tools: frozenset[str] = frozenset(),
+) -> AsyncGenerator[ChatPiece, None]:
+    """The pieces without reasoning, and without calls of these `tools` that were written as text.
 
     Raises EngineFailed after `timeout` seconds with nothing to say, or if the whole reply has nothing.
     """
-    reasoning, spoke = ReasoningFilter(), False
+    reasoning, syntax = ReasoningFilter(), CallSyntaxFilter(tools) if tools else None
+    spoke = called = False
     why_empty = "the model's reply was empty. Look in the chat server's log."
 
-    async def next_words() -> str | None:
+    async def next_words() -> ChatPiece | None:
         async for piece in pieces:
-            if words := reasoning.feed(piece):
-                return words
+            if isinstance(piece, str) and (piece := reasoning.feed(piece)) and syntax:
+                piece = syntax.feed(piece)
+            if piece:
+                return piece
         return None
 
     async with aclosing(pieces):
@@ -80,9 +89,16 @@ async def speakable(
                 break
             if words is None:
                 break
-            spoke = True
+            if not isinstance(words, str) and syntax and (held := syntax.finish()):
+                yield held
+            spoke, called = True, called or isinstance(words, ToolCall)
             yield words
-    if rest := reasoning.finish():
+    if syntax and syntax.found and not called:
+        raise EngineFailed(
+            "chat: the model wrote a tool call as text, and it was not run. Have the chat server parse calls "
+            "(vLLM: --enable-auto-tool-choice and --tool-call-parser; llama.cpp: --jinja)."
+        )
+    if rest := (syntax.finish() if syntax else "") + reasoning.finish():
         yield rest
     elif not (spoke or may_be_empty):
         raise EngineFailed(f"chat: {why_empty}")

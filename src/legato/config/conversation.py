@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, SecretStr
+from pydantic import BeforeValidator, Field, JsonValue, SecretStr, model_validator
 
-from legato.config.section import Address, Section
+from legato.config.section import Address, Section, as_list
 from legato.errors import EngineFailed, InvalidRequest
 
 TALK_EXTRA_MISSING = (
@@ -122,6 +122,15 @@ class ConversationSettings(Section):
     idle_seconds: float = Field(300.0, gt=0)
     #: How long before an idle conversation is paused to warn the client; at most half of `idle_seconds`.
     idle_warning: float = Field(30.0, gt=0)
+    #: How long a session waits for a client that has named itself to come back from a lost link.
+    grace_seconds: float = Field(30.0, ge=0)
+    tool_timeout: float = Field(30.0, gt=0)
+    #: How many times the model may call tools in one reply.
+    tool_rounds: int = Field(5, ge=1)
+    #: A longer result is cut.
+    tool_result_characters: int = Field(8000, ge=100)
+    #: Spoken while a slow tool runs; by default in the language of the conversation. Empty for nothing.
+    tool_filler: str | None = None
     #: Delete a conversation this many days after it was last used.
     keep_days: float | None = Field(None, gt=0, le=100_000)
     #: Where each conversation is posted when it ends.
@@ -129,6 +138,24 @@ class ConversationSettings(Section):
     #: Signs the webhook. By default, one is made and kept in `data_dir`.
     webhook_secret: SecretStr | None = None
     interview: InterviewSettings = InterviewSettings()
+
+
+class McpSettings(Section):
+    """An MCP server: at a `url`, or started as a `command`."""
+
+    url: Address | None = Field(None, repr=False)
+    #: Sent to `url` as a bearer token.
+    api_key: SecretStr | None = None
+    command: str | None = None
+    args: list[str] = Field(default_factory=list)
+    #: Variables for `command`, which gets only a few of the server's own, such as PATH.
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_target(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("give either url or command")
+        return self
 
 
 class Persona(Section):
@@ -149,3 +176,5 @@ class Persona(Section):
     ssml: bool | None = None
     skip: tuple[Literal["actions", "code"], ...] | None = None
     pronunciations: dict[str, str] | None = None
+    #: Names of the server's tools, or of MCP servers for all of theirs. By default, all.
+    tools: Annotated[list[str] | None, BeforeValidator(as_list)] = None

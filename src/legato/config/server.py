@@ -35,6 +35,8 @@ class LimitSettings(Section):
     streams_per_key: int = Field(1000, ge=1)
     #: That one key may make in 24 hours. Deleted ones do not count.
     conversations_per_day: int = Field(100_000, ge=1)
+    #: All the messages of one conversation.
+    conversation_characters: int = Field(10_000_000, ge=1)
     loaded_voices: int = Field(8, ge=1)
     #: The longest silence that SSML may put between two words.
     break_seconds: float = Field(10.0, ge=0, le=600)

@@ -21,7 +21,13 @@ from pydantic_settings import (
 )
 
 from legato.charsets import UNICODE, decode_chunks
-from legato.config.conversation import ChatSettings, ConversationSettings, Persona, RecognizerSettings
+from legato.config.conversation import (
+    ChatSettings,
+    ConversationSettings,
+    McpSettings,
+    Persona,
+    RecognizerSettings,
+)
 from legato.config.engines import EngineSettings
 from legato.config.section import as_list
 from legato.config.server import LimitSettings, ServerSettings
@@ -75,6 +81,7 @@ class Settings(BaseSettings):
     recognizer: RecognizerSettings = RecognizerSettings()
     chat: ChatSettings = ChatSettings()
     conversation: ConversationSettings = ConversationSettings()
+    mcp: dict[str, McpSettings] = {}
     personas: dict[str, Persona] = {}
 
     def __init__(self, **values: Any) -> None:

@@ -17,6 +17,17 @@ _PARTING_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
+class Link:
+    """How a client that can come back from a lost link presents itself."""
+
+    name: str | None = None
+    #: It connects again by itself, and so must not take the conversation from another.
+    resume: bool = False
+    #: The reply that it was playing, and how many seconds of it it played.
+    position: tuple[str, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class SessionClient:
     """What a session needs to know about a client, and how it sends to it."""
 
@@ -24,6 +35,7 @@ class SessionClient:
     microphone: Microphone
     options: Options
     abilities: Abilities
+    link: Link = Link()
 
 
 class Attachment:
@@ -32,11 +44,19 @@ class Attachment:
         client: SessionClient,
         post: Callable[[Input | MicrophoneFrames], Awaitable[None]],
         report: Callable[[object, float], bool],
+        take_result: Callable[[str, object], Awaitable[None]],
         text_limit: int,
     ) -> None:
         self.client = client
         #: Takes a reply's id, or None, and seconds. Gives whether that moved the latest reply's playhead on.
         self.played = report
+        #: Takes a call's id and its output. Raises `InvalidRequest`.
+        self.tool_result = take_result
+        #: Whether the session should wait for this client if it goes. Its transport clears it at a goodbye.
+        self.may_return = client.link.name is not None
+        #: The messages taken from it, and when it last gave any sign.
+        self.received = 0
+        self.alive_at = 0.0
         self._post = post
         self._text_limit = text_limit
         self._cause: Ending | Error | None = None
@@ -45,6 +65,12 @@ class Attachment:
         self._deadline: float | None = None
 
     # The transport calls these. They wait only for room in the inbox, and cancelling one loses its input.
+
+    def accept(self, *, counted: bool) -> bool:
+        """Call it for each message. False once the client has been let go, since it will send that again."""
+        self.alive_at = asyncio.get_running_loop().time()
+        self.received += counted and not self._cause
+        return not self._cause
 
     async def receive_audio(self, data: bytes) -> None:
         """Accept microphone audio. Raises `TooLarge` if it comes too fast."""

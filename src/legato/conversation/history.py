@@ -28,6 +28,7 @@ class History:
         """`on_stop` is called once, if the claim is lost or the database fails. Later writes are dropped."""
         self.claim = claim
         self.greeted = claim.record.greeted
+        self.characters = claim.characters
         self._store = store
         self._on_stop = on_stop
         self._entries: list[StoredMessage] = []
@@ -56,7 +57,17 @@ class History:
     def append(self, entry: StoredMessage) -> None:
         self._entries = [*self._entries[1 - _KEPT :], entry]
         self._changes += 1
+        self.characters += len(entry.content)
         self._write(lambda: self._store.append(self.claim, entry))
+
+    def cut(self, said: StoredMessage, heard: str) -> None:
+        """Words that were stored ahead of a call have not all been heard."""
+        kept = [replace(said, content=heard, interrupted=True)] if heard else []
+        self._entries = [
+            each for entry in self._entries for each in (kept if entry.id == said.id else [entry])
+        ]
+        self._changes += 1
+        self._write(lambda: self._store.replace(self.claim, [said], kept))
 
     async def with_turn(self, text: str, *, continues: bool) -> list[StoredMessage]:
         """The messages as `add_turn` would leave them."""
@@ -64,9 +75,10 @@ class History:
         replaced, turn = self._turn(text, continues)
         return [*entries[: len(entries) - len(replaced)], turn]
 
-    def add_turn(self, text: str, *, continues: bool) -> bool:
+    def add_turn(self, text: str, *, continues: bool, cut_off: bool = False) -> bool:
         """Gives whether it was joined to the user's last turn, in place of what was heard of the reply."""
         replaced, turn = self._turn(text, continues)
+        turn = replace(turn, interrupted=cut_off)
         if replaced:
             self._entries[-len(replaced) :] = [turn]
             self._changes += 1

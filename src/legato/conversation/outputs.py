@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from legato.conversation.records import StoredMessage
 from legato.conversation.turns.signals import Announce
 from legato.errors import Error
 from legato.events import Event
@@ -92,8 +93,45 @@ class Failure:
     id: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class ClientCall:
+    """For the client to run, once."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolActivity:
+    """A call of any tool has been stored, or its result has come."""
+
+    entry: StoredMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Linked:
+    """The first thing that a client which has named itself is told."""
+
+    #: Whether the session carries on from this client's last connection.
+    resumed: bool
+    #: How many of its messages have been taken, over all those connections.
+    received: int
+    #: The calls that wait for its result. It may have missed some.
+    calls: tuple[ClientCall, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pong:
+    received: int
+
+
 SessionOutput: TypeAlias = (
     Announce
+    | ClientCall
+    | ToolActivity
+    | Linked
+    | Pong
     | UserText
     | ReplyStarted
     | ReplyText

@@ -29,6 +29,15 @@ _BUILT_IN = {
         unfinished_wait=4.0,
     ),
 }
+#: With no comma, at which live text would be cut, and so miss the cached sentence.
+_FILLERS = {
+    "de": "Einen Moment bitte.",
+    "es": "Un momento.",
+    "fr": "Un instant.",
+    "it": "Un momento.",
+    "ja": "少々お待ちください。",
+    "pt": "Um momento.",
+}
 _RULES = {"end_of_turn", "unfinished_wait", "submit_only"}
 _UNHEARD_GREETING = (
     "The user spoke before hearing all of your opening words. If those ask something that the user has not "
@@ -86,6 +95,16 @@ def ask_again(settings: Settings, language: str | None, last_said: str) -> str:
         if _in_chinese(language, last_said)
         else "Sorry, could you say that again?"
     )
+
+
+def filler(settings: Settings, language: str | None, last_said: str) -> str:
+    """What to say while a slow tool runs."""
+    if settings.conversation.tool_filler is not None:
+        return settings.conversation.tool_filler.strip()
+    if _in_chinese(language, last_said):
+        return "请稍等。"
+    own = (language or "en").lower()[:2]
+    return _FILLERS.get(own, "Just a moment." if own == "en" else "")
 
 
 def _in_chinese(language: str | None, text: str) -> bool:

@@ -29,11 +29,12 @@ class TooManyConversations(Overloaded):
     """The key's own limit is reached, whatever room the server has."""
 
 
-class TakenOver(InvalidRequest):
-    """A client came back by itself, but another has connected since."""
+class CannotResume(InvalidRequest):
+    """A client came back by itself, but another has connected since, or the conversation was hung up."""
 
-    def __init__(self) -> None:
-        super().__init__("Another client has taken this conversation over.", param="resume")
+    def __init__(self, *, hung_up: bool = False) -> None:
+        super().__init__("The conversation has been hung up or taken over.", param="resume")
+        self.hung_up = hung_up
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,11 @@ class StoredMessage:
     id: str = field(default_factory=lambda: secrets.token_hex(8), compare=False)
     #: None until it has been read from the database.
     created_at: datetime | None = field(default=None, compare=False)
+
+    @property
+    def round(self) -> str:
+        """The same for the calls that a model made together, whose ids are this and a dash and a number."""
+        return self.id.partition("-")[0]
 
     @property
     def arguments(self) -> dict[str, Any] | None:

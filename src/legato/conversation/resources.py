@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from legato.chat.base import ChatModel
 from legato.config import Settings
 from legato.conversation.input.turn_model import TurnModel
+from legato.conversation.tools.calls import CallRunner
 from legato.recognition.base import Recognizer
 from legato.speech.service import SpeechService
 
@@ -21,3 +22,4 @@ class SessionResources:
     turn_model: TurnModel
     chat: ChatModel
     store: "Store"
+    calls: CallRunner

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -77,6 +77,7 @@ class ConversationService:
     def __init__(self, resources: SessionResources) -> None:
         self.resources = resources
         self.personas = all_personas(resources.settings)
+        resources.calls.toolbox.check(self.personas)
         self._store = resources.store
         self._running: dict[str, _Running] = {}
         self._forgotten = Wakeup()
@@ -96,8 +97,17 @@ class ConversationService:
             raise InvalidRequest(f"Unknown persona. Use one of {', '.join(self.personas)}.", param="persona")
         return name
 
+    def server_tools(self, persona_name: str) -> Collection[str]:
+        return self.resources.calls.toolbox.chosen_by(self.personas[persona_name])
+
     async def create(self, owner: str, new: NewConversation) -> StoredConversation:
+        from legato.conversation.tools.schemas import check_schema
+
         name = self.persona_name(new)
+        for tool in new.client_tools:
+            check_schema(tool)
+            if tool.name in self.server_tools(name):
+                raise InvalidRequest(f"The server has a tool named {tool.name}. Rename yours.", param="tools")
         fields = overlay(self.personas[name], new.changes).model_dump(exclude_none=True)
         limit = self.resources.settings.limits.text_characters
         texts = {key: storable(text) for key, text in fields.items() if isinstance(text, str)}
@@ -143,6 +153,7 @@ class ConversationService:
             yield attachment
         finally:
             try:
+                attachment.may_return &= not self._draining
                 if running.session.detach(attachment):
                     await running.end(Ending.DISCONNECTED)
             finally:
@@ -156,11 +167,13 @@ class ConversationService:
             running.session.drain()
         while self._running:
             await self._forgotten.wait()
+        await self.resources.calls.tasks.join()
 
     async def aclose(self) -> None:
         self._draining = True
         await stop(self._watcher)
         await asyncio.gather(*(each.end(Ending.SHUTDOWN) for each in self._running.values()))
+        await self.resources.calls.aclose()
 
     def _forget(self, id: str, running: _Running) -> None:
         if self._running.get(id) is running and running.task.done() and not running.clients:
@@ -178,10 +191,10 @@ class ConversationService:
         record = await self._store.find(id, owner)
         client = replace(client, options=_with_voice(client.options, record.persona))
         # Whatever can refuse comes first, so that a refusal leaves the earlier connection as it was.
-        running = self._running.get(id)
+        running, link = self._running.get(id), client.link
         speaking = await self._try_voice(client.options, admitted=running is not None)
         if running:
-            is_ours = (await self._store.holders([id])).get(id) == running.session.history.claim.holder
+            is_ours = await self._store.pass_on(running.session.history.claim, link.name, resume=link.resume)
             if is_ours and not running.session.is_ending:
                 return running, running.session.attach(client)
             await running.end(Ending.DISCONNECTED if is_ours else Ending.TAKEN_OVER)
@@ -189,7 +202,9 @@ class ConversationService:
             place.enter_context(self._admit(speaking, returning=running is not None))
             place.enter_context(slot())
             place.enter_context(await self.resources.speech.keep_loaded(client.options.voice))
-            session = Session(self.resources, await self._store.claim(id, owner))
+            session = Session(
+                self.resources, await self._store.claim(id, owner, link.name, resume=link.resume)
+            )
             held = place.pop_all()
         attachment = session.attach(client)
         started = self._running[id] = _Running(session, asyncio.create_task(session.run()))

@@ -6,20 +6,31 @@ It has one client at a time, or none. The turn under way and the history carry o
 import asyncio
 import contextlib
 import logging
+import math
 from collections import deque
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, assert_never
 
 from legato import metrics
+from legato.aio import Tasks
 from legato.conversation import personas
-from legato.conversation.attachment import Attachment, SessionClient
+from legato.conversation.attachment import Attachment, Link, SessionClient
 from legato.conversation.history import History
 from legato.conversation.inbox import SessionInbox
 from legato.conversation.input.microphone import MicrophoneFrames
 from legato.conversation.input.transcriber import Transcriber
 from legato.conversation.input.turn_model import TurnJudge
-from legato.conversation.outputs import Failure, Notice, SessionOutput, UserText
+from legato.conversation.outputs import (
+    ClientCall,
+    Failure,
+    Linked,
+    Notice,
+    SessionOutput,
+    ToolActivity,
+    UserText,
+)
 from legato.conversation.records import Status
+from legato.conversation.reply.follow_up import FollowUp
 from legato.conversation.reply.responder import Responder
 from legato.conversation.resources import SessionResources
 from legato.conversation.turns import signals
@@ -44,7 +55,7 @@ class _Handover:
     attachment: Attachment | None
 
 
-_Event = Input | MicrophoneFrames | Notice | Failure | _Handover
+_Event = Input | MicrophoneFrames | Notice | Failure | ToolActivity | ClientCall | _Handover
 
 
 class Session:
@@ -64,7 +75,17 @@ class Session:
         )
         self._judge = TurnJudge(resources.turn_model, self._tasks, self._inbox.post)
         self._frames: deque[tuple[Pcm, VadFrame]] = deque(maxlen=_DEFERRED_FRAMES)
-        self._responder = Responder(resources, self._persona, self.history, self._tasks, self._inbox.post)
+        self._calls = resources.calls.calls_of(claim.record)
+        self._calls.serve(self.history, self._inbox.push)
+        self._responder = Responder(
+            resources, self._persona, self.history, self._calls, self._tasks, self._inbox.post
+        )
+        #: Work that the session's end cancels.
+        self._chores = Tasks()
+        self._follow_up = FollowUp(self.history, self._calls, self._chores)
+        #: The client whose link was lost, and the end of the wait for it.
+        self._lost: Attachment | None = None
+        self._grace: asyncio.TimerHandle | None = None
         #: The client that is being served, and the one that will be once the inbox has been worked through.
         self._attachment: Attachment | None = None
         self._newest: Attachment | None = None
@@ -80,22 +101,28 @@ class Session:
     def attach(self, client: SessionClient) -> Attachment:
         """Serve this client, in place of any other. Call it before `run` too."""
         limit = self._resources.settings.limits.text_characters
-        attachment = Attachment(client, self._inbox.post, self._responder.report, limit)
+        attachment = Attachment(
+            client, self._inbox.post, self._responder.report, self._calls.take_result, limit
+        )
         self._not_detached.add(attachment)
         self._hand_over(attachment)
         return attachment
 
     def detach(self, attachment: Attachment) -> bool:
-        """This client has gone. Gives whether that leaves the session without one."""
+        """This client has gone. Gives whether the session is left with none, and should not wait for it."""
         attachment.close(Ending.DISCONNECTED)
-        self._not_detached.discard(attachment)
         if attachment is self._newest:
             self._hand_over(None)
-        return self._newest is None
+            if attachment.may_return and not self.is_ending:
+                seconds = self._resources.settings.conversation.grace_seconds
+                self._grace = asyncio.get_running_loop().call_later(seconds, self.leave, Ending.DISCONNECTED)
+        return self._newest is None and (self._grace is None or self.is_ending)
 
     def drain(self) -> None:
         """End once nobody is speaking."""
         self._inbox.push("drain")
+        if self._grace:
+            self.leave(Ending.SHUTDOWN)
 
     def leave(self, ending: Ending) -> None:
         """End as soon as the events in the inbox have been handled, and the last words stored."""
@@ -124,15 +151,24 @@ class Session:
                     attachment.close(self._failure or ending)
 
     async def _finish(self, ending: Ending) -> None:
+        self._stop_waiting()
+        await self._chores.aclose()
         await self._transcriber.aclose()
         await self._responder.close()
         await self.history.stored()
         # A failure of the database has been logged, and there is nobody left to tell.
         with contextlib.suppress(Error):
-            status: Status = "ended" if ending is Ending.HANGUP else "paused"
+            left_at_goodbye = self._calls.hanging_up and ending is not Ending.TAKEN_OVER
+            status: Status = "ended" if ending is Ending.HANGUP or left_at_goodbye else "paused"
             await self._resources.store.release(self.history.claim, status)
 
+    def _stop_waiting(self) -> None:
+        if self._grace:
+            self._grace.cancel()
+            self._grace = None
+
     def _hand_over(self, attachment: Attachment | None) -> None:
+        self._stop_waiting()
         if self._newest:
             self._newest.part()
         self._newest = attachment
@@ -147,32 +183,53 @@ class Session:
 
     async def _converse(self) -> None:
         while not self._turns.ending:
-            match event := await self._inbox.take(self._turns.deadline):
+            due = self._follow_up.due if self._turns.is_quiet else math.inf
+            match event := await self._inbox.take(min(due, self._turns.deadline)):
                 case MicrophoneFrames():
                     self._frames += event.frames
-                case Notice() | Failure():
+                case Notice() | Failure() | ToolActivity() | ClientCall():
                     await self._tell(event)
                 case _Handover(attachment):
                     await self._serve(attachment)
+                case signals.Leave() if self._lost:
+                    await self._handle("detach")
+                    await self._handle(event)
                 case signals.Partial() | signals.Transcript() if self._responder.latest:
                     said, unsaid = self._responder.latest.split()
                     await self._handle(replace(event, said=said, unsaid=unsaid))
                 case _:
                     await self._handle(event)
             await self._handle_frames()
+            if self._turns.is_quiet and (
+                step := await self._follow_up.next(asyncio.get_running_loop().time())
+            ):
+                await self._handle(signals.Leave(Ending.HANGUP) if step == "hang_up" else step)
             if self._failure:
                 raise self._failure
 
     async def _serve(self, attachment: Attachment | None) -> None:
-        if earlier := self._attachment:
-            await self._handle("detach")
+        earlier, self._lost = self._attachment or self._lost, None
+        link = attachment.client.link if attachment else Link()
+        resumed = earlier is not None and link.resume and link.name == earlier.client.link.name
+        if earlier:
+            self._lost = earlier if earlier.may_return and not attachment else None
+            await self._handle("lose_link" if resumed or self._lost else "detach")
             earlier.close(Ending.TAKEN_OVER)
         self._attachment = attachment
         if attachment:
+            if earlier and resumed:
+                attachment.received += earlier.received
+                if link.position:
+                    self._responder.report(*link.position)
+            if link.name:
+                calls = self._calls.awaited_from_client if resumed else ()
+                await self._tell(Linked(resumed, attachment.received, calls))
             self._responder.attach(attachment)
             is_new = self.history.is_empty and not self.history.greeted
             greet = is_new and bool((self._persona.greeting or "").strip())
             await self._handle(signals.Connected(greet, attachment.client.abilities))
+            await self._follow_up.connected(link, asyncio.get_running_loop().time(), resumed=resumed)
+            self._chores.start(self._responder.warm_filler())
 
     async def _tell(self, output: SessionOutput) -> None:
         if self._attachment:
@@ -191,7 +248,9 @@ class Session:
 
     async def _handle(self, event: Input) -> None:
         for action in self._turns.handle(event, asyncio.get_running_loop().time()):
+            self._responder.gate.open_at(math.inf)
             await (self._perform_step(action) if isinstance(action, str) else self._perform(action))
+        self._responder.gate.open_at(self._turns.final_at)
 
     async def _perform(self, action: signals.Action) -> None:
         responder = self._responder
@@ -213,8 +272,12 @@ class Session:
             case signals.Answer(text, times, continues):
                 responder.current.times = times
                 await self._store_turn(text, continues)
-            case signals.StoreTurn(text, continues):
-                await self._store_turn(text, continues)
+            case signals.StoreTurn(text, continues, cut_off):
+                await self._store_turn(text, continues, cut_off)
+            case signals.Resend(number):
+                await responder.resend(number)
+            case signals.SpeakUp(number):
+                await responder.speak_up(number)
             case signals.Discard(reason):
                 metrics.DISCARDS.labels(reason).inc()
                 if reason == "not_understood":
@@ -256,8 +319,16 @@ class Session:
             case _:
                 assert_never(step)
 
-    async def _store_turn(self, text: str, continues: bool) -> None:
-        joined = self.history.add_turn(text, continues=continues)
+    async def _store_turn(self, text: str, continues: bool, cut_off: bool = False) -> None:
+        if self.history.characters + len(text) > (
+            limit := self._resources.settings.limits.conversation_characters
+        ):
+            raise TooLarge(
+                f"The conversation is full, at {limit:,} characters (limits.conversation_characters). "
+                "Start another."
+            )
+        self._follow_up.answered()
+        joined = self.history.add_turn(text, continues=continues, cut_off=cut_off)
         if await self._commit():
             await self._tell(UserText(text, final=True, continues=joined))
 

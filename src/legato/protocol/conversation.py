@@ -1,16 +1,19 @@
 """The messages of `WS /v1/conversations/{id}/live`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal, TypeAlias, assert_never
 
 from legato.conversation import outputs
+from legato.conversation.attachment import Link
 from legato.conversation.input.microphone import InputFormat
 from legato.conversation.turns.signals import Abilities, Announce, Ending, Say
 from legato.errors import Error, InvalidRequest, Overloaded, TooLarge
 from legato.events import Audio
 from legato.protocol import messages
+from legato.protocol.conversation_routes import as_json, item
 from legato.protocol.parsing import (
     UtteranceId,
     WireMessage,
@@ -22,6 +25,8 @@ from legato.protocol.parsing import (
 from legato.speech.options import Options
 from legato.speech.stream.delivery import Outcome
 
+_CLIENT_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
 
 @dataclass(frozen=True, slots=True)
 class Position:
@@ -31,8 +36,14 @@ class Position:
     seconds: float
 
 
+@dataclass(frozen=True, slots=True)
+class ClientResult:
+    call_id: str
+    output: object
+
+
 #: What a client asks of a conversation. Bytes are the microphone.
-Request: TypeAlias = bytes | Say | Position | Literal["submit", "interrupt", "hangup"]
+Request: TypeAlias = bytes | Say | Position | ClientResult | Literal["submit", "interrupt", "hangup", "ping"]
 
 
 class ConversationProtocol(ABC):
@@ -50,6 +61,10 @@ class ConversationProtocol(ABC):
 
     @abstractmethod
     def send(self, output: outputs.SessionOutput, now: float) -> Sequence[WireMessage | bytes]: ...
+
+    def link(self) -> Link:
+        """Raises `InvalidRequest`."""
+        return Link()
 
     def position(self, now: float) -> Position | None:
         """What a client that cannot report would, if it could."""
@@ -72,6 +87,22 @@ class LiveProtocol(ConversationProtocol):
     def __init__(self, query: Mapping[str, str]) -> None:
         self._query = query
         self._format = query.get("format", "pcm")
+        self.abilities = Abilities(tools=True, resume="client" in query)
+
+    def link(self) -> Link:
+        name, resume, reply = (self._query.get(key) for key in ("client", "resume", "reply"))
+        if name is not None and not _CLIENT_NAME.fullmatch(name):
+            raise InvalidRequest("client must be 1 to 64 letters, digits, _ or -.", param="client")
+        if resume not in (None, "false", "true") or (resume == "true" and not name):
+            raise InvalidRequest("resume must be true or false, and needs client.", param="resume")
+        if reply is None:
+            return Link(name, resume == "true")
+        try:
+            return Link(
+                name, resume == "true", (reply, read_seconds({"seconds": float(self._query["played"])}))
+            )
+        except (KeyError, ValueError, InvalidRequest):
+            raise InvalidRequest("reply needs played, as a number of seconds.", param="played") from None
 
     def formats(self) -> tuple[Options, InputFormat]:
         return (
@@ -97,7 +128,9 @@ class LiveProtocol(ConversationProtocol):
                 if not (text := read_string(message, "text")).strip():
                     raise InvalidRequest('"text" is empty. Send something to answer.', param="text")
                 return Say(text)
-            case "submit" | "interrupt" | "hangup":
+            case "tool_result":
+                return ClientResult(read_string(message, "call_id"), as_json(message.get("output"), "output"))
+            case "submit" | "interrupt" | "hangup" | "ping":
                 command: Request = message["type"]
                 return command
         return None
@@ -128,6 +161,14 @@ class LiveProtocol(ConversationProtocol):
                 return [{"type": "clear", "id": id, "heard": heard}]
             case outputs.Latency(id, stages):
                 return [{"type": "latency", "id": id, **stages}]
+            case outputs.ClientCall():
+                return [{"type": "tool_call", **asdict(output)}]
+            case outputs.ToolActivity(entry):
+                return [{"type": "item", "item": item(entry)}]
+            case outputs.Linked():
+                return [{"type": "connected", **asdict(output)}]
+            case outputs.Pong(received):
+                return [{"type": "pong", "received": received}]
             case outputs.Notice(code):
                 return [{"type": "notice", "code": code}]
             case outputs.Failure(error, about):

@@ -31,7 +31,7 @@ def read_new_conversation(body: bytes) -> NewConversation:
     if not isinstance(name := message.get("persona"), str | None):
         raise InvalidRequest('"persona" must be a string.', param="persona")
     # Here `tools` are the client's own. Only the settings choose among the server's.
-    fields = {key: _clean(message.get(key), key) for key in Persona.model_fields if key != "tools"}
+    fields = {key: as_json(message.get(key), key) for key in Persona.model_fields if key != "tools"}
     try:
         changes = Persona.model_validate_json(json.dumps(fields), strict=True)
     except ValidationError as error:
@@ -68,20 +68,20 @@ def read_client_tools(tools: object) -> tuple[ToolSchema, ...]:
 
 
 def _small(message: WireMessage, key: str, limit: int) -> Any:
-    value = _clean(message.get(key), key)
+    value = as_json(message.get(key), key)
     if len(json.dumps(value, ensure_ascii=False).encode()) > limit:
         raise TooLarge(f'"{key}" is over {limit:,} bytes of JSON. Send less.', param=key)
     return value
 
 
-def _clean(value: Any, key: str, depth: int = 0) -> Any:
+def as_json(value: Any, key: str, depth: int = 0) -> Any:
     """The value as JSON can carry it back."""
     if depth > _DEEPEST or value in (float("inf"), float("-inf")):
         raise InvalidRequest(f'"{key}" is nested too deeply, or has a number that is too large.', param=key)
     if isinstance(value, dict):
-        return {well_formed(name): _clean(each, key, depth + 1) for name, each in value.items()}
+        return {well_formed(name): as_json(each, key, depth + 1) for name, each in value.items()}
     if isinstance(value, list):
-        return [_clean(each, key, depth + 1) for each in value]
+        return [as_json(each, key, depth + 1) for each in value]
     return well_formed(value) if isinstance(value, str) else value
 
 

@@ -1,6 +1,6 @@
 """The server as an ASGI app."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -24,16 +24,18 @@ def create_app(
     *,
     chat: Callable[..., Any] | None = None,
     engines: Mapping[str, Engine] | None = None,
+    tools: Sequence[Callable[..., Any]] = (),
     on_end: Callable[[dict[str, Any]], Any] | None = None,
 ) -> FastAPI:
     """The server, to run with any ASGI server or to mount in an app of your own.
 
     `chat` answers in conversations: it takes the messages so far, and returns or yields text.
+    `tools` are functions that the chat model may call. Their signatures and docstrings describe them.
     `on_end` is given each conversation that has ended, as `GET /v1/conversations/{id}` gives it.
     `engines` adds engines of your own by name. Models load at startup, or on the first request
     if the app is mounted. If that load fails, a later request tries again.
     """
-    return build_app(Runtime(settings or Settings(), UserFunctions(chat, on_end), engines))
+    return build_app(Runtime(settings or Settings(), UserFunctions(chat, on_end, tools), engines))
 
 
 def build_app(runtime: Runtime) -> FastAPI:

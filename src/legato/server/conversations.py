@@ -3,7 +3,7 @@
 import asyncio
 import importlib.util
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,6 +15,8 @@ from legato.config.conversation import TALK_EXTRA_MISSING
 from legato.conversation.input.turn_model import TurnModel
 from legato.conversation.resources import SessionResources
 from legato.conversation.service import ConversationService
+from legato.conversation.tools.calls import CallRunner
+from legato.conversation.tools.toolbox import Toolbox
 from legato.errors import EngineFailed, Error, InvalidRequest
 from legato.inference.sessions import release_memory
 from legato.recognition.activity import VoiceDetector
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EXPIRE_SECONDS = 60
-_EXTRA = ("alembic", "faster_whisper", "sqlalchemy")
+_EXTRA = ("alembic", "faster_whisper", "jsonschema", "sqlalchemy")
 
 
 def _why_off(settings: Settings) -> str | None:
@@ -42,10 +44,14 @@ class UserFunctions:
 
     chat: Callable[..., Any] | None = None
     on_end: Callable[..., Any] | None = None
+    tools: Sequence[Callable[..., Any]] = ()
 
     def __post_init__(self) -> None:
         if not (self.on_end is None or callable(self.on_end)):
             raise InvalidRequest("on_end must be a function that takes the conversation.", param="on_end")
+        if not isinstance(self.tools, list | tuple):
+            raise InvalidRequest("tools must be a list of functions.", param="tools")
+        Toolbox(self.tools)  # So that a mistake shows where it was made.
 
 
 async def _expire(store: "Store", days: float) -> None:
@@ -126,6 +132,7 @@ class ConversationRuntime:
         settings = self._settings
         # On threads, since these imports take a second or two, in which speech is being served already.
         await in_own_thread(importlib.import_module, "legato.conversation.storage.store")
+        await in_own_thread(importlib.import_module, "legato.conversation.tools.schemas")
         from legato.chat.catalog import create_chat
         from legato.conversation.storage.store import Store
         from legato.recognition.catalog import create_recognizer
@@ -140,7 +147,15 @@ class ConversationRuntime:
         self._to_close.push_async_callback(turn_model.aclose)
         chat = await in_own_thread(create_chat, settings, self._functions.chat)
         self._to_close.push_async_callback(chat.aclose)
-        return SessionResources(settings, self._speech, recognizer, turn_model, chat, store)
+        toolbox = Toolbox(self._functions.tools)
+        await toolbox.connect(settings.mcp, self._to_close)
+        if toolbox.tools and not chat.calls_tools:
+            log.warning(
+                "This chat model cannot call tools. "
+                "Set chat.base_url, or give the chat function a `tools` parameter."
+            )
+        calls = CallRunner(toolbox, store, settings.conversation)
+        return SessionResources(settings, self._speech, recognizer, turn_model, chat, store, calls)
 
     def service(self) -> ConversationService:
         """Raises legato.Error if there can be no conversations."""

@@ -169,6 +169,7 @@ class EndReporter:
 
     async def _report(self, report: EndReport) -> int | None:
         """Gives the seconds after which to try again, if it should be."""
+        await self._service.resources.calls.until_done(report.conversation_id)
         try:
             record, entries = await self._service.read(report.conversation_id, report.owner)
         except UnknownConversation:

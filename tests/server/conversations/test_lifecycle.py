@@ -321,7 +321,9 @@ async def test_the_last_words_before_a_hang_up_or_a_lost_link_are_stored(tmp_pat
                 await caller.send("hangup")
                 await caller.until("transcript", text="What time is it?", final=True)
                 await caller.until("closed", reason="hangup")
-        assert await server.history(id) == [("user", "What time is it?", False)] and not chat.prompts
+        assert (
+            await server.history(id) == [("user", "What time is it?", how != "hangup")] and not chat.prompts
+        )
 
 
 @virtual

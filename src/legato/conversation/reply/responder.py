@@ -8,9 +8,11 @@ from legato.conversation import personas
 from legato.conversation.attachment import Attachment
 from legato.conversation.history import History
 from legato.conversation.records import StoredMessage
+from legato.conversation.reply.rounds import Rounds, TurnGate, last_question
 from legato.conversation.reply.sender import ReplyResources, ReplySender
-from legato.conversation.reply.writer import ReplyWriter, prompt
+from legato.conversation.reply.writer import ReplyWriter
 from legato.conversation.resources import SessionResources
+from legato.conversation.tools.calls import ConversationCalls
 from legato.conversation.turns.signals import Input
 from legato.conversation.turns.wording import has_words
 
@@ -21,6 +23,7 @@ class Responder:
         resources: SessionResources,
         persona: Persona,
         history: History,
+        calls: ConversationCalls,
         tasks: asyncio.TaskGroup,
         post: Callable[[Input], Awaitable[None]],
     ) -> None:
@@ -28,6 +31,9 @@ class Responder:
         self._rules = resources.settings.conversation
         self._persona = persona
         self._history = history
+        self._calls = calls
+        self.gate = TurnGate()
+        self._rounds = Rounds(resources, persona, history, calls, self.gate)
         self._tasks = tasks
         self._post = post
         #: The reply in progress, which may still be a draft.
@@ -40,8 +46,22 @@ class Responder:
         client = attachment.client
         self._options = client.options
         self._reply_resources = ReplyResources(
-            attachment.tell, self._post, self._tasks, client.microphone, self._rules.reply_interval
+            attachment.tell,
+            self._post,
+            self._tasks,
+            client.microphone,
+            self._rules.reply_interval,
+            (lambda: attachment.alive_at) if client.abilities.resume else None,
         )
+        self._tools = self._calls.offered(client_runs_tools=client.abilities.tools)
+
+    async def warm_filler(self) -> None:
+        persona = self._persona
+        phrase = personas.filler(
+            self._resources.settings, persona.language, persona.greeting or persona.system or ""
+        )
+        if self._tools and phrase:
+            await self._resources.speech.precache(phrase, self._options)
 
     def report(self, id: object, seconds: float) -> bool:
         return self.latest is not None and id in (None, self.latest.id) and self.latest.report(seconds)
@@ -69,14 +89,26 @@ class Responder:
     async def say_rest(self, number: int) -> None:
         assert self.latest
         _, rest = self.latest.split()
-        entries = [] if self.latest.writer.complete else await self._history.read()
-        while entries and entries[-1].role == "assistant":
-            entries.pop()
-        if entries:
-            # The rest was never written, so the question is put again.
-            await self._from_chat(number, entries)
-        else:
+        if (writer := self.latest.writer).complete:
             await self._from_text(number, rest if has_words(rest) else "")
+            self.current.writer.results_seen = writer.results_seen
+        else:
+            # The rest was never written, so the question is put again.
+            await self.speak_up(number)
+
+    async def speak_up(self, number: int) -> None:
+        """Answer the last turn, or report the last results."""
+        entries = await self._history.read()
+        # A result can be stored after the words that followed its call, and those words go too.
+        asked = max(
+            (at + 1 for at, each in enumerate(entries) if each.role in ("user", "tool_call")), default=0
+        )
+        entries[asked:] = [entry for entry in entries[asked:] if entry.role != "assistant"]
+        await (self._from_chat(number, entries) if entries else self.greet(number))
+
+    async def resend(self, number: int) -> None:
+        utterance = await self._resources.speech.open(self._options, admitted=True)
+        self._reply = await self.current.carried_on(number, utterance, self._reply_resources)
 
     async def play(self) -> None:
         self.latest = self.current
@@ -87,8 +119,13 @@ class Responder:
         if reply := self._reply:
             await reply.aclose()
             self._reply = None
+            for said, heard in reply.unheard():
+                self._history.cut(said, heard)
             if entry := reply.entry():
                 self._history.append(entry)
+            if entry or reply.was_played:
+                self._calls.reported = max(self._calls.reported, reply.writer.results_seen)
+                self._calls.hanging_up |= reply.writer.hangs_up
 
     async def drop(self) -> None:
         reply = self.current
@@ -101,8 +138,8 @@ class Responder:
         self._reply = ReplySender(number, writer, self._reply_resources)
         self._reply.writing = self._tasks.create_task(
             writer.write(
-                resources.chat.reply(prompt(personas.system_prompt(self._persona, entries), entries)),
-                apology=personas.apology(resources.settings, self._persona.language, entries[-1].content),
+                self._rounds.pieces(writer, entries, self._tools),
+                apology=personas.apology(resources.settings, self._persona.language, last_question(entries)),
                 whole=self._rules.whole_reply,
                 limit=resources.settings.limits.text_characters,
             )

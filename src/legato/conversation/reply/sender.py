@@ -28,6 +28,7 @@ from legato.conversation.turns.signals import Input, Playing, ReplyPlayed, TurnT
 from legato.conversation.turns.wording import has_words
 from legato.events import Audio, Metadata, Skipped, Span
 from legato.speech.stream.delivery import Sink, deliver
+from legato.speech.stream.utterance import Utterance
 from legato.speech.voices.loading import Loading
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ _NEAR_THE_END, _LAST_REPORT_WAIT = 0.3, 1.0
 #: How far even an unpaced reply may run ahead of its listener.
 LONGEST_LEAD = 150.0
 _POLL = 0.1
+_AFTER_A_WORD = " \n.,;:!?)。，、；：！？）”"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class ReplyResources:
     tasks: asyncio.TaskGroup
     microphone: Microphone
     text_interval: float
+    #: For a client that can resume, when it last gave a sign. Its playback is never assumed.
+    alive_at: Callable[[], float] | None = None
 
 
 def stage_times(times: TurnTimes, first_token: float, first_audio: float) -> dict[str, float]:
@@ -58,16 +62,6 @@ def stage_times(times: TurnTimes, first_token: float, first_audio: float) -> dic
     moments = (times.spoke, times.ended, times.recognised, first_token, first_audio)
     steps = itertools.pairwise(itertools.accumulate(moments, max))
     return {name: round(end - start, 4) for name, (start, end) in zip(_STAGES, steps, strict=True)}
-
-
-def _without(text: str, spans: list[Span]) -> str:
-    """The spans may overlap, since a bad tag can be reported twice, or lie in a sentence that is skipped."""
-    kept, at = "", 0
-    for start, end in [*sorted(spans), (len(text), len(text))]:
-        piece = text[at:start]
-        kept += piece.lstrip() if at and not kept[-1:].isalnum() else piece
-        at = max(at, end)
-    return kept.rstrip()
 
 
 class ReplySender(Sink):
@@ -94,7 +88,8 @@ class ReplySender(Sink):
         self._not_held.set()
         self._reported = asyncio.Event()
         self._skipped: list[Span] = []
-        self._text_sent = 0
+        #: Where in the writer's text this utterance starts: after a lost link, at the word last heard.
+        self._origin = self._text_sent = 0
         self._audio_sent = 0.0
         self._started = self._audible = self._all_sent = self._failed = self._played = False
 
@@ -103,6 +98,8 @@ class ReplySender(Sink):
         utterance, resources = self.utterance, self._resources
         resources.microphone.expect_echo_of(utterance, utterance.sample_rate)
         self._started = True
+        if resources.alive_at:
+            utterance.played(0.0)
         await resources.tell(ReplyStarted(self.id, utterance.sample_rate, utterance.delay, self.greeting))
         captions = resources.tasks.create_task(self._send_text())
         self._tasks = [captions, resources.tasks.create_task(self._send_all(captions))]
@@ -130,6 +127,21 @@ class ReplySender(Sink):
         await stop(*self._tasks, self.writing)
         await self.utterance.aclose()
 
+    async def carried_on(self, number: int, utterance: Utterance, resources: ReplyResources) -> "ReplySender":
+        """End here, and give a sender of the rest for another connection. The writer goes on."""
+        self.utterance.hold()
+        await stop(*self._tasks)
+        rest = self.split()[1].lstrip(_AFTER_A_WORD)
+        heard = len(self.writer.text) - len(rest)
+        self.writer.move_to(utterance, heard)
+        sender = ReplySender(number, self.writer, resources, greeting=self.greeting)
+        sender.writing, sender.is_stored = self.writing, self.is_stored
+        sender._origin = sender._text_sent = heard
+        sender._skipped = [span for span in self._skipped if span[0] < heard]
+        await self.utterance.aclose()
+        await resources.tell(Cleared(self.id, len(self.writer.text[self._origin : heard].rstrip())))
+        return sender
+
     async def clear(self) -> None:
         """After `aclose`: have the client drop whatever it has not played."""
         heard, _ = self._kept()
@@ -137,7 +149,7 @@ class ReplySender(Sink):
             await self._resources.tell(
                 ReplyText(self.id, self.writer.text[self._text_sent : heard], last=True)
             )
-        await self._resources.tell(Cleared(self.id, heard))
+        await self._resources.tell(Cleared(self.id, max(0, heard - self._origin)))
         if self._started and not self._all_sent:
             await self._resources.tell(ReplySent(self.id, "cancelled", self._audio_sent))
 
@@ -146,14 +158,28 @@ class ReplySender(Sink):
         text = self.writer.text
         if self._played and not self._failed:
             return text, ""
-        heard = self.utterance.heard() if self._audible else 0
+        heard = self._origin + (self.utterance.heard() if self._audible else 0)
         return text[:heard], text[heard:]
 
     def entry(self) -> StoredMessage | None:
         """What the history keeps of this reply, if it ends now."""
         end, whole = self._kept()
-        content = _without(self.writer.text[:end], self._skipped)
+        content = self.writer.words_in((self.writer.unstored_from, end), self._skipped)
         return StoredMessage("assistant", content, interrupted=not whole) if content else None
+
+    def unheard(self) -> list[tuple[StoredMessage, str]]:
+        """Each message that was stored ahead of a call and has not been heard whole, and what has."""
+        heard, words_in = len(self.split()[0]), self.writer.words_in
+        return [
+            (said, words_in((start, min(end, heard)), self._skipped))
+            for (start, end), said in self.writer.stored
+            if has_words(words_in((max(start, heard), end)))
+            or words_in((start, end), self._skipped) != said.content
+        ]
+
+    @property
+    def was_played(self) -> bool:
+        return self._played
 
     def _kept(self) -> tuple[int, bool]:
         """How far into the text the history goes, and whether that is the whole reply."""
@@ -204,7 +230,7 @@ class ReplySender(Sink):
             await self._resources.post(Playing(self._number))
             await asyncio.sleep(0)  # So that the state is announced before its sound.
             await self._not_held.wait()
-        await self._resources.tell(ReplyEvent(self.id, audio, self.writer.text))
+        await self._resources.tell(ReplyEvent(self.id, audio, self.writer.text[self._origin :]))
         self._audio_sent = self.utterance.duration
         self._resources.microphone.sent(audio)
         if first:
@@ -215,8 +241,8 @@ class ReplySender(Sink):
     async def send_metadata(self, event: Metadata) -> None:
         await self._not_held.wait()
         if isinstance(event, Skipped):
-            self._skipped.append(event.span)
-        await self._resources.tell(ReplyEvent(self.id, event, self.writer.text))
+            self._skipped.append((self._origin + event.span[0], self._origin + event.span[1]))
+        await self._resources.tell(ReplyEvent(self.id, event, self.writer.text[self._origin :]))
 
     async def send_loading(self, loading: Loading | None) -> None:
         await self._resources.tell(ReplyLoading(self.id, loading))
@@ -245,5 +271,8 @@ class ReplySender(Sink):
                 await self._resources.post(Playing(self._number))
             elif not self._not_held.is_set():
                 moved_at = loop.time()
-            elif reserve <= _NEAR_THE_END and loop.time() - moved_at >= _LAST_REPORT_WAIT:
+            elif (
+                reserve <= _NEAR_THE_END
+                and (self._resources.alive_at or loop.time)() - moved_at >= _LAST_REPORT_WAIT
+            ):
                 return

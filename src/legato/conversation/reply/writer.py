@@ -2,26 +2,16 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 from collections.abc import AsyncGenerator, Iterable
 
-from legato.chat.base import ChatMessage
 from legato.conversation.records import StoredMessage, storable
 from legato.conversation.turns.wording import is_chinese
 from legato.errors import EngineFailed, Error
+from legato.events import Span
 from legato.speech.stream.utterance import Utterance
 
 log = logging.getLogger(__name__)
-
-
-def prompt(system: str | None, entries: Iterable[StoredMessage]) -> list[ChatMessage]:
-    """The messages for the chat model. Many chat templates insist that the roles take turns."""
-    messages = [ChatMessage("system", system)] if system else []
-    for role, run in itertools.groupby(entries, lambda entry: entry.role):
-        parts = [entry.content for entry in run]
-        messages.append(ChatMessage(role, ("" if is_chinese(parts[-1][:1]) else " ").join(parts)))
-    return messages
 
 
 class ReplyWriter:
@@ -38,6 +28,16 @@ class ReplyWriter:
         #: Set whenever the text grows or closes.
         self.changed = asyncio.Event()
         self.changed.set()
+        #: Text that was stored ahead of a call, and where the text that is not stored yet begins.
+        self.stored: list[tuple[Span, StoredMessage]] = []
+        self.unstored_from = 0
+        #: Phrases that cover a slow tool. The history leaves them out, or the model would copy them.
+        self.asides: list[Span] = []
+        #: How many of the conversation's tool results the model had been given.
+        self.results_seen = 0
+        #: Whether a chat function asked to hang up, which counts only if the reply is played.
+        self.hangs_up = False
+        self._after_pause = False
         self._apology_at: int | None = None
         self._pushed = 0
 
@@ -69,8 +69,52 @@ class ReplyWriter:
             self.changed.set()
         self.utterance.end()
 
+    def pause(self) -> None:
+        """Have all the text so far spoken, since no more will come for a while."""
+        if not self._after_pause and self.text:
+            self._after_pause = True
+            self._push()
+            self.utterance.flush()
+
+    def say_aside(self, phrase: str) -> None:
+        self._add(phrase)
+        self.asides.append((len(self.text) - len(phrase), len(self.text)))
+        self.pause()
+
+    def close_part(self) -> StoredMessage | None:
+        """The words since the last call, to be stored ahead of the next."""
+        span, self.unstored_from = (self.unstored_from, len(self.text)), len(self.text)
+        if not (content := self.words_in(span)):
+            return None
+        self.stored.append((span, StoredMessage("assistant", content)))
+        return self.stored[-1][1]
+
+    def words_in(self, span: Span, skipped: Iterable[Span] = ()) -> str:
+        """Spans may overlap, since a bad tag can be reported twice, or lie in a sentence that is skipped."""
+        first, limit = span
+        kept, at = "", first
+        for start, end in [*sorted((*self.asides, *skipped)), (limit, limit)]:
+            piece = self.text[at : min(start, limit)]
+            kept += piece.lstrip() if at > first and not kept[-1:].isalnum() else piece
+            at = max(at, end)
+        return kept.strip()
+
+    def move_to(self, utterance: Utterance, start: int) -> None:
+        """Go on in another utterance, which says the text from `start`."""
+        self.utterance, self._pushed = utterance, start
+        self._push()
+        if self.closed:
+            utterance.end()
+        elif self._after_pause:
+            utterance.flush()
+        self.changed.set()
+
     def _add(self, piece: str) -> None:
-        piece = storable(piece) if self.text else storable(piece).lstrip()
+        piece = storable(piece) if self.text and not self._after_pause else storable(piece).lstrip()
+        if piece and self._after_pause:
+            self._after_pause = False
+            if not (self.text[-1].isspace() or is_chinese(piece[0])):
+                piece = f" {piece}"
         if piece:
             if self.first_token_at is None:
                 self.first_token_at = asyncio.get_running_loop().time()

@@ -17,11 +17,11 @@ from sqlalchemy import Connection, Engine, Row, Text, cast, delete, func, insert
 from legato.chat.base import ToolSchema
 from legato.config.conversation import Persona
 from legato.conversation.records import (
+    CannotResume,
     ListedConversation,
     Status,
     StoredConversation,
     StoredMessage,
-    TakenOver,
     TooManyConversations,
     UnknownConversation,
 )
@@ -53,6 +53,7 @@ class Claim:
     message_count: int
     #: The characters of its messages when it was claimed.
     characters: int = 0
+    was_ended: bool = False
 
 
 def _utc_now() -> datetime:
@@ -164,7 +165,7 @@ class Store:
     async def claim(self, id: str, owner: str, client: str | None = None, *, resume: bool = False) -> Claim:
         """Take the conversation from whoever has it.
 
-        With `resume`, raises `TakenOver` unless `client` was the last to connect.
+        With `resume`, raises `CannotResume` unless `client` was the last to connect, and nobody hung up.
         """
         holder = secrets.token_hex(8)
         size = select(func.sum(func.length(messages.c.content))).where(messages.c.conversation_id == id)
@@ -176,14 +177,30 @@ class Store:
         )
 
         def take(connection: Connection) -> Claim:
-            self._find(connection, id, owner)
+            was_ended = self._find(connection, id, owner).status == "ended"
             taken = connection.execute(statement).rowcount
             record = self._find(connection, id, owner)
-            if not taken:
-                raise TakenOver
-            return Claim(record, holder, record.message_count, connection.scalar(size) or 0)
+            if not taken or (resume and was_ended):
+                raise CannotResume(hung_up=bool(taken))
+            return Claim(record, holder, record.message_count, connection.scalar(size) or 0, was_ended)
 
         return await self._run(take)
+
+    async def pass_on(self, claim: Claim, client: str | None, *, resume: bool) -> bool:
+        """Give a claim to another connection, by the rule of `claim`. False if it has been lost."""
+        held = conversations.c.id == claim.record.id, conversations.c.holder == claim.holder
+        query = select(conversations.c.client).where(*held).with_for_update()
+
+        def write(connection: Connection) -> bool:
+            if (row := connection.execute(query).first()) and row.client != client:
+                if resume:
+                    raise CannotResume
+                return bool(
+                    connection.execute(update(conversations).where(*held).values(client=client)).rowcount
+                )
+            return row is not None
+
+        return await self._run(write)
 
     async def append(self, claim: Claim, entry: StoredMessage) -> bool:
         """Commit a message, or change the one with its id. False, with no write, if the claim is lost."""
@@ -303,10 +320,12 @@ class Store:
     def _record(self, row: Row[Any]) -> StoredConversation:
         orphaned = row.status == "active" and self._clock() - aware(row.updated_at) > LEASE
         columns = {name: getattr(row, column) for name, column in _COLUMNS.items()}
+        # In format 1 any token could replace the system prompt, so those conversations get no tools.
+        options: dict[str, Any] = {"tools": []} if row.options is None else row.options
         return StoredConversation(
             id=row.id,
             persona_name=row.persona,
-            persona=Persona(**columns, **(row.options or {})),
+            persona=Persona(**columns, **options),
             status="paused" if orphaned else row.status,
             greeted=row.greeted,
             message_count=row.message_count,

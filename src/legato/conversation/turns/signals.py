@@ -51,6 +51,10 @@ class Abilities:
     report: bool = True
     #: End each turn itself, so that silence must not.
     submit: bool = False
+    #: Run tools of its own.
+    tools: bool = False
+    #: Come back after a lost link. It shows that it is there, so time without a sign of it is not silence.
+    resume: bool = False
 
 
 # Inputs
@@ -127,7 +131,11 @@ class Leave:
 
 
 #: `submit` is the end of a turn, whoever decided it. After `detach` there is no client until `Connected`.
-Command: TypeAlias = Literal["submit", "interrupt", "detach", "drain", "tick"]
+#: After `lose_link` neither, but the turn and the reply wait for it. `alive` is a sign of the client.
+#: `speak_up` starts a reply to the history as it is, if nobody is speaking.
+Command: TypeAlias = Literal[
+    "submit", "interrupt", "detach", "lose_link", "alive", "speak_up", "drain", "tick"
+]
 Input: TypeAlias = (
     Connected | VadFrame | Partial | Transcript | Judgement | Playing | ReplyPlayed | Say | Leave | Command
 )
@@ -191,6 +199,8 @@ class StoreTurn:
 
     text: str
     continues: bool = False
+    #: The user had not finished, or not all was recognised.
+    cut_off: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,6 +221,18 @@ class Greet:
 @dataclass(frozen=True, slots=True)
 class SayRest:
     """The sound that interrupted the last reply had no words, so say the rest of the reply."""
+
+    reply: int
+
+
+@dataclass(frozen=True, slots=True)
+class SpeakUp:
+    reply: int
+
+
+@dataclass(frozen=True, slots=True)
+class Resend:
+    """A lost link cut the reply. It goes on under this number, from the word last heard."""
 
     reply: int
 
@@ -240,5 +262,7 @@ Action: TypeAlias = (
     | AskAgain
     | Greet
     | SayRest
+    | SpeakUp
+    | Resend
     | Step
 )

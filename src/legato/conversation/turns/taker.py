@@ -46,6 +46,8 @@ JUDGEMENT_WAIT = 0.15
 REPAIR_WINDOW = 2.0
 #: How late a message of audio may be before the wait for it counts as silence.
 NETWORK_GRACE = 0.3
+#: How long a client that has come back is given to send the audio that it has kept.
+_RESEND_WAIT = 2.0
 #: Silence beyond this many seconds is not sent to the recogniser.
 RECORDED_SILENCE = 1.0
 #: How long a session that is ending waits for the words of the turn under way.
@@ -88,7 +90,7 @@ class TurnTaker:
         self._reply: _Reply | None = None
         self._announced: signals.State | None = None
         self._actions: list[signals.Action] = []
-        self._now = self._audio_due = 0.0
+        self._now = self._audio_due = self._alive_at = 0.0
         self._frames = self._speech_frames = self._soft_frames = self._asks = 0
         self._ignoring = self._draining = False
         self._sounded_until = -math.inf
@@ -129,6 +131,22 @@ class TurnTaker:
         return "listening"
 
     @property
+    def is_quiet(self) -> bool:
+        """Whether a client is there, and neither side has the floor."""
+        return self._answers and not (self._turn or self._reply)
+
+    @property
+    def final_at(self) -> float:
+        """When the reply may act on its turn: after as long a pause as an unfinished turn is given."""
+        reply = self._open_reply
+        if reply is None or reply.contested or not self._answers:
+            return math.inf
+        if reply.after is None:
+            return 0.0
+        due = min(reply.after[0].spoke_at + self._rules.unfinished_wait, reply.after[1] + REPAIR_WINDOW)
+        return math.inf if self._client.resume and self._alive_at < due else due
+
+    @property
     def recording(self) -> bool:
         """Whether the latest frame, and those kept from before it, belong to the open recognition."""
         turn = self._turn
@@ -150,7 +168,7 @@ class TurnTaker:
         if self.leaving:
             return self._leave_at
         turn, idle = self._turn, self._idleness.deadline
-        if turn and (wanted := self._silence_wanted(turn)) is not None:
+        if turn and not self._client.resume and (wanted := self._silence_wanted(turn)) is not None:
             return min(idle, self._audio_due + wanted - turn.silence)
         return min(idle, turn.judging_until or idle) if turn else idle
 
@@ -169,7 +187,14 @@ class TurnTaker:
             case signals.Connected(greet, abilities):
                 self._client, self._attached, self._announced = abilities, True, None
                 self._touch()
-                if greet and not turn:
+                self._audio_due = max(self._audio_due, self._now + _RESEND_WAIT * abilities.resume)
+                if reply and reply.contested and turn:
+                    self._cut_reply(turn)
+                elif reply:
+                    rest = self._new_reply()
+                    rest.after, rest.asks_again = reply.after, reply.asks_again
+                    self._do(signals.Resend(rest.number))
+                elif greet and not turn:
                     self._do(signals.Greet(self._new_reply().number))
             case signals.VadFrame():
                 self._on_frame(event)
@@ -202,6 +227,16 @@ class TurnTaker:
             case "detach":
                 self._attached = False
                 self._drop_reply()
+                if turn and not turn.submitted:
+                    turn.cut_off = turn.silence < turn.patience(self._rules)
+            case "lose_link":
+                self._attached = False
+                self._discard_draft()
+            case "alive":
+                self._alive_at = self._now
+            case "speak_up" if self.is_quiet:
+                self._touch()
+                self._do(signals.SpeakUp(self._new_reply().number))
             case "drain":
                 self._draining = True
             case signals.Leave(ending):
@@ -211,6 +246,7 @@ class TurnTaker:
 
     def _on_frame(self, frame: signals.VadFrame) -> None:
         self._audio_due = self._now + min(frame.batch, 1.0) + NETWORK_GRACE
+        self._alive_at = self._now
         self._frames += 1
         turn = self._turn
         talking = turn is not None and turn.phase is UserPhase.TALKING
@@ -351,7 +387,8 @@ class TurnTaker:
 
     def _follow_silence(self) -> None:
         while turn := self._turn:
-            silence = turn.silence + max(0.0, self._now - self._audio_due) + _EPSILON
+            known_until = self._alive_at if self._client.resume else self._now
+            silence = turn.silence + max(0.0, known_until - self._audio_due) + _EPSILON
             self._follow_model(turn, silence)
             wanted = self._silence_wanted(turn)
             enough = wanted is not None and silence >= wanted
@@ -433,8 +470,10 @@ class TurnTaker:
 
     def _answer(self, text: str, times: TurnTimes, turn: UserTurn | None = None) -> None:
         continues, self._asks = turn is not None and turn.continues, 0
-        if not self._answers:
-            self._do(signals.StoreTurn(text, continues))
+        cut_off = turn is not None and (turn.cut_off or turn.failed)
+        if cut_off or not self._answers:
+            self._discard_draft()
+            self._do(signals.StoreTurn(text, continues, cut_off))
             return
         if (reply := self._reply) is None:
             reply = self._new_reply()

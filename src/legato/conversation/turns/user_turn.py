@@ -67,12 +67,15 @@ class UserTurn:
     submitted: bool = False
     at_limit: bool = False
     cut_reply: bool = False
+    #: Its client went away in the middle of it, and nobody has spoken on.
+    cut_off: bool = False
 
     def go_on(self, frame: VadFrame, now: float) -> None:
         self.had_gap |= self.silence >= WORD_GAP
         self.phase, self.spoke_at, self.ended_at, self.silence = UserPhase.TALKING, now, None, 0.0
         self.judged, self.judging_until, self.finished = False, None, None
         self.voiced += FRAME_SECONDS
+        self.cut_off = False
         self.highest_score = max(self.highest_score, frame.probability)
 
     def is_echo(self, text: str, said: str, unsaid: str) -> bool:

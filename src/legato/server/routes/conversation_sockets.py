@@ -7,16 +7,19 @@ from collections.abc import Callable
 from legato.aio import until_first
 from legato.conversation.attachment import Attachment, SessionClient
 from legato.conversation.input.microphone import Microphone
-from legato.conversation.outputs import Failure, Notice, SessionOutput
+from legato.conversation.outputs import Failure, Notice, Pong, SessionOutput
+from legato.conversation.records import CannotResume
 from legato.conversation.service import ConversationService
 from legato.conversation.turns.signals import Ending, Say
-from legato.errors import Error
-from legato.protocol.conversation import ConversationProtocol, Position, Request
+from legato.errors import Error, InvalidRequest
+from legato.protocol.conversation import ClientResult, ConversationProtocol, Position, Request
 from legato.recognition.activity import VoiceDetector
 from legato.server.access.policy import AccessPolicy
 from legato.server.transport.sockets import GuardedSocket
 
 _REPORT_SECONDS = 0.05
+#: The close codes of a client that means to leave: a normal close, and a page that is unloaded.
+_GOODBYES = (1000, 1001)
 
 
 class ConversationSocket:
@@ -39,17 +42,24 @@ class ConversationSocket:
                 settings.limits.microphone_rate,
                 cancel_echo=settings.conversation.cancel_echo,
             )
-            client = SessionClient(self._tell, microphone, options, self._protocol.abilities)
+            client = SessionClient(
+                self._tell, microphone, options, self._protocol.abilities, self._protocol.link()
+            )
             slot = functools.partial(access.stream_slot, owner)
             async with service.connect(id, owner, client, slot) as attachment:
                 reports = [] if client.abilities.report else [self._report(attachment)]
                 await until_first(self._read(attachment), attachment.ended(), *reports)
-                if (ending := await attachment.ended()) is Ending.TAKEN_OVER:
-                    await self._tell(Notice("taken_over"))
-                await self._close(ending, ending.value)
+                await self._end(await attachment.ended())
+        except CannotResume as refusal:
+            await self._end(Ending.HANGUP if refusal.hung_up else Ending.TAKEN_OVER)
         except Error as error:
             await self._tell(Failure(error))
             await self._close(error, error.code)
+
+    async def _end(self, ending: Ending) -> None:
+        if ending is Ending.TAKEN_OVER:
+            await self._tell(Notice("taken_over"))
+        await self._close(ending, ending.value)
 
     async def _close(self, cause: Ending | Error, reason: str) -> None:
         if code := self._protocol.close_code(cause):
@@ -65,9 +75,12 @@ class ConversationSocket:
             try:
                 request = self._protocol.receive(frame)
             except Error as error:
+                attachment.accept(counted=True)
                 await self._tell(Failure(error))
             else:
-                await self._pass_on(request, attachment)
+                if attachment.accept(counted=not (request == "ping" or isinstance(request, Position))):
+                    await self._pass_on(request, attachment)
+        attachment.may_return &= self._socket.close_code not in _GOODBYES
         attachment.close(Ending.DISCONNECTED)
 
     async def _report(self, attachment: Attachment) -> None:
@@ -84,6 +97,14 @@ class ConversationSocket:
                     self._socket.note_progress()
             case Say(text):
                 await attachment.say(text)
+            case ClientResult(call_id, output):
+                try:
+                    await attachment.tool_result(call_id, output)
+                except InvalidRequest as error:
+                    await self._tell(Failure(error))
+            case "ping":
+                await attachment.command("alive")
+                await self._tell(Pong(attachment.received))
             case "hangup":
                 await attachment.hang_up()
             case "submit" | "interrupt":

@@ -1,6 +1,7 @@
 """The routes of conversations."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from fastapi import APIRouter
 from starlette.requests import Request
@@ -46,6 +47,14 @@ def conversation_routes(
         new = read_new_conversation(await request.body())
         if caller.by_token and new.metadata is not None:
             raise Forbidden(f'A token cannot set "metadata". {_USE_A_KEY}', param="metadata")
+        if caller.by_token and new.changes.system is not None:
+            if service.server_tools(service.persona_name(new)):
+                raise Forbidden(
+                    f'A token cannot replace the "system" of a persona that has tools. {_USE_A_KEY}',
+                    param="system",
+                )
+            # Nor may it gain the tools that the server is given later.
+            new = replace(new, changes=new.changes.model_copy(update={"tools": []}))
         return _json(describe(await service.create(caller.owner, new), [], demo=service.resources.chat.demo))
 
     @router.get("/v1/conversations")

@@ -55,6 +55,8 @@ class GuardedSocket:
         #: Called about once a second while the socket is open, with the loop's time.
         self.on_tick: Callable[[float], None] | None = None
         self.closed = False
+        #: The code with which the client closed it, if it did.
+        self.close_code: int | None = None
         self._websocket = websocket
         self._shortcut: Shortcut | None = websocket.scope.get(SHORTCUT)
         self._limits = limits
@@ -100,7 +102,7 @@ class GuardedSocket:
             self._receiving = False
         frame: str | bytes | None = event.get("text")
         if frame is None and (frame := event.get("bytes")) is None:
-            self.closed = True
+            self.closed, self.close_code = True, event.get("code")
             return None
         self._received += 1
         limit = self._limits.body_bytes

@@ -18,25 +18,31 @@ same time, on one core each.
 import argparse
 import asyncio
 import contextlib
+import functools
 import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import opencc
 import soundfile
 import soxr
+from faster_whisper import WhisperModel
 
 from bench.replies import REPLIES
 from bench.serving import print_table
 from bench.talking import Exchange, add_beside, server
-from legato.audio.pcm import mulaw_to_pcm, pcm_to_mulaw, to_pcm
+from legato import Settings
+from legato.audio.pcm import mulaw_to_pcm, pcm_to_mulaw, to_pcm, to_samples
 from legato.conversation.turns.wording import is_chinese
 from legato.recognition.activity import FRAME, VoiceDetector
+from legato.recognition.whisper.files import model_folder
+from legato.recognition.whisper.recognizer import DEFAULT_MODEL
 from tests.support.caller import RATE, silence
 from tests.support.chat_server import ChatServer
 from tests.support.server import START_SECONDS, status_of, wait_until
-from tests.support.whisper import transcribe, word_error_rate, words
+from tests.support.whisper import word_error_rate, words
 
 KINDS = ("transcribed", "pauses", "words", "noise")
 LINES = {"16k": False, "mulaw": True}
@@ -127,11 +133,24 @@ def errors(recording, heard):
     return word_error_rate(_spelled(recording.text), _spelled(heard))
 
 
+@functools.cache
+def _whisper():
+    return WhisperModel(str(model_folder(DEFAULT_MODEL, Settings().data_dir)), "cpu", compute_type="int8")
+
+
 def whole(recording, telephone):
+    """Word errors of faster-whisper with its defaults, with or without its VAD, whichever does better."""
     pcm = to_pcm(recording.samples)
     if telephone:
-        pcm = mulaw_to_pcm(pcm_to_mulaw(soxr.resample(pcm, RATE, 8000)))
-    return transcribe(pcm, 8000 if telephone else RATE, recording.language or "en")
+        pcm = soxr.resample(mulaw_to_pcm(pcm_to_mulaw(soxr.resample(pcm, RATE, 8000))), 8000, RATE)
+    texts = (
+        "".join(
+            part.text
+            for part in _whisper().transcribe(to_samples(pcm), recording.language, vad_filter=vad)[0]
+        )
+        for vad in (False, True)
+    )
+    return min(errors(recording, opencc.OpenCC("t2s").convert(text)) for text in texts)
 
 
 def pause_rows(calls):
@@ -166,10 +185,10 @@ def rows(kind, by_server, telephone):
     if kind == "transcribed":
         for calls in zip(*by_server, strict=True):
             recording = calls[0].recording
-            plain = errors(recording, whole(recording, telephone))
-            excess = (f"{100 * (errors(recording, ' '.join(call.turns)) - plain):+.0f}" for call in calls)
-            name = f"{recording.name}, {len(words(recording.text))} words"
-            yield f"Word errors, points over Whisper's {plain:.0%}: {name}", *excess
+            plain = whole(recording, telephone)
+            stored = (f"{errors(recording, ' '.join(call.turns)):.0%}" for call in calls)
+            name = f"{recording.name} ({len(words(recording.text))} words, {plain:.0%} given whole)"
+            yield f"Word errors in {name}", *stored
     else:
         figures = {"pauses": pause_rows, "words": word_rows, "noise": noise_rows}[kind]
         for row in zip(*map(figures, by_server), strict=True):

@@ -29,7 +29,7 @@ QUIET = [
 ]
 EVENTS = (
     "start word viseme skipped buffer end error blocked format "
-    "state transcript reply interrupted latency notice microphone"
+    "state transcript reply interrupted latency notice microphone item"
 )
 #: A user's own page: makes `client`, and keeps its events with the audio clock's time.
 MAKE_CLIENT = f"""async ([server, name, options]) => {{

@@ -18,6 +18,8 @@ class Link:
     bytes_per_second: float = float("inf")
     refusing: bool = False
     stalls: int = 0
+    _dead: set = field(default_factory=set)
+    _sockets: set = field(default_factory=set)
     _writers: set = field(default_factory=set)
     _random: random.Random = field(default_factory=lambda: random.Random(4))
 
@@ -25,6 +27,10 @@ class Link:
         """Cut every connection, with no goodbye."""
         for writer in list(self._writers):
             self._loop.call_soon_threadsafe(writer.transport.abort)
+
+    def go_silent(self):
+        """From now on every open WebSocket swallows all, in both directions, and neither end is told."""
+        self._dead |= self._sockets
 
     async def _serve(self, port, client_reader, client_writer):
         if self.refusing:
@@ -34,7 +40,7 @@ class Link:
         in_flight = asyncio.Queue()
         receiving = asyncio.create_task(self._receive(server_reader, in_flight))
         directions = [
-            asyncio.create_task(self._forward(client_reader, server_writer)),
+            asyncio.create_task(self._forward(client_reader, server_writer, client_writer)),
             asyncio.create_task(self._deliver(in_flight, client_writer)),
         ]
         try:
@@ -49,9 +55,10 @@ class Link:
             client_writer.close()
             server_writer.close()
 
-    async def _forward(self, reader, writer):
+    async def _forward(self, reader, writer, client):
         while data := await reader.read(65536):
-            writer.write(data)
+            if client not in self._dead:
+                writer.write(data)
 
     async def _receive(self, reader, in_flight):
         with contextlib.suppress(OSError):
@@ -64,6 +71,10 @@ class Link:
         while piece := await in_flight.get():
             due, data = piece
             is_socket = is_socket or data.startswith(b"HTTP/1.1 101")
+            if is_socket:
+                self._sockets.add(writer)
+            if writer in self._dead:
+                continue
             if is_socket and self.stall and carried <= self.stall_after < carried + len(data):
                 self.stalls += 1
                 due = self._loop.time() + self.stall

@@ -1,3 +1,4 @@
+import json
 from contextlib import ExitStack
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 import legato
 from legato.config.settings import Settings
 from tests.support.browser import Tab, playwright_chromium, user_site
+from tests.support.chat_server import Answer
 from tests.support.chirp import ChirpEngine, RemoteChirpEngine
 from tests.support.link import poor_link
 from tests.support.server import running_app
@@ -14,8 +16,16 @@ def echo(messages):
     return f"You said: {messages[-1]['content']}"
 
 
-def light_app(site, data_dir, engine=None, **settings):
+def calling(name, arguments):
+    """An answer of the stand-in chat server that calls one tool."""
+    call = {"index": 0, "id": "call_1", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return Answer([{"tool_calls": [call]}], finish_reason="tool_calls")
+
+
+def light_app(site, data_dir, engine=None, chat=echo, tools=(), **settings):
     """The real server with no model to load. Nobody speaks to it, so its recogniser is never asked."""
+    if not callable(chat):
+        settings["chat"], chat = chat, None
     settings = Settings(
         voice="chirp:a",
         data_dir=data_dir,
@@ -25,7 +35,7 @@ def light_app(site, data_dir, engine=None, **settings):
     )
     # `live` makes each 100 ms in 70 ms, so its listener's reserve builds up slowly.
     engines = {"chirp": engine or ChirpEngine(), "live": RemoteChirpEngine(interval=0.07)}
-    return legato.create_app(settings, chat=echo, engines=engines)
+    return legato.create_app(settings, chat=chat, engines=engines, tools=tools)
 
 
 # Playwright keeps an event loop running on this thread, so it must not outlive a module.

@@ -1,16 +1,34 @@
 """The Conversation class against the real server."""
 
+import itertools
+
 import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import Error as PageError
 
+from tests.support.chat_server import Answer, ChatServer
 from tests.support.chirp import CLICK, count_breaks, largest_step
+from tests.support.link import poor_link
+from tests.support.server import wait_until
+from tests.web.conftest import calling
 
 LONG = "a reply that goes on and on for a good many words before it ends"
 #: Hands the page a message as if the server had sent it.
 INJECT = """(message) =>
     recorder.sockets.at(-1).dispatchEvent(new MessageEvent("message", { data: JSON.stringify(message) }))"""
+WITH_A_TOOL = """async ([server, url]) => {
+    const { Conversation } = await import(server + "/legato.js");
+    Object.assign(globalThis, { runs: [], items: [] });
+    const run = ({ city }) => {
+        runs.push(city);
+        if (city === "?") throw new Error("No such city");
+        return new Promise((resolve) => (globalThis.finish = resolve));
+    };
+    const tools = [{ name: "find", parameters: { properties: { city: { type: "string" } } }, run }];
+    globalThis.client = new Conversation({ url, tools, metadata: { user: 7 } });
+    client.on("item", (item) => items.push(item));
+}"""
 
 
 def connect(tab, server, microphone=False, **options):
@@ -27,8 +45,18 @@ def take_turn(tab, text):
     tab.wait("client.state === 'listening'")
 
 
+def stored(tab, server):
+    return httpx.get(f"{server}/v1/conversations/{tab.run('client.id')}", trust_env=False).json()
+
+
 def history(tab, server):
-    return httpx.get(f"{server}/v1/conversations/{tab.run('client.id')}", trust_env=False).json()["messages"]
+    return stored(tab, server)["messages"]
+
+
+def cut(tab, link):
+    link.refusing = True
+    link.drop()
+    tab.wait("client.state === 'reconnecting'")
 
 
 def states(tab):
@@ -88,9 +116,7 @@ def test_hold_keeps_the_place_resume_goes_on_and_clear_drops_the_rest(tab, serve
 def test_it_connects_again_and_sends_what_was_typed_meanwhile(tab, server, link):
     connect(tab, server, url=link.url)
     take_turn(tab, "one")
-    link.refusing = True
-    link.drop()
-    tab.wait("client.state === 'reconnecting'")
+    cut(tab, link)
     tab.run("client.say('two')")
     tab.let_play(0.3)
     link.refusing = False
@@ -98,13 +124,83 @@ def test_it_connects_again_and_sends_what_was_typed_meanwhile(tab, server, link)
     assert [message["content"] for message in history(tab, server)][:3] == ["one", "You said: one", "two"]
 
 
-def test_a_turn_submitted_while_the_link_is_down_is_reported_as_lost(tab, server, link):
-    connect(tab, server, url=link.url)
-    link.refusing = True
-    link.drop()
-    tab.wait("client.state === 'reconnecting'")
-    tab.run("client.submit()")
+def test_a_turn_submitted_while_the_link_is_down_is_reported_as_lost_after_the_grace(tab, serve):
+    server = serve(conversation={"grace_seconds": 0})
+    with poor_link(server) as link:
+        connect(tab, server, url=link.url)
+        cut(tab, link)
+        tab.run("client.submit()")
+        wait_until(lambda: stored(tab, server)["status"] == "paused")
+        link.refusing = False
+        tab.wait("client.state === 'listening'")
     assert [error["code"] for error in tab.events("error")] == ["connection_lost"]
+
+
+def test_a_link_that_dies_silently_is_noticed_and_nothing_is_lost_or_doubled(tab, server, link):
+    connect(tab, server, url=link.url)
+    tab.run("(text) => client.say(text)", LONG)
+    tab.wait_for("word", "event.text === 'reply'")
+    link.go_silent()
+    tab.wait_for("end", "event.reason === 'complete'")
+    tab.wait("client.state === 'listening'")
+    words = [event["text"] for event in tab.events("word")]
+    # A word that was cut before its middle is said again.
+    assert [word for word, _ in itertools.groupby(words)] == f"You said {LONG}".split()
+    assert [event["continues"] for event in tab.events("reply")][-1] is True
+
+    # This time the whole reply is in hand, and is played to its end on the dead link.
+    tab.run("client.say('two.')")
+    tab.wait("recorder.received.filter(({ reason }) => reason === 'complete').length === 2")
+    link.go_silent()
+    cuts = len(tab.events("interrupted"))
+    tab.wait_for("end", "event.reason === 'complete'", count=2)
+    tab.wait("recorder.sockets.length === 3 && client.state === 'listening'")
+    assert len(tab.events("interrupted")) == cuts
+    said = [LONG, f"You said: {LONG}", "two.", "You said: two."]
+    assert [(each["content"], each["interrupted"]) for each in history(tab, server)] == [
+        (text, False) for text in said
+    ]
+    assert [event["text"] for event in tab.events("transcript")] == [LONG, "two."]
+    assert tab.run("recorder.sockets.length") == 3 and tab.events("error") == []
+
+
+def test_the_microphone_is_kept_through_a_lost_link(tab, server, link):
+    connect(tab, server, microphone=True, url=link.url)
+    tab.run("client.muted = true")
+    cut(tab, link)
+    tab.wait_for("microphone", count=len(tab.events("microphone")) + 45)
+    link.refusing = False
+    tab.wait("client.state === 'listening'")
+    counts = "[recorder.microphone.length, events.filter(({ type }) => type === 'microphone').length]"
+    sent, captured = tab.run(counts)
+    assert sent >= captured
+    tab.wait(f"recorder.received.some(({{ type, received }}) => type === 'pong' && received >= {captured})")
+    assert tab.received("pong")[-1]["received"] <= tab.run(counts)[1]
+
+
+def test_the_pages_tools_run_once_and_their_results_cross_a_lost_link(tab, serve):
+    with ChatServer(lambda messages: f"Got {messages[-1]['content']}") as chat:
+        chat.script(calling("find", {"city": "Oslo"}), Answer(), calling("find", {"city": "?"}))
+        server = serve(chat=chat.settings())
+        with poor_link(server) as link:
+            tab.run(WITH_A_TOOL, [server, link.url])
+            details = tab.run("client.start({ microphone: false })")
+            tab.run("client.say('Where?')")
+            tab.wait("runs.length === 1")
+            for sockets in (2, 3):
+                cut(tab, link)
+                if sockets == 3:
+                    tab.run("finish({ tables: 2 })")
+                link.refusing = False
+                tab.wait(f"recorder.sockets.length === {sockets} && client.state !== 'reconnecting'")
+            tab.wait("items.length === 2 && client.state === 'listening'")
+            tab.run("client.say('And now?')")
+            tab.wait("items.length === 4")
+            wait_until(lambda: len(chat.requests) == 4)
+    assert details["metadata"] == {"user": 7} and tab.run("runs") == ["Oslo", "?"]
+    outputs = [item["output"] for item in tab.run("items") if item["type"] == "tool_result"]
+    assert outputs == ['{"tables":2}', "Error: No such city"]
+    assert [each["content"] for each in chat.requests[-1].messages if each["role"] == "tool"] == outputs
 
 
 def test_it_gives_up_on_a_server_that_accepts_each_socket_only_to_close_it(open_tab, tab, site, serve):
@@ -122,7 +218,7 @@ def test_two_starts_at_once_make_one_conversation(tab, server):
     tab.make(server, "Conversation")
     first, second = tab.run("Promise.all([1, 2].map(() => client.start({ microphone: false })))")
     assert first["id"] == second["id"] == tab.run("client.id")
-    assert sorted(first) == ["demo", "id", "messages", "persona"]
+    assert sorted(first) == ["demo", "id", "items", "messages", "metadata", "persona"]
 
 
 def test_text_typed_during_a_start_that_fails_is_not_sent_later(tab, server, link):
@@ -145,8 +241,13 @@ def test_a_reply_that_cannot_be_decoded_ends_once_and_the_next_is_heard(open_tab
     tab = open_tab(site, script="AudioDecoder.prototype.decode = () => { throw new Error('broken') };")
     connect(tab, server, format="mp3")
     tab.run("() => { const stop = client.on('end', () => (stop(), client.say('two'))); client.say('one') }")
-    tab.wait_for("end", count=2)
-    assert [event["reason"] for event in tab.events("end")] == ["failed", "complete"]
+    tab.wait_for("end", "event.reason === 'complete'")
+    # On the new socket the server may begin to answer "one" again, before it gets "two".
+    assert [event["reason"] for event in tab.events("end") if event["reason"] != "cancelled"] == [
+        "failed",
+        "complete",
+    ]
+    assert tab.events("word")[-1]["text"] == "two"
 
 
 def test_it_does_not_take_a_conversation_back(open_tab, tab, site, server):
@@ -161,9 +262,7 @@ def test_it_does_not_take_a_conversation_back(open_tab, tab, site, server):
 
 def test_a_deleted_conversation_is_not_retried(tab, server, link):
     id = connect(tab, server, url=link.url)["id"]
-    link.refusing = True
-    link.drop()
-    tab.wait("client.state === 'reconnecting'")
+    cut(tab, link)
     httpx.delete(f"{server}/v1/conversations/{id}", trust_env=False)
     link.refusing = False
     tab.wait("client.state === 'closed'")

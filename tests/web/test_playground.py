@@ -1,15 +1,19 @@
 """The playground and the example pages, as a visitor uses them."""
 
+import re
 import threading
+from pathlib import Path
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.promises.releases import each_copy
 from tests.support.browser import user_site
+from tests.support.chat_server import ChatServer
 from tests.support.chirp import ChirpEngine
 from tests.support.server import running_app
-from tests.web.conftest import light_app
+from tests.web.conftest import calling, light_app
 
 MARKUP = "<img src=x onerror=alert(1)> <b>bold</b> 😀" + " and so on" * 40 + " forever"
 WATCH = """() => {
@@ -107,7 +111,7 @@ def test_a_message_sent_twice_while_connecting_is_one_turn(open_tab, server):
     tab = open_tab(f"{server}/#talk")
     tab.page.get_by_label("Message").fill("hello")
     tab.run("() => [1, 2].forEach(() => composer.requestSubmit())")
-    expect(tab.page.locator(".turn.user").first).to_have_text("hello")
+    expect(tab.page.locator(".turn")).to_have_text(["hello", "You said: hello"])
     assert len(tab.sent("say")) == 1
 
 
@@ -162,6 +166,27 @@ def test_the_example_pages(open_tab, server, example):
         page = open_tab(site, record=False).page
         page.click("button")
         expect(page.locator(selector)).to_contain_text(words)
+
+
+def test_the_examples_in_the_manual_run_as_pasted(open_tab, site, serve):
+    manual = (Path(__file__).parents[2] / "docs/browser.md").read_text("utf-8")
+    speaking, talking, with_a_tool, with_a_token = re.findall("```js\n(.*?)```", manual, re.DOTALL)
+    with ChatServer() as chat:
+        chat.script(calling("set_title", {"title": "Hello"}))
+        server = serve(chat=chat.settings())
+        page = open_tab(site, record=False).page
+        page.click("button")
+        token = httpx.post(f"{server}/v1/tokens", trust_env=False).json()["token"]
+        page.route("**/my/legato-token", lambda route: route.fulfill(body=token))
+
+        def paste(example):
+            return page.evaluate(f"async () => {{ {example.replace('http://127.0.0.1:8300', server)} }}")
+
+        for example, logged in ((speaking, "Legato"), (with_a_tool, "tool_result"), (talking, "anything")):
+            with page.expect_console_message(lambda message, logged=logged: logged in message.text):
+                paste(example)
+        assert page.title() == "Hello"
+        assert paste(with_a_token.replace("await new", "return new")) == "complete"
 
 
 def test_a_shutdown_is_shown_and_does_not_look_like_the_stop_button(open_tab, site, tmp_path):

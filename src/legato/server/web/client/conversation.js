@@ -1,15 +1,19 @@
 /** A spoken conversation: the client of `/v1/conversations`. */
 
-import { CAPTURE_RATE, FRAME } from "./capture.js";
+import { ClientTools } from "./client-tools.js";
 import { Emitter, failure } from "./events.js";
+import { LiveLink } from "./live-link.js";
 import { openMicrophone } from "./microphone.js";
+import { Outbox } from "./outbox.js";
 import { Player } from "./player.js";
+import { Reply } from "./reply.js";
+import { SeenItems, squeezed } from "./seen-items.js";
 import { Server, errorOf } from "./server.js";
-import { SourceText } from "./timeline.js";
 
 /**
+ * @import { Item } from "./events.js"
  * @import { PlayerOptions } from "./player.js"
- * @import { Message, ServerOptions, Socket } from "./server.js"
+ * @import { Message, ServerOptions } from "./server.js"
  *
  * @typedef {object} ConversationOptions
  * @property {string} [id] of a conversation to resume
@@ -18,21 +22,17 @@ import { SourceText } from "./timeline.js";
  * @property {string} [greeting]
  * @property {string} [voice]
  * @property {string} [language]
+ * @property {object} [metadata]
+ * @property {import("./client-tools.js").Tool[]} [tools]
  *
  * @typedef {{role: string, content: string, interrupted: boolean}} StoredMessage
- * @typedef {{id: string, persona: string, demo: boolean, messages: StoredMessage[]}} Details
+ * @typedef {{id: string, persona: string, demo: boolean, messages: StoredMessage[], items: Item[],
+ *   metadata: object | null}} Details
  */
 
-/** Milliseconds before each attempt to connect again; the last is repeated. */
-const BACK_OFF = [100, 500, 1000, 2000, 4000];
-/** The server ended the conversation, or refused something that it would refuse again. */
-const FINAL_CODES = [1000, 1008, 1009];
-const GIVE_UP_AFTER = 300_000;
-/** One second of the microphone is kept through a break in the link. */
-const KEPT_FRAMES = Math.floor(CAPTURE_RATE / FRAME);
-/** Five seconds of audio, in bytes. With more than this unsent, speech would be answered far too late. */
-const MOST_UNSENT = 5 * 2 * CAPTURE_RATE;
 const MOST_TYPED = 20;
+/** The reasons for closing a socket that the server sends no notice of. @type {Record<string, string>} */
+const ENDINGS = { deleted: "deleted", hangup: "hung_up" };
 
 export class Conversation {
   /** While true, silence is sent in place of the microphone. */
@@ -42,46 +42,48 @@ export class Conversation {
   #options;
   #server;
   #player;
+  #tools;
   #id;
   #state = "closed";
-  /** @type {Socket | undefined} */
-  #socket;
-  #format = "";
+  #outbox = new Outbox();
+  #seen = new SeenItems([]);
+  /** From `start` to the next stop. @type {LiveLink | undefined} */
+  #link;
+  /** While it is open, or being asked for. @type {{closer: AbortController, opened: Promise<boolean>} | undefined} */
+  #microphone;
   /** The user has typed, or has probably barged in, and has had no answer yet. */
   #turnBegun = false;
-  /** Aborted at each stop, so that a step that was waiting can tell that it is no longer wanted. */
-  #run = new AbortController();
   /** The request that makes the conversation, which a second `start` shares. @type {Promise<any> | undefined} */
   #making;
-  #failures = 0;
-  /** When the first failure of this outage came. */
-  #lostAt = 0;
-  /** Milliseconds that the server's last error asked us to wait. */
-  #retryAfter = 0;
-  /** @type {ArrayBuffer[]} */
-  #keptFrames = [];
-  /** @type {Message[]} */
-  #keptText = [];
-  /** The latest reply's text, which starts to arrive before its sound does. */
-  #reply = { id: "", source: new SourceText() };
+  #reply = new Reply();
+  /** A lost link cut the reply, and the next one will be its rest. */
+  #restDue = false;
 
   /** @param {ServerOptions & PlayerOptions & ConversationOptions} [options] */
   constructor(options = {}) {
     this.#options = options;
     this.#id = options.id;
     this.#server = new Server(options);
+    this.#tools = new ClientTools(options.tools);
     this.#player = new Player(options, this.#events, {
-      send: (message) => this.#socket?.send(message),
+      send: (played) => {
+        if (played.id === this.#reply.id) this.#reply.played = played.seconds;
+        this.#link?.report(played);
+      },
       abandon: () => {
         this.interrupt();
         // No reply on this socket could be heard, so the change of format does not wait for a quiet moment.
-        void this.#reconnect();
+        void this.#link?.reconnect();
       },
       finished: (id, reason) => {
         this.#events.emit("end", { id, reason });
+        if (id === this.#reply.id && reason !== "cancelled") this.#reply.outcome = "played";
         this.#turnBegun ||= reason === "cancelled";
         void this.#followFormat();
       },
+    });
+    this.#events.on("word", (word) => {
+      if (word.id === this.#reply.id) this.#reply.words = [...this.#reply.words.slice(-1), word];
     });
   }
 
@@ -119,21 +121,44 @@ export class Conversation {
   async start({ microphone = true } = {}) {
     this.#checkOpen();
     this.#stop("connecting");
-    const run = this.#run.signal;
+    const link = (this.#link = this.#makeLink());
     this.#player.output.want(true);
     try {
-      const { id, persona, demo, messages } = await (this.#id
+      const { id, persona, demo, messages, items, metadata } = await (this.#id
         ? this.#server.request(this.#path)
         : this.#make());
       this.#id = id;
+      if (link === this.#link) {
+        for (const item of this.#seen.missedOf(items)) if ("content" in item) this.#confirm(item.content);
+        this.#seen = new SeenItems(items);
+      }
       // Open the microphone first, so that the greeting does not play during the permission prompt.
-      if (microphone && !run.aborted) await this.#listen(run);
-      await this.#connect(run);
-      return { id, persona, demo, messages };
+      if (microphone && link === this.#link) await this.listen();
+      await link.connect();
+      return { id, persona, demo, messages, items, metadata };
     } catch (error) {
-      if (!run.aborted) this.#stop("closed");
+      if (link === this.#link) this.#stop("closed");
       throw error;
     }
+  }
+
+  /**
+   * Opens the microphone, if it is not open. A failure is an `error` event.
+   * @returns {Promise<boolean>} whether it is open
+   */
+  async listen() {
+    this.#started("listen");
+    if (this.#microphone) return this.#microphone.opened;
+    const closer = new AbortController();
+    const fail = (/** @type {Error} */ error) => {
+      this.#closeMicrophone();
+      this.#report(error);
+    };
+    // The user may never answer the permission prompt.
+    const stopped = new Promise((resolve) => closer.signal.addEventListener("abort", resolve));
+    const opening = openMicrophone((frame) => this.#hear(frame), fail, closer.signal).catch(fail);
+    const opened = Promise.race([opening, stopped]).then(() => !closer.signal.aborted);
+    return (this.#microphone = { closer, opened }).opened;
   }
 
   /**
@@ -141,34 +166,33 @@ export class Conversation {
    * @param {string} text
    */
   say(text) {
-    this.#checkOpen();
-    this.#turnBegun = true;
-    if (this.#socket) return this.#socket.send({ type: "say", text });
-    if (this.#state === "closed" || this.#state === "suspended")
-      throw new Error("Call start() before say().");
-    if (this.#keptText.length >= MOST_TYPED)
+    const link = this.#started("say");
+    if (!link.isUp && this.#outbox.messages.filter(({ type }) => type === "say").length >= MOST_TYPED)
       throw new Error("Too much is waiting for the connection. Try later.");
-    this.#keptText.push({ type: "say", text });
+    this.#turnBegun = true;
+    link.send({ type: "say", text });
   }
 
-  /** Ends the user's turn now. It is not kept for later, since the server lost the turn with the link. */
+  /** Ends the user's turn now. */
   submit() {
-    if (this.#state === "reconnecting")
-      this.#report(failure("connection_lost", "The turn was lost with the connection. Please say it again."));
-    else this.#socket?.send({ type: "submit" });
+    this.#link?.send({ type: "submit" });
   }
 
   /** Stops the reply. The history keeps the words that were heard. */
   interrupt() {
     this.#player.cancel();
-    this.#socket?.send({ type: "interrupt" });
+    this.#restDue = false;
+    this.#link?.send({ type: "interrupt" });
+  }
+
+  /** Disconnects and releases the microphone, without hanging up. `start` resumes. */
+  pause() {
+    if (this.#link) this.#stop("suspended");
   }
 
   /** Hangs up, and releases the microphone, the socket and the audio context. */
   close() {
-    this.#player.cancel();
-    this.#socket?.send({ type: "hangup" });
-    this.#stop("closed");
+    this.#stop("closed", true);
     this.#player.output.close();
   }
 
@@ -181,11 +205,45 @@ export class Conversation {
       throw failure("invalid_request", "This Conversation is closed. Make a new one with its id.");
   }
 
+  /** @param {string} method */
+  #started(method) {
+    this.#checkOpen();
+    if (!this.#link) throw new Error(`Call start() before ${method}().`);
+    return this.#link;
+  }
+
   #make() {
-    const { persona, system, greeting, voice, language } = this.#options;
+    const { persona, system, greeting, voice, language, metadata } = this.#options;
+    const body = { persona, system, greeting, voice, language, metadata, tools: this.#tools.schemas };
     return (this.#making ??= this.#server
-      .request("v1/conversations", { persona, system, greeting, voice, language })
+      .request("v1/conversations", body)
       .finally(() => (this.#making = undefined)));
+  }
+
+  #makeLink() {
+    return new LiveLink(this.#server, this.#outbox, {
+      path: () => this.#path,
+      stream: () => this.#player.negotiate(this.#options.format),
+      message: (message) => this.#receive(message),
+      audio: (bytes) => this.#player.audio(bytes),
+      down: () => {
+        this.#restDue ||= !this.#player.idle;
+        this.#cutReply();
+        this.#setState("reconnecting");
+      },
+      up: (resumed, stored) => {
+        if (!resumed) [this.#reply, this.#restDue] = [new Reply(), false];
+        for (const item of this.#seen.missedOf(stored?.items ?? [])) {
+          if (item.type === "message") this.#takeTurn(item.content, false);
+          else this.#takeItem(item);
+        }
+      },
+      problem: (error) => this.#report(error),
+      over: (reason) => {
+        if (Object.hasOwn(ENDINGS, reason)) this.#events.emit("notice", { code: ENDINGS[reason] });
+        this.#stop("closed");
+      },
+    });
   }
 
   /** @param {string} state */
@@ -195,17 +253,25 @@ export class Conversation {
   }
 
   /** @param {string} state */
-  #stop(state) {
-    this.#run.abort();
-    this.#run = new AbortController();
-    this.#player.cancel();
+  #stop(state, hangUp = false) {
+    this.#cutReply();
+    this.#closeMicrophone();
     this.#player.output.want(false);
-    this.#socket?.close();
-    this.#socket = undefined;
-    this.#keptFrames = [];
-    if (state !== "connecting") this.#keptText = [];
-    this.#failures = 0;
+    // The server takes a late result, but a turn typed long ago would only surprise.
+    const kept = state === "connecting" && !this.#link?.isUp ? ["tool_result", "say"] : ["tool_result"];
+    this.#outbox.discard((data) => !("type" in data && kept.includes(data.type)));
+    this.#link?.close(hangUp);
+    this.#link = undefined;
     this.#setState(state);
+  }
+
+  /** Stops the sound when no `clear` can come to say how much was heard. */
+  #cutReply() {
+    this.#player.cancel();
+    const { id, outcome, heard } = this.#reply;
+    if (!id || outcome) return;
+    this.#reply.outcome = "cut";
+    this.#events.emit("interrupted", { id, heard });
   }
 
   /** @param {any} error */
@@ -213,91 +279,37 @@ export class Conversation {
     this.#events.emit("error", { code, message });
   }
 
-  /** @param {AbortSignal} run */
-  #listen(run) {
-    const report = (/** @type {Error} */ error) => this.#report(error);
-    // The user may never answer the permission prompt.
-    const stopped = new Promise((resolve) => run.addEventListener("abort", resolve));
-    return Promise.race([openMicrophone((frame) => this.#hear(frame), report, run).catch(report), stopped]);
+  #closeMicrophone() {
+    this.#microphone?.closer.abort();
+    this.#microphone = undefined;
   }
 
   /** @param {Int16Array<ArrayBuffer>} frame */
   #hear(frame) {
     if (this.muted) frame.fill(0);
     this.#events.emit("microphone", { level: Math.hypot(...frame) / Math.sqrt(frame.length) / 32768 });
-    if (!this.#socket) this.#keptFrames = [...this.#keptFrames, frame.buffer].slice(-KEPT_FRAMES);
-    else if (this.#socket.unsent < MOST_UNSENT) this.#socket.send(frame.buffer);
-    // If nothing is being sent, the link is dead, though the browser may need minutes to notice.
-    else void this.#reconnect();
-  }
-
-  /** @param {AbortSignal} run */
-  async #connect(run) {
-    const { format, sample_rate } = await this.#player.negotiate(this.#options.format);
-    if (run.aborted) return;
-    const query = `format=${format}&sample_rate=${sample_rate}&input_rate=${CAPTURE_RATE}`;
-    const socket = await this.#server.connect(`${this.#path}/live?${query}`, {
-      message: (message) => this.#receive(message),
-      audio: (bytes) => this.#player.audio(bytes),
-      lost: (code) => (FINAL_CODES.includes(code) ? this.#stop("closed") : this.#reconnect()),
-    });
-    if (run.aborted) return socket.close();
-    this.#socket = socket;
-    this.#format = format;
-    for (const kept of [...this.#keptText.splice(0), ...this.#keptFrames.splice(0)]) socket.send(kept);
-  }
-
-  async #reconnect() {
-    const run = this.#run.signal;
-    // A full or broken server accepts each socket and then closes it. Count that as one outage.
-    if (this.#failures === 0) this.#lostAt = performance.now();
-    if (this.#lostTooLong) {
-      const message = "The server keeps closing the connection. Call start() to try again.";
-      return this.#giveUp(failure("connection_lost", message));
-    }
-    this.#socket?.close();
-    this.#socket = undefined;
-    // The server's history ends at the last `played` that it got, so nothing after that should be heard.
-    this.#player.cancel();
-    this.#setState("reconnecting");
-    while (!run.aborted && !this.#socket) {
-      // Random jitter keeps a restarted server's clients from all reconnecting at once.
-      const wait = Math.max(this.#retryAfter, BACK_OFF[Math.min(this.#failures++, BACK_OFF.length - 1)]);
-      await new Promise((resolve) => setTimeout(resolve, wait * (1 + Math.random() / 2)));
-      try {
-        // Make an HTTP request first: unlike a socket, it says why it was refused.
-        if (!run.aborted) await this.#server.request(this.#path);
-        await this.#connect(run);
-      } catch (error) {
-        const refused = [401, 403, 404].includes(/** @type {any} */ (error).status);
-        if (!run.aborted && (refused || this.#lostTooLong)) this.#giveUp(error);
-      }
-    }
-  }
-
-  get #lostTooLong() {
-    return performance.now() - this.#lostAt >= GIVE_UP_AFTER;
-  }
-
-  /** @param {unknown} error */
-  #giveUp(error) {
-    this.#report(error);
-    this.#stop("closed");
+    this.#link?.send(frame.buffer);
   }
 
   /** @param {Message} message */
   #receive(message) {
     const { type, id, text } = message;
-    this.#retryAfter = 1000 * (message.retry_after ?? 0);
     if (type === "state") this.#enter(message.state);
-    else if (type === "transcript") this.#events.emit("transcript", { text, final: message.final });
+    else if (type === "transcript" && message.final) this.#takeTurn(text, message.continues ?? false);
+    else if (type === "transcript") this.#events.emit("transcript", { text, final: false, continues: false });
     else if (type === "error") this.#events.emit("error", errorOf(message));
+    else if (type === "item") this.#takeItem(message.item);
+    else if (type === "tool_call") this.#runTool(message);
+    else if (type === "connected") for (const call of message.calls) this.#runTool(call);
     else if (type === "started") {
       this.#turnBegun = false;
-      this.#player.begin(message, this.#sourceOf(id));
+      if (id !== this.#reply.id) this.#reply = new Reply(id, this.#restDue);
+      this.#restDue = false;
+      this.#player.begin(message, this.#reply.source);
     } else if (type === "reply") {
-      this.#sourceOf(id).append(text);
-      this.#events.emit("reply", { id, text });
+      if (id !== this.#reply.id) this.#reply = new Reply(id);
+      this.#reply.source.append(text);
+      this.#events.emit("reply", { id, text, continues: this.#reply.continues });
     } else if (type === "latency") {
       this.#events.emit("latency", {
         id,
@@ -309,25 +321,52 @@ export class Conversation {
       });
     } else if (type === "notice") {
       this.#events.emit("notice", { code: message.code });
-      // Connecting again would take the conversation back, and the two pages would never stop.
       if (message.code === "taken_over") this.#stop("closed");
     } else {
       this.#player.receive(message);
       if (type !== "clear" || id !== this.#reply.id) return;
-      this.#events.emit("interrupted", { id, heard: this.#reply.source.indexOf(message.heard) });
+      const { source, outcome } = this.#reply;
+      const heard = source.indexOf(message.heard);
+      // A reply that was played to its end while the link was dead is cleared too, with no word left.
+      if (outcome === "played" && !/[\p{L}\p{N}]/u.test(source.text.slice(heard))) return;
+      this.#reply.outcome = "cut";
+      this.#events.emit("interrupted", { id, heard });
     }
   }
 
-  /** @param {string} id */
-  #sourceOf(id) {
-    if (this.#reply.id !== id) this.#reply = { id, source: new SourceText() };
-    return this.#reply.source;
+  /**
+   * The server has stored a turn of the user's.
+   * @param {string} text
+   * @param {boolean} continues
+   */
+  #takeTurn(text, continues) {
+    this.#confirm(text);
+    this.#seen.addTurn(text, continues);
+    this.#restDue = false;
+    this.#events.emit("transcript", { text, final: true, continues });
+  }
+
+  /** @param {string} text of a stored turn, which must not be sent again if it was typed */
+  #confirm(text) {
+    this.#outbox.confirm((sent) => sent.type === "say" && squeezed(String(sent.text)) === squeezed(text));
+  }
+
+  /** @param {Item} item */
+  #takeItem(item) {
+    if (item.type === "tool_result")
+      this.#outbox.discard((data) => "call_id" in data && data.call_id === item.call_id);
+    if (this.#seen.addTool(item)) this.#events.emit("item", item);
+  }
+
+  /** @param {Record<string, any>} call */
+  #runTool(call) {
+    void this.#tools.run(call, (result) => (this.#link ? this.#link.send(result) : this.#outbox.add(result)));
   }
 
   /** @param {string} state */
   #enter(state) {
     if (state === "suspended") return this.#stop(state);
-    this.#failures = 0;
+    this.#restDue &&= state !== "listening";
     this.#setState(state);
     void this.#followFormat();
   }
@@ -336,6 +375,6 @@ export class Conversation {
   async #followFormat() {
     const { format } = await this.#player.negotiate(this.#options.format);
     const quiet = this.#state === "listening" && this.#player.idle && !this.#turnBegun;
-    if (quiet && format !== this.#format) await this.#reconnect();
+    if (quiet && format !== this.#link?.format) await this.#link?.reconnect();
   }
 }

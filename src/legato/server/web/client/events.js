@@ -3,6 +3,9 @@
 /**
  * @typedef {"complete" | "cancelled" | "failed"} Reason
  * @typedef {[number, number]} Pair
+ * @typedef {{type: "message", role: string, content: string, interrupted: boolean}
+ *   | {type: "tool_call", call_id: string, name: string, arguments: object | null}
+ *   | {type: "tool_result", call_id: string, name: string, output: string}} Item
  *
  * @typedef {object} Events
  * @property {{id: string, format: string}} start the first sample is heard
@@ -17,8 +20,9 @@
  * @property {{blocked: boolean}} blocked
  * @property {{format: string, reason: "unsupported" | "slow_link"}} format
  * @property {{state: string}} state
- * @property {{text: string, final: boolean}} transcript
- * @property {{id: string, text: string}} reply
+ * @property {{text: string, final: boolean, continues: boolean}} transcript
+ * @property {{id: string, text: string, continues: boolean}} reply
+ * @property {Item} item a tool's call or result
  * @property {{id: string, heard: number}} interrupted
  * @property {{id: string, endOfTurn: number, recognition: number, firstToken: number, firstAudio: number,
  *   total: number}} latency seconds

@@ -13,7 +13,7 @@ import { failure } from "./events.js";
  * @typedef {object} SocketListener
  * @property {(message: Message) => void} message
  * @property {(bytes: Uint8Array<ArrayBuffer>) => void} audio
- * @property {(code: number) => void} lost with the close code; not called after `close`
+ * @property {(code: number, reason: string) => void} lost with the close code; not called after `close`
  */
 
 const CONNECT_WITHIN = 10_000;
@@ -37,19 +37,20 @@ export class Server {
    * Gives the answer's JSON, or throws an error with a `code` and, if there was an answer, a `status`.
    * @param {string} path
    * @param {object} [body] makes it a POST
+   * @param {{method?: string, within?: number, asBlob?: boolean}} [options] `within` is in milliseconds
    */
-  async request(path, body) {
+  async request(path, body, { method = body ? "POST" : "GET", within = 6 * CONNECT_WITHIN, asBlob } = {}) {
     const token = await this.#credential(FITS_HEADER);
     const response = await fetch(new URL(path, this.#base), {
-      method: body ? "POST" : "GET",
+      method,
       headers: {
         ...(body && { "Content-Type": "application/json" }),
         ...(token && { Authorization: `Bearer ${token}` }),
       },
       body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(6 * CONNECT_WITHIN),
+      signal: AbortSignal.timeout(within),
     }).catch(() => Promise.reject(this.#unreachable()));
-    const answer = await response.json().catch(() => null);
+    const answer = await (asBlob && response.ok ? response.blob() : response.json()).catch(() => null);
     if (response.ok && answer) return answer;
     const { status } = response;
     const foreign = `The answer from ${this.#base} (${status}) is not Legato's. Check the url option and any proxy.`;
@@ -113,7 +114,7 @@ export class Socket {
   constructor(socket, listener) {
     this.#socket = socket;
     socket.binaryType = "arraybuffer";
-    socket.onclose = ({ code }) => listener.lost(code);
+    socket.onclose = ({ code, reason }) => listener.lost(code, reason);
     socket.onmessage = ({ data }) =>
       typeof data === "string" ? listener.message(JSON.parse(data)) : listener.audio(new Uint8Array(data));
   }
@@ -129,9 +130,9 @@ export class Socket {
     this.#socket.send(message instanceof ArrayBuffer ? message : JSON.stringify(message));
   }
 
-  close() {
+  close(code = 1000) {
     this.#socket.onclose = this.#socket.onmessage = null;
-    this.#socket.close(1000);
+    this.#socket.close(code);
   }
 }
 

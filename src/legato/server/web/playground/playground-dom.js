@@ -1,4 +1,4 @@
-/** The playground's two ways to touch the page. Text only ever goes in as text. */
+/** The playground's ways to touch the page. Text only ever goes in as text. */
 
 /**
  * @template {Element} [T=HTMLElement]
@@ -20,7 +20,10 @@ export function make(tag, className, ...children) {
   return element;
 }
 
-/** @param {string} message empty for none */
-export function showProblem(message) {
-  find("#problem").textContent = message;
+/**
+ * @param {Node | string} label
+ * @param {() => unknown} onclick
+ */
+export function button(label, onclick) {
+  return Object.assign(make("button", "", label), { type: "button", onclick });
 }

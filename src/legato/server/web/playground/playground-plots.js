@@ -1,6 +1,7 @@
 /** The two live plots. Both draw into a box of 100 by 100. */
 
 import { find } from "./playground-dom.js";
+import { t } from "./playground-language.js";
 
 const BARS = 16;
 /** Ten seconds of `buffer` events. */
@@ -34,7 +35,10 @@ export class FirstAudioPlot {
     find("#first-audio-top").textContent = String(top);
     find("#first-audio").textContent = milliseconds.toFixed(0);
     if (times.length > 1)
-      find("#first-audio-note").textContent = `Median of ${times.length}: ${median.toFixed(0)} ms`;
+      find("#first-audio-note").textContent = t("Median of {count}: {median} ms", {
+        count: times.length,
+        median: median.toFixed(0),
+      });
   }
 }
 
@@ -54,7 +58,11 @@ export class BufferPlot {
     find("#buffer-plot .target").setAttribute("d", `M0 ${100 - (100 * target) / top}h100`);
     find("#buffer-top").textContent = String(top);
     find("#buffer").textContent = String(reserve);
-    find("#buffer-note").textContent =
-      `Starts on ${target} ms · ${underruns} underrun${underruns === 1 ? "" : "s"}`;
+    find("#buffer-note").textContent = t(
+      underruns === 1
+        ? "Starts on {target} ms · 1 underrun"
+        : "Starts on {target} ms · {underruns} underruns",
+      { target, underruns },
+    );
   }
 }

@@ -1,56 +1,75 @@
-/** The Talk view: a conversation, its captions, and where each turn's time went. */
+/** The Talk view: one conversation at a time, which outlives the page. */
 
 import { Conversation } from "./legato.js";
-import { currentToken, get } from "./playground-access.js";
-import { find, make, showProblem } from "./playground-dom.js";
+import { currentToken, renewAccess, request } from "./playground-access.js";
+import { find } from "./playground-dom.js";
+import { HistoryDialog, pathOf } from "./playground-history.js";
+import { t } from "./playground-language.js";
+import { TurnLog } from "./playground-log.js";
+import { currentId, remember } from "./playground-memory.js";
+import { showError, showProblem } from "./playground-problems.js";
 
-/** @import { Events } from "./events.js" */
+/** @import { Phrase } from "./playground-language.js" */
 
-/** @type {Record<string, string>} */
+/** @type {Record<string, Phrase>} */
 const NOTICES = {
   idle_warning: "Still there? The conversation will pause soon.",
   taken_over: "This conversation was opened somewhere else, so it has stopped here.",
   recognizer_reconnecting: "The recogniser is reconnecting. Nothing that you say is lost.",
+  not_understood: "That was not understood. Please say it again.",
+  hung_up: "The assistant has hung up.",
 };
-const STAGES = /** @type {const} */ ([
-  ["endOfTurn", "End of turn"],
-  ["recognition", "Recognition"],
-  ["firstToken", "First token"],
-  ["firstAudio", "First audio"],
-]);
+/** @type {Record<string, Phrase>} */
+const STATES = {
+  connecting: "Connecting",
+  reconnecting: "Reconnecting",
+  listening: "Listening",
+  thinking: "Thinking",
+  speaking: "Speaking",
+};
 /** Ordinary speech has a level of about a tenth. */
 const GLOW_GAIN = 8;
 
 export class TalkView {
   #stage;
-  #log = find("#turns");
-  /** @type {Conversation | undefined} */
+  #log = new TurnLog();
+  #input = find("#message", HTMLInputElement);
+  #persona = find("#persona", HTMLSelectElement);
+  #id = currentId();
+  /** Only while it is connected, or trying to be. @type {Conversation | undefined} */
   #conversation;
   #microphone = false;
-  /** The user's words while they may still change. @type {HTMLElement | undefined} */
-  #partial;
-  /** @type {{id: string, bubble: HTMLElement} | undefined} */
-  #reply;
+  #ended = false;
+  #shown = false;
+  /** Counts what makes an answer that is still on its way out of date. */
+  #changes = 0;
 
   /** @param {import("./playground-stage.js").Stage} stage */
   constructor(stage) {
     this.#stage = stage;
-    find("#call").onclick = () => (this.#live && this.#microphone ? this.leave() : this.#start(true));
+    new HistoryDialog({
+      current: () => this.#id,
+      open: (id) => id === this.#id || this.#switchTo(id),
+      deleted: (id) => id === this.#id && this.#deleted(),
+    });
+    find("#call").onclick = () => this.#talk();
+    find("#hang-up").onclick = () => this.#disconnect(true);
     find("#interrupt").onclick = () => this.stop();
-    find("#persona").onchange = () => this.leave();
+    find("#new").onclick = () => this.#switchTo(undefined);
     find("#mute").onchange = () => this.#applyMute();
     find("#composer").onsubmit = (event) => {
       event.preventDefault();
-      void this.#sendTyped();
+      this.#sendTyped();
     };
   }
 
   async enter() {
-    const select = find("#persona", HTMLSelectElement);
-    if (select.length) return;
+    this.#shown = true;
+    this.#render();
     /** @type {{personas: {id: string}[]}} */
-    const { personas } = await get("v1/personas");
-    select.replaceChildren(...personas.map(({ id }) => new Option(id, id)));
+    const { personas } = await request("v1/personas");
+    for (const { id } of personas) this.#offerPersona(id);
+    if (!this.#conversation) await this.#read();
   }
 
   stop() {
@@ -58,48 +77,124 @@ export class TalkView {
   }
 
   leave() {
-    this.#conversation?.close();
+    this.#shown = false;
+    this.#disconnect(false);
+  }
+
+  /** Shows the stored conversation. It does not connect, which would take it from another tab. */
+  async #read() {
+    if (!this.#id) return;
+    const change = ++this.#changes;
+    try {
+      const stored = await request(pathOf(this.#id));
+      if (change !== this.#changes) return;
+      this.#ended = stored.status === "ended";
+      this.#showStored(stored);
+    } catch (error) {
+      if (change === this.#changes) this.#fail(error);
+    }
+  }
+
+  /** @param {import("./conversation.js").Details} stored */
+  #showStored({ id, persona, demo, items }) {
+    remember((this.#id = id));
+    this.#offerPersona(persona);
+    this.#persona.value = persona;
+    find("#demo").hidden = !demo;
+    this.#log.show(items);
+    this.#render();
+  }
+
+  /** @param {string} id */
+  #offerPersona(id) {
+    if (![...this.#persona.options].some(({ value }) => value === id)) this.#persona.add(new Option(id, id));
+  }
+
+  /** @param {string | undefined} id none for a new one */
+  #switchTo(id) {
+    this.#disconnect(false);
+    remember((this.#id = id) ?? "");
+    this.#ended = false;
+    showProblem("");
+    this.#log.show([]);
+    this.#stage.clearText();
+    this.#render();
+    void this.#read();
+  }
+
+  #deleted() {
+    this.#switchTo(undefined);
+    showProblem(t("This conversation has been deleted."));
+  }
+
+  /** @param {any} error */
+  #fail(error) {
+    if (error.status === 404 && this.#id) this.#deleted();
+    else showError(error);
+  }
+
+  /** @param {boolean} hangUp */
+  #disconnect(hangUp) {
+    const conversation = this.#conversation;
+    this.#changes++;
+    if (!conversation) return;
     this.#conversation = undefined;
+    this.#ended ||= hangUp;
+    if (!this.#id && conversation.id) remember((this.#id = conversation.id));
+    if (!hangUp) conversation.pause();
+    conversation.close();
+    this.#log.disconnected();
+    this.#giveBack(this.#log.takeBack());
+    this.#render();
   }
 
-  get #live() {
-    return !["closed", "suspended", undefined].includes(this.#conversation?.state);
+  /** @param {string[]} texts typed, and never stored */
+  #giveBack(texts) {
+    if (texts.length) this.#input.value = [...texts, this.#input.value].join(" ").trim();
   }
 
-  /**
-   * @param {boolean} microphone
-   * @returns {Promise<boolean>} whether it started
-   */
+  #talk() {
+    if (!this.#conversation) return void this.#start(true);
+    showProblem("");
+    this.#microphone = true;
+    void this.#conversation.listen();
+    this.#render();
+  }
+
+  /** @param {boolean} microphone */
   async #start(microphone) {
     showProblem("");
+    this.#changes++;
     this.#microphone = microphone;
-    const conversation = (this.#conversation ??= this.#makeConversation());
+    this.#ended = false;
+    const conversation = (this.#conversation = this.#makeConversation());
     this.#applyMute();
+    const id = this.#id;
+    const starting = conversation.start({ microphone });
+    this.#render();
     try {
-      const { demo } = await conversation.start({ microphone });
-      find("#demo").hidden = !demo;
-      return true;
+      const stored = await starting;
+      if (conversation === this.#conversation) this.#showStored(stored);
     } catch (error) {
-      const { message, status } = /** @type {any} */ (error);
-      showProblem(message);
-      if (status === 404) this.leave();
-      if (status === 401) get("v1/personas").catch(() => {});
-      return false;
+      const hasMovedOn = this.#conversation ? this.#conversation !== conversation : id && id !== this.#id;
+      if (hasMovedOn) return;
+      this.#disconnect(false);
+      this.#fail(error);
+      if (/** @type {any} */ (error).status === 401) renewAccess().catch(showError);
     }
   }
 
-  async #sendTyped() {
-    const input = find("#message", HTMLInputElement);
-    const text = input.value.trim();
+  #sendTyped() {
+    const text = this.#input.value.trim();
     if (!text) return;
-    // Emptied before the wait, so that a second Enter has nothing to send.
-    input.value = "";
+    if (!this.#conversation) void this.#start(false);
     try {
-      if (this.#live || (await this.#start(false))) return this.#conversation?.say(text);
+      this.#conversation?.say(text);
+      this.#log.typed(text);
+      this.#input.value = "";
     } catch (error) {
-      showProblem(/** @type {Error} */ (error).message);
+      showError(error);
     }
-    input.value ||= text;
   }
 
   #applyMute() {
@@ -107,94 +202,67 @@ export class TalkView {
   }
 
   #makeConversation() {
-    const persona = find("#persona", HTMLSelectElement).value || undefined;
-    const conversation = new Conversation({ token: currentToken, persona });
-    this.#log.replaceChildren();
-    this.#partial = this.#reply = undefined;
+    const persona = this.#persona.value || undefined;
+    const conversation = new Conversation({ token: currentToken, id: this.#id, persona });
+    let before = "";
     this.#stage.follow(conversation);
-    conversation.on("state", ({ state }) => this.#showState(state));
-    conversation.on("transcript", (transcript) => this.#showTranscript(transcript));
-    conversation.on("reply", (reply) => this.#showReply(reply));
-    conversation.on("interrupted", (cut) => this.#cutReply(cut));
-    conversation.on("latency", (latency) => this.#showLatency(latency));
-    conversation.on("notice", ({ code }) => showProblem(NOTICES[code] ?? ""));
+    conversation.on("state", ({ state }) => {
+      if (conversation !== this.#conversation) return;
+      // What went wrong with the link, and the warning of a pause, no longer hold.
+      if ((before === "reconnecting" && state !== "closed") || state === "suspended") showProblem("");
+      before = state;
+      if (state === "reconnecting") this.#log.disconnected();
+      if (state in STATES) this.#render();
+      else this.#disconnect(false);
+    });
+    conversation.on("transcript", (transcript) => {
+      this.#log.transcript(transcript);
+      if (transcript.final) showProblem("");
+    });
+    conversation.on("reply", (piece) => {
+      if (this.#log.reply(piece)) this.#stage.clearText();
+      this.#stage.addText(piece.text);
+    });
+    conversation.on("interrupted", (cut) => this.#log.cut(cut));
+    conversation.on("item", (item) => this.#log.tool(item));
+    conversation.on("latency", (latency) => {
+      // The figures may come before the reply's first words.
+      if (this.#log.reply({ id: latency.id, text: "", continues: false })) this.#stage.clearText();
+      this.#log.latency(latency);
+      this.#stage.firstAudio.add(1000 * latency.total);
+    });
+    conversation.on("notice", ({ code }) => {
+      this.#ended ||= code === "hung_up";
+      if (code === "deleted") this.#deleted();
+      else if (code in NOTICES) showProblem(t(NOTICES[code]));
+    });
+    conversation.on("error", ({ code }) => {
+      if (code === "microphone_unavailable") this.#microphone = false;
+      if (code === "unauthorized" && find("#enter-key").hidden) renewAccess().catch(showError);
+      this.#render();
+    });
     conversation.on("microphone", ({ level }) => {
       if (conversation.state === "listening") this.#stage.face.glow(GLOW_GAIN * level);
     });
     return conversation;
   }
 
-  /** @param {string} state */
-  #showState(state) {
-    this.#stage.setState({ closed: "ready", suspended: "paused" }[state] ?? state);
-    const label = state === "suspended" ? "Resume" : "Start talking";
-    find("#call").textContent = this.#live && this.#microphone ? "Hang up" : label;
-    if (state === "suspended") showProblem("");
-    // Reply ids are only unique on one socket.
-    if (state.endsWith("connecting")) this.#reply = undefined;
-  }
-
-  /** @param {Events["transcript"]} transcript */
-  #showTranscript({ text, final }) {
-    const bubble = this.#partial ?? this.#addBubble("user");
-    bubble.textContent = text;
-    bubble.classList.toggle("partial", !final);
-    if (!text) bubble.remove();
-    this.#partial = final || !text ? undefined : bubble;
-    if (final && Object.values(NOTICES).includes(find("#problem").textContent)) showProblem("");
-    this.#scroll();
-  }
-
-  /** @param {Events["reply"]} reply */
-  #showReply({ id, text }) {
-    this.#bubbleOf(id).append(text);
-    this.#stage.addText(text);
-    this.#scroll();
-  }
-
-  /** @param {Events["interrupted"]} cut */
-  #cutReply({ id, heard }) {
-    if (this.#reply?.id !== id) return;
-    const { bubble } = this.#reply;
-    bubble.textContent = bubble.textContent.slice(0, heard);
-    bubble.classList.add("interrupted");
-    if (heard === 0) bubble.remove();
-  }
-
-  /** @param {Events["latency"]} latency */
-  #showLatency(latency) {
-    const milliseconds = (/** @type {number} */ seconds) => (1000 * seconds).toFixed(0);
-    const parts = STAGES.map(([stage]) => {
-      const part = make("span", "");
-      part.style.flexGrow = milliseconds(latency[stage]);
-      return part;
-    });
-    const legend = STAGES.map(([stage, label]) =>
-      make("span", "", `${label} ${milliseconds(latency[stage])}`),
-    );
-    const total = make("b", "", `${milliseconds(latency.total)} ms`);
-    this.#bubbleOf(latency.id).after(
-      make("div", "latency", make("div", "", ...parts), make("p", "", ...legend, total)),
-    );
-    this.#stage.firstAudio.add(1000 * latency.total);
-    this.#scroll();
-  }
-
-  /** @param {string} id */
-  #bubbleOf(id) {
-    if (this.#reply?.id !== id) {
-      this.#reply = { id, bubble: this.#addBubble("assistant") };
-      this.#stage.clearText();
-    }
-    return this.#reply.bubble;
-  }
-
-  /** @param {string} role */
-  #addBubble(role) {
-    return this.#log.appendChild(Object.assign(make("p", `turn ${role}`), { dir: "auto" }));
-  }
-
-  #scroll() {
-    this.#log.scrollTop = this.#log.scrollHeight;
+  #render() {
+    const state = this.#conversation?.state ?? "";
+    const isLive = state in STATES;
+    const isBegun = isLive || Boolean(this.#id);
+    // The button never turns into its opposite, so a double click does no harm.
+    const call = find("#call", HTMLButtonElement);
+    call.disabled = isLive && this.#microphone;
+    if (isLive) call.textContent = t(this.#microphone ? "Microphone on" : "Use microphone");
+    else call.textContent = t(isBegun ? "Resume" : "Start talking");
+    for (const id of ["#hang-up", "#interrupt"]) find(id, HTMLButtonElement).disabled = !isLive;
+    find("#new", HTMLButtonElement).disabled = !isBegun;
+    this.#persona.disabled = isBegun;
+    this.#persona.title = isBegun ? t("Press New to choose another persona.") : "";
+    if (!this.#shown) return;
+    if (state === "listening" && !this.#microphone) this.#stage.setState("Waiting for a message");
+    else if (isLive) this.#stage.setState(STATES[state]);
+    else this.#stage.setState(!isBegun ? "Ready" : this.#ended ? "Ended" : "Paused");
   }
 }

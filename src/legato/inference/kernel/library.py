@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import logging
+import os
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +46,12 @@ class NativeKernel:
         self.panel: int = library.legato_panel(self._level)
         is_x86 = platform.machine().lower() in ("x86_64", "amd64")
         self.instruction_set = _X86_LEVELS[self._level] if is_x86 else platform.machine()
+        self._adopt_process()
+
+    def _adopt_process(self) -> None:
         self._helper = LastingThreadPool(1, "legato-kernel") if usable_cpus() >= 2 else None
         self._running: set[int] = set()
+        self._pid = os.getpid()
 
     def run(self, tasks: Array, arrays: Mapping[str, Array], *, urgent: bool) -> None:
         """Runs without the GIL. An `urgent` step gets a second thread, unless another step is running."""
@@ -53,15 +59,22 @@ class NativeKernel:
         held = {**arrays, "tasks": tasks, "opened": progress[0], "claimed": progress[1], "done": progress[2]}
         places = [held[name].__array_interface__["data"][0] for name in ("tasks", *STEP_ARRAYS)]
         step = (ctypes.c_uint64 * (len(places) + 1))(places[0], len(tasks), *places[1:])
+        if self._pid != os.getpid():
+            # Neither the helper nor a running step survives a fork.
+            self._adopt_process()
         alone = not self._running
-        self._running.add(id(step))
         try:
+            self._running.add(id(step))
             if urgent and alone and self._helper:
-                self._helper.submit(self._help, step, held)
+                # If the system allows no more threads, the step runs alone.
+                with suppress(RuntimeError):
+                    self._helper.submit(self._help, step, held)
         finally:
-            # Whatever happened, a helper that has started waits for this call.
-            self._library.legato_run(self._level, step)
-            self._running.discard(id(step))
+            try:
+                # Whatever happened, a helper that has started waits for this call.
+                self._library.legato_run(self._level, step)
+            finally:
+                self._running.discard(id(step))
 
     def spin(self, rounds: int) -> float:
         """Do nothing but multiply-adds, to measure the CPU's peak. Returns how many operations that was."""

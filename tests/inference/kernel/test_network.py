@@ -121,6 +121,23 @@ def test_a_saved_chain_is_the_same_and_any_damage_to_it_is_an_error(tmp_path):
     assert refused > 50
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        (
+            b"'<f4', 'fortran_order': False, 'shape': (512, 4",
+            b"'<f2', 'fortran_order': False, 'shape': (512, 4",
+        ),
+        (b"(512, 4, 3), }", b"(512, 4, 3(, }"),
+    ],
+)
+def test_damage_to_a_large_arrays_header_is_an_error(tmp_path, good, bad):
+    save_chain(chain.convolve(X, np.ones((512, 4, 3), "f")), path := tmp_path / "chain.npz")
+    path.write_bytes(path.read_bytes().replace(good, bad))
+    with pytest.raises(ValueError, match="is damaged"):
+        load_chain(path)
+
+
 @pytest.mark.parametrize(("content", "cause"), [(None, "was not built"), (b"junk", "does not load")])
 def test_without_the_kernel_the_log_says_once_why_it_is_slower(content, cause, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(compiling, "SOURCES", tmp_path)

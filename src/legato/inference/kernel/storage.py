@@ -1,5 +1,6 @@
 """A chain as a file. It is a ZIP archive, whose checksums show any damage."""
 
+import io
 import json
 import zipfile
 from dataclasses import fields, is_dataclass
@@ -51,6 +52,11 @@ def load_chain(path: Path) -> ChainSignal:
     """Raises OSError if the file cannot be read, and ValueError if it is no sound chain."""
     signals: list[ChainSignal] = []
 
+    def read(name: str) -> Array:
+        # Whole, since the checksum is compared only at the end, which a damaged header could stop short of.
+        array: Array = np.load(io.BytesIO(archive.read(f"{name}.npy")))
+        return array
+
     def decode(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(decode, value))
@@ -59,14 +65,15 @@ def load_chain(path: Path) -> ChainSignal:
         if "signal" in value:
             return signals[value["signal"]]
         if "array" in value:
-            array: Array = archive[value["array"]]
-            return array
+            return read(value["array"])
         return _TYPES[value["type"]](**{name: decode(each) for name, each in value["fields"].items()})
 
     try:
-        with path.open("rb") as file, np.load(file) as archive:
-            for description in json.loads(archive["signals"].tobytes()):
+        with zipfile.ZipFile(path) as archive:
+            for description in json.loads(read("signals").tobytes()):
                 signals.append(decode(description))
         return signals[-1]
-    except (zipfile.BadZipFile, EOFError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # Damage can send the archive to any decompressor, each with its own errors.
         raise ValueError(f"{path.name} is damaged") from error

@@ -111,6 +111,15 @@ def test_the_fingerprint_follows_the_files_and_not_the_name(tmp_path, engine):
     assert len({None, engine.fingerprint_of(voice), other.fingerprint_of(voice)}) == 3
 
 
+def test_a_voice_that_is_kept_off_the_kernel_says_so_and_has_its_own_fingerprint(tmp_path, engine, caplog):
+    good = converted(stock_files().model, Settings().data_dir)
+    (shutil.copytree(good, tmp_path / "models" / good.name) / layout.NO_KERNEL).touch()
+    other = new_engine(data_dir=tmp_path)
+    other.load(MEDIUM)
+    assert f"{MEDIUM}.onnx runs on onnxruntime" in caplog.text
+    assert other.fingerprint_of(MEDIUM) != engine.fingerprint_of(MEDIUM)
+
+
 def test_a_phonemizer_that_is_not_installed_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "piper.phonemize_chinese", None)
     with pytest.raises(EngineFailed, match=r"pip install 'piper-tts\[zh\]'"):

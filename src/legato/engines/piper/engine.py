@@ -107,22 +107,35 @@ class PiperEngine(LiveEngine):
         speaker_id(config, name, speaker_name)
         phonemizer = Phonemizer(config, self._setup.data_dir)
         folder = converted(files.model, self._setup.data_dir)
-        self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}"
+        model = self._build_or_repair(files.model, folder, config, phonemizer)
+        self._fingerprints[name] = f"{folder.name}:{models.digest(files.config)}:{model.runs_on}"
+        return model
+
+    def _build_or_repair(
+        self, model: Path, folder: Path, config: PiperConfig, phonemizer: Phonemizer
+    ) -> _Model:
         with suppress(EngineFailed, OSError, ValueError):
-            return self._build(files.model, folder, config, phonemizer)
+            return self._build(model, folder, config, phonemizer)
         with models.locked(folder):
             # Another process may have made the folder again meanwhile, and be using it.
             with suppress(EngineFailed, OSError, ValueError):
-                return self._build(files.model, folder, config, phonemizer)
+                return self._build(model, folder, config, phonemizer)
             models.discard(folder)
         # The model itself may be at fault, and then this try says so.
-        return self._build(files.model, converted(files.model, self._setup.data_dir), config, phonemizer)
+        return self._build(model, converted(model, self._setup.data_dir), config, phonemizer)
 
     def _build(self, model: Path, folder: Path, config: PiperConfig, phonemizer: Phonemizer) -> _Model:
         device = self._setup.settings.device
         refusal = folder / layout.REFUSAL
         if not refusal.exists():
-            return StreamingVoice(folder, config, phonemizer, device)
+            streaming = StreamingVoice(folder, config, phonemizer, device)
+            if device == "cpu" and (folder / layout.NO_KERNEL).exists():
+                logger.warning(
+                    "%s runs on onnxruntime, which takes two to three times the CPU, because the native "
+                    "kernel does not give its sound exactly enough.",
+                    model.name,
+                )
+            return streaming
         whole = WholeVoice(model, config, phonemizer, device)
         logger.warning(
             "%s cannot be taken apart (%s), so it speaks a sentence at a time, and starts later.",

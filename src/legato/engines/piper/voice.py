@@ -73,6 +73,7 @@ class StreamingVoice:
         self._phonemizer = phonemizer
         self._encoder = TextEncoder(folder, device)
         decoder = self._decoder = LatentDecoder(folder, device)
+        self.runs_on = decoder.runs_on
         self._pace = pace_for(config.sample_rate / decoder.samples_per_frame, decoder.flops_per_frame)
         self._driver = SentenceDriver()
         self._speakers: dict[int, _VoiceSpeaker] = {}

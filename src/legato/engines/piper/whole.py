@@ -18,6 +18,7 @@ _PEAK = 0.9
 class WholeVoice:
     def __init__(self, model: Path, config: PiperConfig, phonemizer: Phonemizer, device: str) -> None:
         self.config = config
+        self.runs_on = f"onnxruntime {device}"
         self._model = model
         self._phonemizer = phonemizer
         self._session = sessions.onnx_session(model, device=device, arena=True)

@@ -1,4 +1,4 @@
-"""Derives streaming graphs from a stock voice. Runs in a process of its own, which alone imports onnx."""
+"""Derives streaming graphs from a stock voice. It runs in a process of its own."""
 
 
 class Unsupported(Exception):

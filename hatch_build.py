@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sysconfig
+import tempfile
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,8 +23,10 @@ class KernelHook(BuildHookInterface):
         return [] if self.compiler else ["ziglang>=0.13"]
 
     def initialize(self, version, build_data):
-        # Beside its sources, where an editable installation finds it too.
-        library = compiling.SOURCES / compiling.library_name()
+        # An editable installation finds it beside its sources. For a wheel, those may be read-only.
+        self.scratch = tempfile.TemporaryDirectory()
+        folder = compiling.SOURCES if version == "editable" else Path(self.scratch.name)
+        library = folder / compiling.library_name()
         try:
             compiling.compile_kernel(library, self.compiler or compiling.ZIG)
         except (OSError, subprocess.CalledProcessError) as error:
@@ -33,3 +36,6 @@ class KernelHook(BuildHookInterface):
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data["force_include"][str(library)] = str(KERNEL / library.name)
             build_data.update(pure_python=False, tag=f"py3-none-{platform}")
+
+    def finalize(self, version, build_data, artifact_path):
+        self.scratch.cleanup()

@@ -48,7 +48,8 @@ def compile_kernel(
     is_x86 = (machine or platform.machine()).lower() in ("x86_64", "amd64")
     sets = {"baseline": (), **(_X86_SETS if is_x86 else {})}
     # By default zig compiles for the CPU that it runs on.
-    common = [*compiler, *_FLAGS, *flags, *(["-mcpu=baseline"] if "ziglang" in compiler else [])]
+    is_zig = any(Path(word).stem in ("zig", "ziglang", "python-zig") for word in compiler)
+    common = [*compiler, *_FLAGS, *flags, *(["-mcpu=baseline"] if is_zig else [])]
     with tempfile.TemporaryDirectory() as folder:
         objects = [f"{folder}/{name}.o" for name in sets]
         for (name, features), made in zip(sets.items(), objects, strict=True):

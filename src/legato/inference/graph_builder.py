@@ -21,9 +21,9 @@ class Value:
     def op(self, kind: str, *others: object, **attributes: Any) -> "Value":
         return self.graph.op(kind, self, *others, **attributes)
 
-    def cut(self, axis: int, start: "int | Value", end: "int | Value" = END, step: int = 1) -> "Value":
+    def cut(self, axis: int, start: "int | Value", end: "int | Value" = END) -> "Value":
         first, last = (edge if isinstance(edge, Value) else [edge] for edge in (start, end))
-        return self.op("Slice", first, last, [axis], [step])
+        return self.op("Slice", first, last, [axis])
 
     def reshape(self, *shape: int) -> "Value":
         return self.op("Reshape", shape)
@@ -65,13 +65,9 @@ class GraphBuilder:
 
     def ops(self, count: int, kind: str, *operands: object, **attributes: Any) -> list[Value]:
         results = [Value(self, f"{kind}{next(self._numbers)}") for _ in range(count)]
-        self.define(results, kind, *operands, **attributes)
-        return results
-
-    def define(self, results: Sequence[Value], kind: str, *operands: object, **attributes: Any) -> None:
-        """Add the node that makes these values. They may be in use already: onnxruntime sorts the nodes."""
         inputs = [self._name(operand) for operand in operands]
         self._nodes.append(helper.make_node(kind, inputs, [result.name for result in results], **attributes))
+        return results
 
     def model(self, outputs: Mapping[str, Value]) -> onnx.ModelProto:
         """The graph with these outputs, all of them floats."""

@@ -135,7 +135,9 @@ def errors(recording, heard):
 
 @functools.cache
 def _whisper():
-    return WhisperModel(str(model_folder(DEFAULT_MODEL, Settings().data_dir)), "cpu", compute_type="int8")
+    return WhisperModel(
+        str(model_folder(DEFAULT_MODEL, Settings().data_dir)), "cpu", compute_type="int8", cpu_threads=1
+    )
 
 
 def whole(recording, telephone):

@@ -38,7 +38,7 @@ _MICROPHONE_CORES = 0.02
 #: A brisk conversation has a turn this often.
 _TURN_SECONDS = 8.0
 #: The models work in bursts while a user waits. They get this many times their average need, so that two
-#: bursts seldom meet on one core: `bench.crowd` then has a p95 within twice that of a lone conversation.
+#: bursts seldom meet on one core. `bench.crowd` shows whether that is enough.
 _HEADROOM = 2.0
 #: The part of one stream's synthesis load that a conversation reserves, since replies are never refused.
 _SPEAKING_SHARE = 0.4

@@ -20,7 +20,7 @@ class KernelHook(BuildHookInterface):
         return compiling.system_compiler()
 
     def dependencies(self):
-        return [] if self.compiler else ["ziglang>=0.13"]
+        return [] if self.compiler else ["ziglang>=0.17"]
 
     def initialize(self, version, build_data):
         # An editable installation finds it beside its sources. For a wheel, those may be read-only.

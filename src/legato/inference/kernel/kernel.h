@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 typedef int64_t i64;
+_Static_assert(sizeof(void *) == sizeof(i64), "Python hands over pointers as 64-bit numbers");
 
 enum { INPUT, CONVOLUTION, POINTWISE, SELECTION };
 enum { NONE, LEAKY, TANH, SIGMOID, SNAKE };

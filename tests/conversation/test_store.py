@@ -229,6 +229,37 @@ async def test_a_database_of_the_first_format_opens_and_goes_on(url):
     assert claim.record.greeted and claim.record.created_at == datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
 
 
+async def test_a_database_of_the_second_format_opens_and_goes_on(url):
+    restore("format-2", url)
+    async with opened(url) as store:
+        store.outbox.targets = ["webhook"]
+        (report,) = await store.outbox.take(9, timedelta(seconds=1))
+        claim = await store.claim(report.conversation_id, report.owner)
+        assert await store.append(
+            claim, late := StoredMessage("tool_result", "Shown", False, "call_2", "show")
+        )
+        entries = await store.entries(claim.record.id)
+    assert entries == [
+        StoredMessage("user", "订一个包间 😀"),
+        StoredMessage("tool_call", '{"guests": 2}', call_id="call_1", tool="book"),
+        StoredMessage("tool_call", "{}", call_id="call_2", tool="show"),
+        StoredMessage("tool_result", "Table 7", call_id="call_1", tool="book"),
+        StoredMessage("assistant", "订好", interrupted=True),
+        late,
+    ]
+    assert entries[1].round == entries[2].round and (report.status, claim.was_ended) == ("ended", True)
+    assert claim.record.persona == Persona(
+        system="Take bookings.",
+        language="zh",
+        vocabulary=["包间"],
+        end_of_turn=0.8,
+        submit_only=True,
+        tools=["book"],
+    )
+    assert claim.record.metadata == {"phone": "+1 555 0100"}
+    assert claim.record.client_tools == (ToolSchema("show", "Show a page.", {"type": "object"}),)
+
+
 async def test_a_connection_that_postgresql_dropped_is_replaced(postgres):
     url = postgres.new_database()
     async with opened(url) as store:
@@ -374,17 +405,17 @@ async def test_a_delete_beside_a_reader_does_not_wait_and_is_erased_when_the_rea
         assert not on_disk()
 
 
-async def test_a_locked_database_fails_every_caller_says_so_once_and_recovers(tmp_path, caplog):
+async def test_a_locked_database_fails_every_caller_says_so_once_and_then_stores_the_reply(tmp_path, caplog):
     async with opened(None, tmp_path, timeout=1) as store:
         claim = await begin(store)
-        entries = [StoredMessage("user", str(n)) for n in range(3)]
+        entries = [StoredMessage(role, "Hello") for role in ("user", "user", "assistant")]
         with contextlib.closing(sqlite3.connect(tmp_path / "conversations.db")) as other:
             other.execute("BEGIN IMMEDIATE")
             results = await asyncio.gather(*(store.append(claim, e) for e in entries), return_exceptions=True)
             assert [type(result) for result in results] == [EngineFailed] * 3
             assert metrics.REGISTRY.get_sample_value("legato_database_failing") == 1
         await store.transactions.check()
-        assert not store.transactions.failing and await store.entries(claim.record.id) == []
+        assert not store.transactions.failing and await store.entries(claim.record.id) == entries[2:]
         assert len(await store.newest("", 9)) == 0
     assert caplog.text.count("The database failed") == 1
 

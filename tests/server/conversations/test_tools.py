@@ -153,16 +153,30 @@ async def test_every_failure_goes_back_to_the_model_as_a_result(tmp_path):
     async def wordy():
         return "x" * 500
 
+    def binary():
+        return b"\xff"
+
     book = booking(60)
     calls = [call("book", guests="many"), {"name": "book", "arguments": '{"guests'}, call("fly")]
-    chat = ToolChat([*calls, call("broken"), call("wordy"), BOOK], BOOK, "Sorry.", BOOK, "Sorry.")
+    chat = ToolChat(
+        [*calls, call("broken"), call("wordy"), call("binary"), BOOK], BOOK, "Sorry.", BOOK, "Sorry."
+    )
     rules = {"tool_timeout": 2, "tool_result_characters": 200}
     async with (
-        serve(tmp_path, chat, book, broken, wordy, conversation=rules) as server,
+        serve(tmp_path, chat, book, broken, wordy, binary, conversation=rules) as server,
         server.call(await server.create()) as caller,
     ):
         assert (await ask(caller)).endswith("Sorry.") and len(book.runs) == 1
-        signs = ("guests: ", "JSON", "no such tool", "no tables", "other 300", "unknown", "not run")
+        signs = (
+            "guests: ",
+            "JSON",
+            "no such tool",
+            "no tables",
+            "other 300",
+            "has run",
+            "unknown",
+            "not run",
+        )
         for result, sign in zip(chat.results(), signs, strict=True):
             assert sign in result
         # The user has been told, and asks for it again.

@@ -29,6 +29,7 @@ from legato.conversation.storage.database import TIMEOUT, database_url, open_dat
 from legato.conversation.storage.outbox import Outbox
 from legato.conversation.storage.schema import aware, conversations, messages, outbox
 from legato.conversation.storage.transactions import Transactions
+from legato.errors import EngineFailed
 from legato.scheduling.threads import in_own_thread
 
 #: A claim that has not been renewed for this long belongs to a process that has died.
@@ -204,7 +205,13 @@ class Store:
 
     async def append(self, claim: Claim, entry: StoredMessage) -> bool:
         """Commit a message, or change the one with its id. False, with no write, if the claim is lost."""
-        return await self.replace(claim, (), [entry])
+        try:
+            return await self.replace(claim, (), [entry])
+        except EngineFailed:
+            # A user can be asked to repeat a turn, but a reply has been heard.
+            if entry.role == "assistant":
+                self.transactions.owed.append(lambda: self.replace(claim, (), [entry]))
+            raise
 
     async def replace(self, claim: Claim, old: Sequence[StoredMessage], new: Sequence[StoredMessage]) -> bool:
         """Remove `old` and append `new`, both or neither. False, with no write, if the claim is lost."""

@@ -9,7 +9,8 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -34,6 +35,8 @@ class Transactions:
     def __init__(self, engine: Engine, timeout: float = TIMEOUT) -> None:
         #: From a failure until `watch` has been able to write again.
         self.failing = False
+        #: Writes that failed, for `watch` to make once the database is back.
+        self.owed: deque[Callable[[], Awaitable[object]]] = deque()
         self._engine = engine
         self._timeout = timeout
         self._is_sqlite = engine.dialect.name == "sqlite"
@@ -99,6 +102,9 @@ class Transactions:
     async def check(self) -> None:
         if self.failing:
             await self.run(_try_writing)
+            while self.owed:
+                await self.owed[0]()
+                self.owed.popleft()
             self._set_failing(False)
             log.info("The database works again.")
         elif self._log_holds_deleted:

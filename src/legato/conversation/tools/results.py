@@ -25,7 +25,11 @@ NOT_REPEATED = (
 
 def result_of(call: StoredMessage, output: object, limit: int) -> StoredMessage:
     if not isinstance(output, str):
-        output = "Done." if output is None else pydantic_core.to_json(output, fallback=str).decode()
+        try:
+            output = "Done." if output is None else pydantic_core.to_json(output, fallback=str).decode()
+        except ValueError as error:
+            log.error("The result of %s cannot be written as JSON: %s", call.tool, type(error).__name__)
+            output = "The tool has run, but its result is neither text nor JSON."
     if len(output) > limit:
         log.warning("A result of %s was cut (conversation.tool_result_characters).", call.tool)
         output = f"{output[:limit]}\n[The other {len(output) - limit:,} characters are left out.]"

@@ -205,7 +205,7 @@ def test_a_sound_without_words_is_no_turn_and_its_caption_is_withdrawn(text):
     table.talk(0.3)
     table.tell(Partial(table.turn, "Thanks"))
     table.utter(text)
-    table.quiet(1)
+    table.quiet(1.2)
     assert not table.times(StartReply) and table.turn is None
     assert [each.text for _, each in table.done if isinstance(each, Caption)] == ["Thanks", ""]
 
@@ -534,9 +534,18 @@ def test_speech_without_words_is_asked_for_again_but_not_in_a_loop():
     table = Table()
     for text in ("", None, "", "", "Eight.", ""):
         table.utter(text)
-        table.quiet(1)
+        table.quiet(1.2)
         table.tell(ReplyPlayed(table.reply))
     assert table.discards() == ["not_understood"] * 5 and len(table.times(AskAgain)) == 3
+
+
+def test_a_soft_opening_without_words_is_not_asked_for_if_the_rest_follows():
+    table = Table()
+    table.utter("")
+    table.quiet(0.8)
+    table.utter("Well, eight.")
+    table.quiet(1)
+    assert table.answers() == ["Well, eight."] and not table.discards()
 
 
 def test_a_doubtful_sound_without_words_is_noise():
@@ -551,7 +560,7 @@ def test_a_doubtful_sound_without_words_is_noise():
 def test_any_word_over_the_request_to_repeat_is_the_answer():
     table = Table()
     table.utter("")
-    table.quiet(1)
+    table.quiet(1.2)
     table.tell(Playing(table.reply))
     table.utter("Yes.", 0.3, said="Sorry, could", unsaid=" you say that again?")
     table.quiet(1)

@@ -382,8 +382,7 @@ class TurnTaker:
             return None
         if turn.words:
             return None if self._open_reply or turn.judging_until else turn.patience(self._rules)
-        # A user who is given long to think should not wait as long for a reply to go on.
-        return min(self._rules.end_of_turn, 0.4) if turn.over_reply else self._rules.end_of_turn
+        return turn.patience_without_words(self._rules)
 
     def _follow_silence(self) -> None:
         while turn := self._turn:

@@ -22,6 +22,9 @@ _SURELY_SPOKEN = 0.8
 #: The turn model's probability under which a turn is unfinished. It is lower if the words are a question or
 #: a brief answer, which the model often doubts, and higher once this turn has been ended by mistake.
 _FINISHED, _FINISHED_IF_PLAIN, _FINISHED_IF_CUT = 0.1, 0.05, 0.9
+#: The silence after a sound with no words at which a reply goes on, and at which the user is asked again.
+#: The second is longer, since such a sound often opens a sentence.
+_BEFORE_RESUMING, _BEFORE_ASKING = 0.4, 1.2
 #: "Let me think" earns this many times `unfinished_wait`.
 _TIME_TO_THINK = 2
 
@@ -108,6 +111,11 @@ class UserTurn:
         if self.sounds_unfinished or wording.is_unfinished(self.words):
             return max(rules.end_of_turn, rules.unfinished_wait)
         return rules.end_of_turn
+
+    def patience_without_words(self, rules: ConversationSettings) -> float:
+        if self.over_reply or self.discard_reason != "not_understood":
+            return min(rules.end_of_turn, _BEFORE_RESUMING)
+        return max(rules.end_of_turn, _BEFORE_ASKING)
 
     @property
     def discard_reason(self) -> DiscardReason:

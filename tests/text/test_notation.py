@@ -125,6 +125,37 @@ The array [1, 2] and nums[1] differ [3] [Source 2]
     活动时间十月一日到十月七日，时长一点五到二点五小时，用时四十五分三十秒
 国足0-3不敌日本，见GB/T 7714-2015
     国足零比三不敌日本，见 GB T 七七幺四，二零幺五
+中国1-2日本，曼联1-2米兰，泰国1-2
+    中国一比二日本，曼联一比二米兰，泰国一比二
+中国1-2线城市，美国3-5工作日，11-2月最冷，3月2日本店休息
+    中国一到二线城市，美国三到五工作日，十一到二月最冷，三月二日本店休息
+序列号是12/345/678，在3-201教室
+    序列号是一二斜杠三四五斜杠六七八，在三杠二零幺教室
+Quote 4471/22/B, SN 12/345 or AB/0042
+    Quote four four seven one slash two two slash B, SN one two slash three four five
+    or A.B slash zero zero four two
+Invoice 3/4/2025 lists A100/H100
+    Invoice March fourth, twenty twenty-five lists A one hundred slash H one hundred
+Add 1 t salt, 2 T butter and 1 1/2 c. milk
+    Add one teaspoon salt, two tablespoons butter and one and a half cups milk
+We shipped 2 t of salt and 5 t steel
+    We shipped two tons of salt and five tons steel
+Net income was ($500), and cash flow $(1.2) million
+    Net income was minus five hundred dollars, and cash flow minus one point two million dollars
+The total cost ($500) is high
+    The total cost, five hundred dollars, is high
+| Net | (1,200) | ($5) each |
+    Net, minus one thousand two hundred, five dollars, each
+净利润为(1,200)万元
+    净利润为负一千二百万元
+The due date is 3/15 and the card expires 09/27
+    The due date is March fifteenth and the card expires zero nine slash twenty-seven
+What is 15-8? Calculate 3-5 cases
+    What is fifteen minus eight? Calculate three to five cases
+Go to 1600 N St. Paul Ave with 5 N of force
+    Go to sixteen hundred North Saint Paul Avenue with five newtons of force
+Take [0, 1) or (2, 5]
+    Take open bracket zero comma one close paren or open paren two comma five close bracket
 """
 
 
@@ -174,6 +205,27 @@ def test_a_minus_sign_reaches_the_listener_in_other_languages(written, language,
 def test_each_word_of_a_formula_points_at_its_source():
     said = [unit for unit in read([r"So $a \le 12$"]) if isinstance(unit, SpokenWord)]
     assert [(word.text, word.ipa) for word in said] == [("So", ""), ("a", "ˈeɪ"), (r"\le", ""), ("12", "")]
+
+
+@pytest.mark.parametrize(
+    ("written", "letters"),
+    [
+        ("Let a be a side", [True, False]),
+        ("So a + b = c, where a is a number", [True, True, False]),
+        ("Then a = 5. Solve for a. Find a way", [True, True, False]),
+        ("It is a be-all, a -5 score and a must", [False, False, False]),
+    ],
+)
+def test_a_lone_variable_a_is_the_letter_and_the_article_is_not(written, letters):
+    said = [unit for unit in read(written) if isinstance(unit, SpokenWord) and unit.spoken == "a"]
+    assert [word.ipa == "ˈeɪ" for word in said] == letters
+
+
+@pytest.mark.parametrize(
+    "written", ["The reflex (yawning) spreads", "症状（咳嗽）很常见", "表情（微笑）很重要"]
+)
+def test_skip_keeps_a_gesture_that_explains_the_word_before(written):
+    assert spoken(written, skip=["actions"]) == spoken(written)
 
 
 def test_pronunciations_hold_in_code():

@@ -50,6 +50,7 @@ _LEADERS = words("""he she it who that which one the a an and or but not really 
 _STOPS = ".!?…。！？~～:：\"”“'’)）]」"
 _PAUSES = ",;—–-，；"
 
+_HAN_PARTICLES = "吧呢啊呀啦了嘛哦喔吗嗎好嗯唉哈的你我"
 _HAN_GESTURES = (
     "[叹嘆歎](?:了)?(?:一)?(?:口)?[气氣息]|笑|哭|[点點摇搖歪低抬挠撓扭转轉回](?:了)?.?[头頭]|[挥揮摆擺招摊攤拍]了?.?手|[耸聳]了?.?肩"
     "|[皱皺挑]了?.?眉|眨|[脸臉][红紅]|咳|沉默|停[顿頓]|鼓掌|哈欠|清了?清?嗓|深呼吸|[小低轻輕大][声聲]|哽咽|抽泣|鞠躬"
@@ -120,7 +121,8 @@ def _is_bracketed_action(content: str, apart: bool, square: bool) -> bool:
     if any(map(str.isdigit, content)) or _PREDICATES.intersection(parts[1:2]) - {"and"}:
         return False
     if head in _GESTURES or head in _GESTURING:
-        return square or apart or len(parts) <= 2 - (not parts[-1].endswith("ly"))
+        # Within a sentence, a form in -ing names something: "the reflex (yawning)".
+        return square or apart or (head in _GESTURES and len(parts) <= 2 - (not parts[-1].endswith("ly")))
     if square:
         manner = apart and not head
         return manner or _names_mood(parts) or (len(parts) > 1 and (head in _DEEDS or head in _DOING))
@@ -160,6 +162,10 @@ def _is_han_action(source: Tape, content: str, end: int, opener: str, apart: boo
     if len(content) > 60 or _HAN_ASIDE.search(content):
         return False
     if opener == "*" and not apart and source.at(end) not in " \n\r":
+        return False
+    # In the middle of a clause it explains the word before, and a symptom may do so at its end too.
+    follows_word = opener in "(（" and not apart and before[-1] not in _PAUSES + _HAN_PARTICLES
+    if follows_word and (is_han(source.at(end)) or "咳嗽" in content):
         return False
     if _HAN_GESTURE.fullmatch(content):
         return True

@@ -36,7 +36,7 @@ def _plain(special: str) -> re.Pattern[str]:
 
 
 _LITERAL = _plain("")
-_MARKDOWN = _plain("*_`~[]<&\\|{}$!【=:")
+_MARKDOWN = _plain("*_`~([]<&\\|{}$!【=:")
 _INDENT = re.compile(r"[ \t\xa0\u3000]{0,80}")
 _RUNS = {mark: re.compile(re.escape(mark) + "{0,80}") for mark in "*_`~"}
 _PUNCTUATED = re.compile(r"(?<![.\\])(?<!\\right)[.,。，]$")
@@ -232,6 +232,8 @@ class MarkupStripper:
                 return self._emphasis(character, index)
             case "`":
                 return self._backticks(index)
+            case "(" | "[" if interval := verbatim.half_open_interval(source, index):
+                return interval
             case "[":
                 found = inline.opening_bracket(source, index, not written.strip())
                 if found.end > index + 1:

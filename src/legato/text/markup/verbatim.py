@@ -28,6 +28,7 @@ _PIECE = re.compile(r"[!-_a-~]{0,120}")
 _LETTERS = re.compile(r"[A-Za-z*]{0,24}")
 _SCRIPT = re.compile(r"[A-Za-z0-9]{0,8}")
 _EXPRESSION = re.compile(r"[A-Za-z0-9 .()+*/^²³−-]{0,30}")
+_BOUNDS = re.compile(r"(?:[-−+0-9.,/∞π]|(?<=,) ){0,24}")
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
 _LATEX_SIGN = re.compile(r"[\\^_={]|<(?![a-z/]{2})")
 #: What follows a price, and does not come in a formula before one of the signs above.
@@ -107,6 +108,15 @@ def absolute_value(source: Tape, index: int) -> Verbatim | None:
     if source.at(end - 1) != "|" or not inside or inside[-1] == " " or re.search("[A-Za-z]{3}|--", inside):
         return None
     return None if is_latin(source.at(end)) or source.is_digit(end) else Verbatim(FORMULA, index, end, end)
+
+
+def half_open_interval(source: Tape, index: int) -> Verbatim | None:
+    """Brackets that do not match, as in `[0, 1)`, and so are neither an aside nor a citation."""
+    bounds = source.run(_BOUNDS, index + 1)
+    end = index + 2 + len(bounds)
+    if not re.fullmatch("[^,]+,[^,]+", bounds) or source.text[index] + source.at(end - 1) not in ("[)", "(]"):
+        return None
+    return Verbatim(FORMULA, index, end, end)
 
 
 def latex(source: Tape, index: int) -> Verbatim | None:

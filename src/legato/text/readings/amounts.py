@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from legato.text.boundaries import word_at
-from legato.text.readings import measures, places
+from legato.text.readings import measures, places, recipes
 from legato.text.readings.base import Reading
 from legato.text.readings.measures import CURRENCIES, PER, SCALES, UNITS, Measure
 from legato.text.tape import Choices, Tape, is_latin, is_wide
@@ -205,6 +205,12 @@ def _suffix(prose: Tape, amount: Amount) -> None:
         amount.end += 1
         return
     start = amount.end + prose.is_in(" -", amount.end)
+    few = len(amount.whole) < 2 and not (amount.currency or amount.scale or amount.sign)
+    if few and prose.at(start) in recipes.MEASURES:
+        amount.unit = recipes.kitchen_measure(prose, amount.start, start)
+        if amount.unit:
+            amount.end = start + 1 + (prose.at(start + 1) == ".")
+            return
     symbol = prose.longest(measures.SUFFIX_CHOICES, start)
     end = start + len(symbol)
     if symbol in CURRENCIES:
@@ -253,7 +259,7 @@ def _is_unit(prose: Tape, amount: Amount, symbol: str, start: int, end: int) -> 
         word = word_at(prose, prose.after_space(end + (following == ".")))
         return word in ("x", "long", "wide", "tall", "deep", "thick") or (following == "." and word.islower())
     if symbol in ("W", "N") and start > amount.end:  # 940 W Olmeda Ave
-        return not places.street_follows(prose, end + (following == "."))
+        return not any(places.street_follows(prose, at) for at in (end + (following == "."), amount.end))
     return True
 
 

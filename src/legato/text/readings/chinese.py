@@ -7,7 +7,7 @@ from legato.text.readings.amounts import Amount, is_year_and_month
 from legato.text.readings.base import Reading
 from legato.text.readings.measures import SUFFIX_CHOICES
 from legato.text.readings.numerals import han_cardinal, han_digits, han_number
-from legato.text.tape import Choices, Tape, is_latin, is_wide
+from legato.text.tape import Choices, Tape, is_han, is_latin, is_wide
 from legato.text.vocabulary import table, words
 
 #: Measure words, before which 2 is 两 and digits are a count.
@@ -23,6 +23,13 @@ _ORDERED = words("年级 年級 月 日 号 號 楼 樓 班 级 級 路 线 線 
 _SPANS_OF_YEARS = words("年前 年来 年间 年历史 年的历史 年多")
 _AFTER_YEARS = words("年 年代 年度 学年 财年 届 级 赛季")
 _AFTER_CODES = words("报警 急救 热线 火警 房间 室")
+#: Some begin like a measure word or a date: 日本, 米兰.
+_TEAMS = words("""中国 国足 日本 韩国 朝鲜 泰国 越南 伊朗 伊拉克 沙特 卡塔尔 澳大利亚 美国 墨西哥
+    巴西 阿根廷 乌拉圭 俄罗斯 加拿大 新加坡 印尼 印度 叙利亚 巴林 阿曼 约旦 波兰 瑞士 瑞典 丹麦
+    法国 德国 英格兰 西班牙 葡萄牙 意大利 荷兰 比利时 克罗地亚 摩洛哥 男足 女足 男篮 女篮 男排 女排 皇马 巴萨
+    曼联 曼城 利物浦 阿森纳 切尔西 拜仁 米兰 国米 尤文 巴黎 里昂 本菲卡 门兴 国安 申花 泰山 湖人 勇士""")
+_TEAM_CHOICES = Choices(_TEAMS)
+_ROOMS = Choices(words("室 教室 房间 会议室 宿舍"))
 _FOLLOWERS = Choices(
     _MEASURES | _ORDERED | _SPANS_OF_YEARS | _AFTER_YEARS | _AFTER_CODES | words("后 後 多 余")
 )
@@ -34,7 +41,7 @@ _POWERS = {"thousand": 3, "million": 6, "billion": 9}
 
 _CODE = re.compile(
     "(?:[拨撥]打?|致[电電]|[电電][话話]|[热熱][线線]|传真|分[机機]|客服|呼叫|[报報]警|[号號码碼]|房[间間]"
-    "|[邮郵][编編]|航班|[车車]次|端口|错误|ID)[是为為：:# ]*$"
+    "|[邮郵][编編]|航班|[车車]次|端口|错误|ID|\\d ?[转轉])[是为為：:# ]*$"
 )
 _ORDER = re.compile(r"(?:第|周|週|星期|[初高大]|[图圖表]|No\.) ?$")
 _SCORE = re.compile(r"比分|[赢贏输輸胜勝负負]|战成|领先|落后|[以队] ?$")
@@ -103,11 +110,9 @@ class Chinese:
                 return Reading(end, f"{han_digits(first.whole)}年{han_cardinal(int(second.whole))}月")
             if _is_year(first.whole, follower or "年") and len(second.whole) in (2, 4):
                 return Reading(end, f"{han_digits(first.whole)}到{han_digits(second.whole)}")
-            if follower not in _MEASURES and (
-                int(first.whole) >= int(second.whole)
-                or _SCORE.search(self._behind)
-                or self._prose.longest(_RESULTS, end)
-            ):
+            if len(first.whole) < 3 <= len(second.whole) and self._prose.longest(_ROOMS, end):
+                return Reading(end, f"{han_number(first.whole)}杠{han_digits(second.whole, '幺')}")
+            if follower not in _MEASURES | _ORDERED and self._is_score(first, second):
                 return Reading(end, f"{han_number(first.whole)}比{han_number(second.whole)}")
         if second.unit and second.unit.chinese.endswith("分之"):
             first = replace(first, unit=second.unit)
@@ -229,6 +234,14 @@ class Chinese:
             re.search("(?:日期|截止|截至)[是为到：: ]*$", self._behind)
         )
 
+    def _is_score(self, first: Amount, second: Amount) -> bool:
+        prose, start = self._prose, self._prose.after_space(second.end)
+        if int(first.whole) >= int(second.whole) or _SCORE.search(self._behind):
+            return True
+        if prose.longest(_RESULTS, start) or prose.longest(_TEAM_CHOICES, start):
+            return True
+        return self._behind.rstrip().endswith(tuple(_TEAMS)) and not is_han(prose.at(start))
+
     def _bare(self, amount: Amount, follower: str) -> str:
         """Words for digits that are not a count, or ""."""
         figures = amount.whole
@@ -288,7 +301,10 @@ class Chinese:
         return f"{said}每{amount.per.chinese}" if amount.per else said
 
     def _follower(self, end: int) -> str:
-        return self._prose.longest(_FOLLOWERS, self._prose.after_space(end))
+        start = self._prose.after_space(end)
+        follower = self._prose.longest(_FOLLOWERS, start)
+        plays = follower and self._behind.rstrip().endswith((*_TEAMS, "队"))
+        return "" if plays and self._prose.longest(_TEAM_CHOICES, start) else follower
 
 
 def _is_year(figures: str, follower: str) -> bool:

@@ -14,6 +14,7 @@ _DATE = re.compile(rf"\b(?:{'|'.join(MONTH_NAMES)})\.?,? (?:[\d–-]+(?:st|nd|rd
 _APPOINTMENT = re.compile(
     r"(?i)\b(?:set|scheduled|booked|planned|moved|rescheduled|appointment) (?:for|to|is) $"
 )
+_DATE_IS = re.compile(r"(?i)\b(?:date|deadline|birthday|anniversary|today|tomorrow) (?:is|was) $")
 #: What comes just before a length of time.
 _TIMED = re.compile(
     r"(?i)\b(?:(?:mile|lap|pace|split|record|pb|pr|personal best|duration|runtime|length|song|track"
@@ -130,6 +131,7 @@ class NumberCues:
             return True
         cued = self.previous in _DATES or any(word in DAY_NAMES for word in self._written[-2:])
         simple_part = int(first) < int(second) <= 8
+        cued = cued or bool(_DATE_IS.search(self.behind))
         cued = cued or (not simple_part and bool(_APPOINTMENT.search(self.behind)))
         if not cued or (first, second) in (("24", "7"), ("9", "11")):
             return False

@@ -22,6 +22,13 @@ _NO_SERIAL = re.compile(
 )
 _LONG_NAME = re.compile(r"[A-Za-z]+-?\d{5,}|[a-z]{1,3}(?!19|20)\d{4}")
 _SPAN = re.compile(r"([A-Z]{1,2})\d{1,2}-\1\d{1,2}")
+_SLASHED = re.compile(r"[A-Za-z0-9/-]{0,60}")
+_SERIAL_NAMED = re.compile(
+    r"(?i:\b(?:serial|s/?n|ref|reference|id|invoice|(?:part|case|order|policy|file|model|account|claim|ticket"
+    r"|tracking|batch|lot|licen[cs]e|registration|customer|serial|reference|invoice) (?:number|no|code))"
+    r"\.?(?: is| was|:)? #?$)|(?:序列|[编編单單账帳型批案證证])[号號码碼][是为為：: ]*$"
+)
+_SLASHED_DATE = re.compile(r"\d\d?/\d\d?/(?:19|20)\d\d|(?:19|20)\d\d/\d\d?/\d\d?")
 _DOSING = re.compile(r"[qQ](\d\d?)(?:-(\d\d?))?[hH]")
 _RUNS = re.compile(r"[A-Za-z]+|[0-9]+|[!#$%&*?@]+")
 _KEYPAD = re.compile(r"[0-9*#]{0,24}")
@@ -123,6 +130,28 @@ def read_serial(prose: Tape, index: int, language: str) -> list[Reading] | None:
             said = written if pronounceable else spelled(written)
         parts.append(Reading(index + group.end(), said))
     return joined(parts, index, end)
+
+
+def read_slashed_serial(prose: Tape, index: int, language: str) -> list[Reading] | None:
+    """In `4471/22/B`, no slash divides. It is known by its name, a padded group, or its mix of groups."""
+    serial = prose.run(_SLASHED, index).rstrip("/-")
+    groups = serial.split("/")
+    if len(groups) < 2 or len(serial) < 6 or not re.search(r"\d", serial) or _SLASHED_DATE.fullmatch(serial):
+        return None
+    long = [group for group in groups if group.isdigit() and len(group) > 2]
+    lettered = serial.isupper() and len(groups) > 2 and any(map(str.isalpha, groups))
+    shaped = any(group[0] == "0" or lettered for group in long)
+    if not (shaped or _SERIAL_NAMED.search(prose.before(index))):
+        return None
+    parts = []
+    for part in re.finditer(r"[A-Za-z]+|[0-9]{1,24}|[/-]", serial):
+        written = part[0]
+        if written in CHARACTERS:
+            said = CHARACTERS[written].said(language)
+        else:
+            said = digit_by_digit(written, language) if written.isdigit() else spelled(written)
+        parts.append(Reading(index + part.end(), said))
+    return joined(parts, index, index + len(serial))
 
 
 def _is_serial(text: str) -> bool:

@@ -47,6 +47,11 @@ _VERSIONED = re.compile(
 _EXPONENT = re.compile(r"[-+0-9]{0,5}")
 _SCIENTIFIC = re.compile(r"([1-9])(?:\.(\d+))?")
 _MATHS = re.compile(r"[=+×÷^√] ?[(\w.]*$")
+_ASKED = re.compile(r"(?:(?i:\b(?:what is|what['’]s|calculate|compute|work out)) |计算 ?)$")
+_EXPIRY = re.compile(
+    r"(?:(?i:\b(?:exp|expires|expiry|expiration|thru)(?: date)?(?: is)?[.:]? )|有效期[至到是为：: ]*)$"
+)
+_MONTH_AND_YEAR = re.compile(r"(0[1-9]|1[0-2])/([2-9]\d)" + _END)
 _SCORED = re.compile(
     r"(?i)\b(?:won|win|lost|lose|beat|led|leads?|scores?|final|ended|record|vote)\b|(?-i:[A-Z][a-z]+) $"
 )
@@ -68,7 +73,8 @@ def read_number(prose: Tape, index: int, context: LanguageContext, language: str
     elif prose.is_digit(index):
         figures = prose.run(_FIGURES, index)
         reading = (
-            _date(prose, index, figures, wording)
+            _expiry(prose, index, figures, language)
+            or _date(prose, index, figures, wording)
             or wording.short_date(index, figures)
             or _duration(prose, index, figures, wording)
             or _time(prose, index, figures, wording, context)
@@ -88,6 +94,19 @@ def read_number(prose: Tape, index: int, context: LanguageContext, language: str
 def is_english_ordinal(prose: Tape, index: int) -> bool:
     figures = prose.run(_DIGITS, index)
     return bool(figures and prose.longest(_ORDINAL_ENDINGS, index + len(figures)))
+
+
+def _expiry(prose: Tape, index: int, figures: str, language: str) -> Reading | None:
+    """`09/27` is a month and a year on a card, and a month and a day on a coupon. It is said as written."""
+    found = _MONTH_AND_YEAR.match(figures)
+    if found is None or not _EXPIRY.search(prose.before(index)):
+        return None
+    said = (
+        plain_number(found[1], language),
+        CHARACTERS["/"].said(language),
+        plain_number(found[2], language),
+    )
+    return Reading(index + found.end(), (" " if language == "en" else "").join(said))
 
 
 def _date(prose: Tape, index: int, figures: str, wording: Wording) -> Reading | None:
@@ -258,6 +277,8 @@ def _scientific(prose: Tape, index: int, figures: str, language: str) -> Reading
 
 
 def _is_sum(prose: Tape, start: int, end: int) -> bool:
+    if _ASKED.search(prose.before(start, 12)) and prose.is_in("?？.。", end):
+        return True
     return bool(_MATHS.search(prose.before(start, 12))) or prose.is_in("=+×÷等", prose.after_space(end))
 
 

@@ -47,7 +47,7 @@ def street_follows(prose: Tape, index: int) -> bool:
         if not (part[:1].isupper() or re.fullmatch(r"\d+(?:st|nd|rd|th)", part)):
             return False
         index += 1 + len(part)
-        index += part in _COMPASS and prose.at(index) == "."
+        index += (part in _COMPASS or part in ("St", "Mt", "Ft")) and prose.at(index) == "."
     return False
 
 

@@ -274,6 +274,9 @@ def _slash(prose: Tape, index: int, behind: str, after_number: bool, numeric: bo
         return "per" if following.isdigit() else ""
     if after_number and numeric and is_latin(behind[-1:]) and is_latin(behind[-2:-1]):
         return "per"  # 5 mg/5 mL
+    named = re.search(r"[A-Z]{2}-\d+$" if numeric else r"[A-Z]\d+$", behind)
+    if named and (numeric or (following.isupper() and prose.is_digit(index + 2))):
+        return "slash"  # AB-12/345, A100/H100
     if _OPERAND.search(behind) and (numeric or following == "("):
         return "of" if re.search(r"\d\.\d$", behind) and prose.is_in("15", index + 1) else "over"
     if not following.isalpha():

@@ -20,6 +20,9 @@ _CUES = SECRET_WORDS | plain_formulas.CUES
 _VARIABLE = re.compile(r"(?<![A-Za-z\\{])[a-z](?![A-Za-z])")
 _SUBSCRIPT = re.compile("[₀-₉]")
 _POSSESSIVES = Choices(["'s", "’s"])
+#: None of these follows the article.
+_AFTER_LETTER = Choices(f" {word} " for word in ("is", "be", "was", "equals", "and", "or", "in", "to", "has"))
+_SOLVED_FOR = re.compile(r"(?i)\b(?:solve for|solving for|find|value of|terms of|letter|variable) $")
 _DIGITS = re.compile("[0-9]{0,40}")
 
 
@@ -66,6 +69,8 @@ class Notation:
 
     def at_word(self, index: int, word: str, following: str) -> bool:
         """Read the notation that starts with these letters, if any does."""
+        if word == "a" and self._lone_a(index, following):
+            return True
         if following == " " and (
             (len(word) == 1 and word not in "aAI") or word in plain_formulas.SPACED_NAMES
         ):
@@ -76,16 +81,44 @@ class Notation:
             return True
         several_capitals = not word[1:].islower() and not word.isupper() and len(word) > 1
         mixed = following in _JOINS or several_capitals
+        if following == "/" and word.isupper() and self._slashed_serial(index):
+            return True
         if (mixed or (self._secret_until and self._is_announced(index))) and self._identifier(
             index, following
         ):
             return True
         return len(word) < 7 and following in plain_formulas.FOLLOWERS and self.formula(index)
 
+    def _lone_a(self, index: int, following: str) -> bool:
+        """Read an `a` that cannot be the article: `a + b`, "let a be", "solve for a"."""
+        prose = self._prose
+        operated = following == " " and prose.is_in("=+-−<>≤≥≠×÷/", index + 2)
+        if operated and prose.is_in(" =", index + 3) and self.formula(index):
+            return True
+        if self._context.language != "en" or prose.before(index, 1) != " ":
+            return False
+        solved = following in ".,?:" and _SOLVED_FOR.search(prose.before(index, 16))
+        if not ((solved and prose.at(index + 2) in " \n\f") or prose.longest(_AFTER_LETTER, index + 1)):
+            return False
+        self._say([Reading(index + 1, "a")], "en")
+        return True
+
     def at_digit(self, index: int) -> bool:
         following = self._prose.at(index + len(self._prose.run(_DIGITS, index)))
         joins = following in _JOINS or (following.isascii() and following.isalpha())
+        if following == "/" and self._slashed_serial(index):
+            return True
         return self.formula(index) or (joins and self._identifier(index, following))
+
+    def _slashed_serial(self, index: int) -> bool:
+        prose, previous = self._prose, self._prose.before(index, 1)
+        if not (previous in _EDGES or is_wide(previous)) or not self._context.has_readings:
+            return False
+        language = self._context.language_at(prose, index)
+        words = identifiers.read_slashed_serial(prose, index, language) if language in WITH_READINGS else None
+        if words:
+            self._say(words, language)
+        return bool(words)
 
     def at_sign(self, index: int) -> bool:
         sign = self._prose.text[index]
@@ -151,6 +184,8 @@ class Notation:
             words = words or identifiers.read_chemical(prose, index, language)
             words = words or identifiers.read_windows_path(prose, index, language)
         if starts and first.isalnum():
+            if first.isdigit() or prose.text[index : index + 2].isupper():
+                words = words or identifiers.read_slashed_serial(prose, index, language)
             words = words or identifiers.read_serial(prose, index, language)
         if not words:
             return False

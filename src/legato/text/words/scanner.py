@@ -7,6 +7,7 @@ import regex
 
 from legato.text.boundaries import joins_name
 from legato.text.readings import abbreviations, capitals, places, signs
+from legato.text.readings.accounts import read_loss
 from legato.text.readings.addresses import read_address
 from legato.text.readings.amounts import SIGNS, VULGAR_FRACTIONS, starts_number, stranded_unit
 from legato.text.readings.base import Reading
@@ -271,9 +272,18 @@ class Scanner:
         if language in WITH_READINGS and (valence := capitals.read_valence(self._prose, index, language)):
             self._cursor.say(valence, language)
             return
+        if self._loss(index):
+            return
         area_code = self._prose.text[index] == "(" and self._prose.is_digit(index + 1)
         if not (area_code and self._number(index)) and not self._notation.formula(index):
             self._marks.opening_bracket(index)
+
+    def _loss(self, index: int) -> bool:
+        language = self._context.language or "en"
+        reading = read_loss(self._prose, index, language) if language in WITH_READINGS else None
+        if reading:
+            self._cursor.say_number(reading, language)
+        return reading is not None
 
     def _structure(self, index: int) -> None:
         self._lists.end_line()
@@ -281,7 +291,7 @@ class Scanner:
 
     def _sign(self, index: int) -> None:
         sign = self._prose.text[index]
-        if self._notation.at_sign(index):
+        if self._notation.at_sign(index) or (sign in CURRENCIES and self._loss(index)):
             return
         if (sign in CURRENCIES or (sign in SIGNS and self._may_be_signed(index))) and self._number(index):
             return

@@ -154,6 +154,8 @@ What is 15-8? Calculate 3-5 cases
     What is fifteen minus eight? Calculate three to five cases
 Go to 1600 N St. Paul Ave with 5 N of force
     Go to sixteen hundred North Saint Paul Avenue with five newtons of force
+It is at 1600 N St. in town
+    It is at sixteen hundred N Street in town
 Take [0, 1) or (2, 5]
     Take open bracket zero comma one close paren or open paren two comma five close bracket
 """

@@ -116,6 +116,8 @@ def _dotted(prose: Tape, index: int, word: str, context: LanguageContext) -> Rea
     start = next_start(prose, end)
     stops = opens_sentence(prose, start)
     no_name = word == "St" and not prose.at(start).isalpha() and word_before(prose, index).istitle()
+    lettered = word == "St" and re.search(r"\d [A-Z] $", prose.before(index, 4))  # 1600 N St.
+    no_name = no_name or bool(lettered and not prose.at(start).isupper())
     if no_name or (word == "St" and _ALONG_STREET.search(prose.before(index))):
         return Reading(end, "Street", stops or _has_subject(prose, start))
     if word in _STREETS and _is_street(prose, index, start, stops):

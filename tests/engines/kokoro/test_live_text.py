@@ -1,12 +1,16 @@
 """Kokoro on text that is still being written, in virtual time."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from legato import Phrase, Sound
 from legato.engines.kokoro import layout
 from legato.engines.kokoro.sentence_encoder import KokoroEncoding
+from legato.engines.kokoro.voice import PACE
 from legato.engines.live import Rest
+from legato.engines.streaming.pacing import FeedState, Pacer, Wait
 from legato.engines.streaming.words import PhonemeIds, PhonemeWord
 from tests.support.kokoro import shared_engine
 from tests.support.piper import ScriptedFeed, samples_of, times_of, written
@@ -61,6 +65,16 @@ def test_when_the_writer_stalls_it_says_every_word_it_has_and_rests_in_silence()
     assert (rests(feed), feed.stalled) == ([6], 0)
     before = samples_of(feed.outputs[: [type(output) for output in feed.outputs].index(Rest)])
     assert np.abs(before[-128:]).max() < 0.01
+
+
+def test_on_a_busy_machine_it_starts_on_more_words():
+    def decide(text, **state):
+        unread = SimpleNamespace(resting=True, committed=0, seconds=0)
+        return Pacer(PACE, 1, seeded=False).decide(unread, FeedState(Phrase(text, ""), awaited=True, **state))
+
+    assert decide(ENGLISH, busy=True).horizon > decide(ENGLISH).horizon
+    decisions = [decide(ENGLISH[:31], closed=False, hurried=True, busy=busy) for busy in (False, True)]
+    assert [isinstance(decision, Wait) for decision in decisions] == [False, True]
 
 
 def test_a_word_that_grows_after_it_was_said_loses_nothing():

@@ -54,6 +54,7 @@ PACE = Pace(
     first_horizon=24,
     horizon_per_second=40,
     horizon=200,
+    more_text_when_busy=18,
     thrifty=True,
     urgent_reserve=0.8,
     last_reserve=0.6,

@@ -37,6 +37,8 @@ class Pace:
     first_horizon: int
     horizon_per_second: int
     horizon: int
+    #: On a busy machine the reserve grows slowly, so a sentence starts on this many letters more.
+    more_text_when_busy: int = 0
     #: Encoding is slow, so an encoding is used for as long as it will do.
     thrifty: bool = False
     #: With less reserve than this, a step uses free cores.
@@ -108,15 +110,16 @@ class Pacer:
         words = len(_WORD.findall(fresh))
         if not words:
             return Wait(None)
-        if ends_clause(fresh) or (words >= 2 and letters(fresh) >= self._enough_to_start(at.token_gap)):
+        if ends_clause(fresh) or (words >= 2 and letters(fresh) >= self._enough_to_start(at)):
             return self._step(synthesis, at)
         if (left := self._text_time + PATIENCE - at.now) > 0.001:
             return Wait(left)
         return self._step(synthesis, at, last_resort=True)
 
-    def _enough_to_start(self, token_gap: float | None) -> float:
+    def _enough_to_start(self, at: FeedState) -> float:
         """Letters whose sound outlasts the wait for two long words."""
-        return min(max(7 * (token_gap or 0) * _LETTERS_PER_SECOND * self._speed, self._pace.least_text), 48)
+        least = self._pace.least_text + self._pace.more_text_when_busy * at.busy
+        return min(max(7 * (at.token_gap or 0) * _LETTERS_PER_SECOND * self._speed, least), 48)
 
     def _first_frames(self, at: FeedState) -> int:
         """Enough sound to last until the second step has made more."""
@@ -145,5 +148,6 @@ class Pacer:
         horizon = pace.horizon
         if at.awaited and not repeatable:
             # The encoder's time must fit into the reserve.
-            horizon = min(int(pace.first_horizon + pace.horizon_per_second * max(reserve, 0)), horizon)
+            first = pace.first_horizon + pace.more_text_when_busy * at.busy
+            horizon = min(int(first + pace.horizon_per_second * max(reserve, 0)), horizon)
         return Step(at.phrase, at.closed, plan, pace.context, horizon, pace.thrifty, last_resort)

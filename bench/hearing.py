@@ -141,14 +141,16 @@ def _whisper():
 
 
 def whole(recording, telephone):
-    """Word errors of faster-whisper with its defaults, with or without its VAD, whichever does better."""
+    """Word errors of faster-whisper with no sampling, with or without its VAD, whichever does better."""
     pcm = to_pcm(recording.samples)
     if telephone:
         pcm = soxr.resample(mulaw_to_pcm(pcm_to_mulaw(soxr.resample(pcm, RATE, 8000))), 8000, RATE)
     texts = (
         "".join(
             part.text
-            for part in _whisper().transcribe(to_samples(pcm), recording.language, vad_filter=vad)[0]
+            for part in _whisper().transcribe(
+                to_samples(pcm), recording.language, vad_filter=vad, temperature=0
+            )[0]
         )
         for vad in (False, True)
     )

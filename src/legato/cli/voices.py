@@ -24,6 +24,8 @@ def run(search: str, language: str | None, as_json: bool) -> None:
     width = max((len(voice.name) for voice in voices), default=0)
     for voice in voices:
         notes = ["default"] * (voice.name == default) + ["ready"] * voice.installed
+        # eSpeak gives this voice the same phonemes for both.
+        notes += ["confuses the first and fourth tones"] * ("zh_CN-huayan" in voice.name)
         notes += [
             f"alias {alias}"
             for alias, target in settings.aliases.items()

@@ -1,6 +1,7 @@
 """A running conversation's messages. They change in memory at once, and one writer commits them in order."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -14,6 +15,8 @@ from legato.recognition.wording import joined
 
 if TYPE_CHECKING:
     from legato.conversation.storage.store import Claim, Store
+
+log = logging.getLogger(__name__)
 
 #: The most messages kept for a prompt. The chat model trims them further, to fit.
 _KEPT = 400
@@ -55,6 +58,8 @@ class History:
         return list(self._entries)
 
     def append(self, entry: StoredMessage) -> None:
+        if len(self._entries) >= _KEPT:
+            log.info("the oldest turns are left out of the prompt", extra={"messages_kept": _KEPT})
         self._entries = [*self._entries[1 - _KEPT :], entry]
         self._changes += 1
         self.characters += len(entry.content)

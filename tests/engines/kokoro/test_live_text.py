@@ -5,14 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from legato import Phrase, Sound
+from legato import Audio, Phrase, Sound, Speaker
 from legato.engines.kokoro import layout
 from legato.engines.kokoro.sentence_encoder import KokoroEncoding
 from legato.engines.kokoro.voice import PACE
 from legato.engines.live import Rest
 from legato.engines.streaming.pacing import FeedState, Pacer, Wait
+from legato.engines.streaming.sentence import SentenceSynthesis
 from legato.engines.streaming.words import PhonemeIds, PhonemeWord
-from tests.support.kokoro import shared_engine
+from tests.support.kokoro import settings, shared_engine
 from tests.support.piper import ScriptedFeed, samples_of, times_of, written
 from tests.support.whisper import transcribe, word_error_rate
 
@@ -65,6 +66,20 @@ def test_when_the_writer_stalls_it_says_every_word_it_has_and_rests_in_silence()
     assert (rests(feed), feed.stalled) == ([6], 0)
     before = samples_of(feed.outputs[: [type(output) for output in feed.outputs].index(Rest)])
     assert np.abs(before[-128:]).max() < 0.01
+
+
+def test_a_cancel_lets_only_the_running_step_end(monkeypatch):
+    with Speaker("af_heart", settings=settings()) as speaker:
+        steps, advance = [], SentenceSynthesis.advance
+        monkeypatch.setattr(
+            SentenceSynthesis, "advance", lambda *both: steps.append(both[0]) or advance(*both)
+        )
+        with speaker.stream(ENGLISH[:-1] + ", and then over the bridge and along the river.") as stream:
+            next(event for event in stream if isinstance(event, Audio))
+        at_cancel = len(steps)
+        assert list(speaker.stream("No."))
+    assert steps.count(steps[0]) <= at_cancel + 1
+    assert not steps[0].finished
 
 
 def test_on_a_busy_machine_it_starts_on_more_words():

@@ -279,6 +279,7 @@ async def test_a_recogniser_that_reconnects_and_fails_is_reported_and_the_next_t
         await caller.until("transcript", text="What ", final=False)
         await caller.until("notice", code="recognizer_reconnecting")
         await caller.until("error", message="The recogniser is gone.")
+        await caller.until("notice", code="not_understood")
         server.recognizer.failure = None
         await caller.speak(silence(1), hum("Rome."))
         await caller.until("transcript", text="Rome.", final=True)

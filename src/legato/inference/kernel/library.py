@@ -94,7 +94,7 @@ def native_kernel() -> NativeKernel | None:
         return NativeKernel(path)
     except OSError as error:
         logger.warning(
-            "Local voices run on onnxruntime, which takes two to three times the CPU, because the native "
+            "Local voices run on onnxruntime, which is slower, because the native "
             "kernel %s. Install a C compiler, and then install Legato again.",
             f"does not load ({error})" if path.exists() else "was not built",
         )

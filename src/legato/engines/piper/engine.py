@@ -131,7 +131,7 @@ class PiperEngine(LiveEngine):
             streaming = StreamingVoice(folder, config, phonemizer, device)
             if device == "cpu" and (folder / layout.NO_KERNEL).exists():
                 logger.warning(
-                    "%s runs on onnxruntime, which takes two to three times the CPU, because the native "
+                    "%s runs on onnxruntime, which is slower, because the native "
                     "kernel does not give its sound exactly enough.",
                     model.name,
                 )
